@@ -1,0 +1,66 @@
+// Command paddock-agent is the init process of a sandbox. Being small and
+// quick to start, it is also the daemon's helper for the few jobs that need a
+// process of their own. Only the daemon runs it.
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strconv"
+
+	"github.com/paddock-sandbox/paddock/internal/agent"
+	"github.com/paddock-sandbox/paddock/internal/fstree"
+	"github.com/paddock-sandbox/paddock/internal/jail"
+	"github.com/paddock-sandbox/paddock/internal/proctree"
+)
+
+// The jail sets up the thread that execs, and the agent must never lend its
+// first thread to another user.
+func init() { runtime.LockOSThread() }
+
+func main() {
+	if err := run(filepath.Base(os.Args[0]), os.Args[1:]); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+}
+
+func run(name string, args []string) error {
+	switch {
+	case jail.MapTools[name] != "":
+		return jail.MapIDs(name, args)
+	case len(args) == 1 && args[0] == jail.Command:
+		return jail.Enter()
+	case len(args) == 2 && args[0] == "measure":
+		size, err := fstree.Size(args[1])
+		if err == nil {
+			fmt.Println(size)
+		}
+		return err
+	case len(args) == 2 && args[0] == "nest":
+		return agent.Nest([]string{os.Args[0], "serve", args[1]})
+	case len(args) >= 2 && args[0] == "serve":
+		return serve(args[1], args[2:])
+	}
+	return errors.New("paddock-agent is started by paddockd; run paddock --help instead")
+}
+
+// serve takes the doorbell's descriptor, and a mark where no namespace holds the sandbox together.
+func serve(doorbell string, mark []string) error {
+	fd, err := strconv.Atoi(doorbell)
+	if err != nil {
+		return err
+	}
+	if len(mark) > 0 {
+		label, err := strconv.ParseUint(mark[0], 10, 62)
+		if err != nil {
+			return err
+		}
+		// Under a low hard limit this fails, and only parentage is left to go by.
+		_ = proctree.SandboxMark.Set(0, label)
+	}
+	return agent.Run(fd)
+}

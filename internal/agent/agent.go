@@ -1,0 +1,166 @@
+// Package agent is the init process of a sandbox. It runs commands and moves
+// files for the daemon, and keeps commands and their output while no daemon is
+// connected. Nothing that the daemon promises about safety rests on it.
+//
+// Lock order: table.mu, process.mu, output.mu.
+package agent
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/signal"
+	"sync"
+	"sync/atomic"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/paddock-sandbox/paddock/internal/link"
+	"github.com/paddock-sandbox/paddock/internal/sandbox"
+	"github.com/paddock-sandbox/paddock/internal/seccomp"
+)
+
+type agent struct {
+	setUp sync.Once
+	table atomic.Pointer[table] // nil until the setup has succeeded
+}
+
+// Run serves each daemon that rings the doorbell. It returns only on failure.
+func Run(bell int) error {
+	syscall.CloseOnExec(bell)
+	syscall.Umask(0o022)
+	swallowSignals()
+	// Where the agent is not process 1, orphans must still come to it.
+	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
+		return fmt.Errorf("become a subreaper: %w", err)
+	}
+	var a agent
+	var previous *os.File
+	for {
+		transport, err := link.Answer(bell)
+		if err != nil {
+			return err
+		}
+		if previous != nil {
+			previous.Close()
+		}
+		previous = transport
+		go link.Serve(transport, a.handle) //nolint:errcheck // A broken link is mended by the next ring.
+	}
+}
+
+// swallowSignals keeps a stray pkill from ending the sandbox. Ignoring them
+// instead would be inherited by commands.
+func swallowSignals() {
+	signal.Notify(make(chan os.Signal, 1), unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGABRT,
+		unix.SIGUSR1, unix.SIGUSR2, unix.SIGPIPE, unix.SIGTSTP, unix.SIGTTIN, unix.SIGTTOU)
+}
+
+func (a *agent) handle(call *link.Call) {
+	reply, err := a.dispatch(call)
+	if err != nil {
+		reply = link.Reply{Error: &sandbox.Error{Code: classify(err), Message: err.Error()}}
+	}
+	_ = call.Reply(reply) // the daemon may have hung up
+}
+
+// dispatch returns the last reply of a call.
+func (a *agent) dispatch(call *link.Call) (link.Reply, error) {
+	if call.Op == link.OpHello {
+		var err error
+		if call.Setup != nil {
+			a.setUp.Do(func() { err = a.apply(*call.Setup) })
+		}
+		return link.Reply{Version: link.Version}, err
+	}
+	t := a.table.Load()
+	if t == nil {
+		return link.Reply{}, errors.New("the agent has not been set up")
+	}
+	switch call.Op {
+	case link.OpStart:
+		return t.serveStart(call)
+	case link.OpProcesses:
+		return link.Reply{Processes: t.list()}, nil
+	case link.OpKillAll:
+		return link.Reply{}, t.killAll(call.Cause)
+	case link.OpKillLargest:
+		killed, err := t.killLargest()
+		return link.Reply{Killed: killed}, err
+	case link.OpStat, link.OpPack, link.OpUnpack:
+		return serveFiles(call, t.setup)
+	case link.OpAttach, link.OpSignal, link.OpResize, link.OpCloseStream, link.OpKill:
+		return t.serveProcess(call)
+	default:
+		return link.Reply{}, sandbox.Errorf(sandbox.Unsupported, "this sandbox was made by an older Paddock and cannot %s; create a new one", call.Op)
+	}
+}
+
+func (t *table) serveProcess(call *link.Call) (link.Reply, error) {
+	p, err := t.find(call.Process)
+	if err != nil {
+		return link.Reply{}, err
+	}
+	switch call.Op {
+	case link.OpAttach:
+		return p.relay(call, p.output.replay(call.Follow))
+	case link.OpSignal:
+		err = t.signal(p, syscall.Signal(call.Signal))
+	case link.OpResize:
+		err = p.resize(*call.Size)
+	case link.OpCloseStream:
+		err = p.closeStream(call.Stream)
+	default:
+		err = t.kill(p, call.Cause)
+	}
+	return link.Reply{}, err
+}
+
+func (a *agent) apply(setup link.Setup) error {
+	for _, dir := range setup.Remove {
+		if err := os.Remove(dir); err != nil {
+			return err
+		}
+	}
+	for _, name := range setup.GiveToRoot {
+		if err := os.Lchown(name, 0, 0); err != nil {
+			return err
+		}
+	}
+	t, err := newTable(setup)
+	if err != nil {
+		return err
+	}
+	// Commands may share the agent's uid; this keeps its descriptors from them.
+	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
+		return fmt.Errorf("forbid tracing: %w", err)
+	}
+	if len(setup.Seccomp) > 0 {
+		if err := seccomp.Install(setup.Seccomp); err != nil {
+			return err
+		}
+	}
+	a.table.Store(t)
+	return nil
+}
+
+func classify(err error) sandbox.Code {
+	switch code := sandbox.CodeOf(err); {
+	case code != sandbox.Internal:
+		return code
+	case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ENOTDIR):
+		return sandbox.NotFound
+	case errors.Is(err, fs.ErrPermission), errors.Is(err, syscall.EROFS):
+		return sandbox.Refused
+	case errors.Is(err, fs.ErrExist), errors.Is(err, syscall.EISDIR):
+		return sandbox.Conflict
+	case errors.Is(err, syscall.EFBIG):
+		return sandbox.NoSpace
+	case errors.Is(err, fs.ErrInvalid), errors.Is(err, syscall.ENAMETOOLONG), errors.Is(err, syscall.ELOOP):
+		return sandbox.Invalid
+	default:
+		return code
+	}
+}

@@ -1,0 +1,122 @@
+package agent
+
+import (
+	"context"
+	"os"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/paddock-sandbox/paddock/internal/proctree"
+	"github.com/paddock-sandbox/paddock/internal/sandbox"
+)
+
+const killPatience = 20 * time.Second
+
+// descendants lists every process beneath the agent.
+func descendants() ([]proctree.Proc, error) {
+	self := os.Getpid()
+	procs, err := proctree.List()
+	return proctree.Trees(procs, func(p proctree.Proc) bool { return p.Parent == self }), err
+}
+
+// members picks the processes of a command: those with its mark, those in its
+// session, and their descendants.
+func (t *table) members(p *process, procs []proctree.Proc) []proctree.Proc {
+	t.mu.Lock()
+	reaped := p.reaped // after which its pid may be another session's
+	t.mu.Unlock()
+	return proctree.Trees(procs, func(candidate proctree.Proc) bool {
+		return !reaped && candidate.Session == p.info.PID || proctree.CommandMark.Get(candidate.PID) == uint64(p.info.ID)
+	})
+}
+
+func killFound(find func() ([]proctree.Proc, error)) error {
+	ctx, cancel := context.WithTimeout(context.Background(), killPatience)
+	defer cancel()
+	return proctree.Kill(ctx, find)
+}
+
+// blame records why a running command is about to end, and reports whether
+// that is still to come.
+func (t *table) blame(p *process, cause sandbox.Cause) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if !p.reaped && (p.cause == "" || p.cause == sandbox.OutOfMemory) {
+		p.cause = cause
+	}
+	return !p.reaped
+}
+
+func (t *table) kill(p *process, cause sandbox.Cause) error {
+	p.killing.Lock()
+	var err error
+	if running := t.blame(p, cause); running || cause != sandbox.TimedOut {
+		err = killFound(func() ([]proctree.Proc, error) {
+			procs, err := descendants()
+			return t.members(p, procs), err
+		})
+	}
+	p.killing.Unlock()
+	if err == nil {
+		<-p.done
+	}
+	return err
+}
+
+func (t *table) running() []*process {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	var list []*process
+	for _, p := range t.byPID {
+		list = append(list, p)
+	}
+	return list
+}
+
+func (t *table) killAll(cause sandbox.Cause) error {
+	running := t.running()
+	for _, p := range running {
+		t.blame(p, cause)
+	}
+	if err := killFound(descendants); err != nil {
+		return err
+	}
+	for _, p := range running {
+		<-p.done
+	}
+	return nil
+}
+
+// killLargest ends the process that holds the most memory, and returns how
+// many it ended.
+func (t *table) killLargest() (int, error) {
+	procs, err := descendants()
+	procs = slices.DeleteFunc(procs, func(p proctree.Proc) bool { return p.Dead })
+	if err != nil || len(procs) == 0 {
+		return 0, err
+	}
+	victim := slices.MaxFunc(procs, func(a, b proctree.Proc) int { return int(a.Resident - b.Resident) })
+	_ = syscall.Kill(victim.PID, syscall.SIGSTOP) // it takes no more while its command is found
+	for _, p := range t.running() {
+		if slices.Contains(t.members(p, procs), victim) {
+			t.blame(p, sandbox.OutOfMemory)
+			break
+		}
+	}
+	return 1, killFound(func() ([]proctree.Proc, error) {
+		if p, err := proctree.Stat(victim.PID); err == nil && p.Started == victim.Started {
+			return []proctree.Proc{p}, nil
+		}
+		return nil, nil
+	})
+}
+
+func (t *table) signal(p *process, signal syscall.Signal) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if p.reaped {
+		return sandbox.Errorf(sandbox.Conflict, "process %d has already exited", p.info.ID)
+	}
+	return syscall.Kill(-p.info.PID, signal)
+}

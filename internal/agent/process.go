@@ -1,0 +1,168 @@
+package agent
+
+import (
+	"errors"
+	"io"
+	"os"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/paddock-sandbox/paddock/internal/link"
+	"github.com/paddock-sandbox/paddock/internal/sandbox"
+)
+
+// process is a started command: its streams and how it ended.
+type process struct {
+	info   sandbox.Process // without Exit, which output holds
+	stdio  *stdio
+	output *output
+	// flushed counts the pumps that have yet to hand over all that the command wrote.
+	flushed sync.WaitGroup
+	done    chan struct{}
+	// killing is held through a kill, so that the exit is not reported before
+	// the descendants are gone.
+	killing sync.Mutex
+
+	// These are guarded by table.mu.
+	reaped    bool
+	cause     sandbox.Cause
+	oomBefore int64
+}
+
+func (p *process) describe() sandbox.Process {
+	info := p.info
+	info.Exit, _ = p.output.status()
+	return info
+}
+
+// pipeLimit is more than any pipe holds. It ends a flush that a background
+// child keeps feeding.
+const pipeLimit = 1 << 20
+
+// pump copies one stream to the output. It goes on after the command exits, so
+// that children in the background are neither waited for nor cut off.
+func (p *process) pump(stream sandbox.Stream, f *os.File) {
+	flushed := sync.OnceFunc(p.flushed.Done)
+	defer flushed()
+	buf := make([]byte, 4<<10)
+	for {
+		n, err := f.Read(buf)
+		if n > 0 {
+			p.output.write(stream, buf[:n])
+		}
+		if n == len(buf) && n < link.MaxData {
+			buf = make([]byte, link.MaxData)
+		}
+		if errors.Is(err, os.ErrDeadlineExceeded) {
+			_ = f.SetReadDeadline(time.Time{}) // fails only once f is closed
+			p.flush(stream, f, buf)
+			flushed()
+		} else if err != nil {
+			flushed()
+			if p.info.Terminal {
+				<-p.done // closing it would hang up on a command that only closed its streams
+			}
+			f.Close()
+			return
+		}
+	}
+}
+
+// flush takes what is in the pipe now, without waiting for more.
+func (p *process) flush(stream sandbox.Stream, f *os.File, buf []byte) {
+	_ = control(f, func(fd int) error { // fails only once f is closed
+		for total := 0; total < pipeLimit; {
+			n, err := syscall.Read(fd, buf)
+			if n > 0 {
+				p.output.write(stream, buf[:n])
+				total += n
+			} else if !errors.Is(err, syscall.EINTR) {
+				break
+			}
+		}
+		return nil
+	})
+}
+
+// finish publishes the exit once all the output before it is in.
+func (p *process) finish(exit sandbox.Exit) {
+	p.killing.Lock()
+	defer p.killing.Unlock()
+	p.output.beginFlush()
+	for _, f := range p.stdio.outputs {
+		_ = f.SetReadDeadline(time.Unix(1, 0)) // wakes the pump, unless it has already ended
+	}
+	p.flushed.Wait()
+	if p.stdio.input != nil && !p.info.Terminal {
+		p.stdio.input.Close()
+	}
+	p.output.finish(exit)
+	close(p.done)
+}
+
+// relay joins a call to the command until it exits or the daemon hangs up.
+func (p *process) relay(call *link.Call, c *cursor) (link.Reply, error) {
+	defer c.close()
+	if err := call.Reply(link.Reply{Process: p.describe()}); err != nil {
+		return link.Reply{}, err
+	}
+	go func() {
+		defer c.close()
+		for p.feed(call.Input()) {
+		}
+	}()
+	for {
+		event, more := c.next()
+		var err error
+		switch {
+		case !more:
+			return link.Reply{Exit: event.Exit}, nil
+		case event.Dropped > 0:
+			err = call.Dropped(event.Dropped)
+		default:
+			_, err = call.Output(link.Kind(event.Stream)).Write(event.Data)
+		}
+		if err != nil {
+			return link.Reply{}, err
+		}
+	}
+}
+
+// feed passes input on until its end, and reports whether the daemon is still there.
+func (p *process) feed(input io.Reader) bool {
+	buf := make([]byte, 32<<10)
+	midLine := false
+	for {
+		n, err := input.Read(buf)
+		if n > 0 && p.stdio.input != nil {
+			_, _ = p.stdio.input.Write(buf[:n]) // a command need not read its input
+			midLine = buf[n-1] != '\n'
+		}
+		if errors.Is(err, io.EOF) {
+			p.stdio.endInput(midLine)
+			return true
+		} else if err != nil {
+			return false
+		}
+	}
+}
+
+func (p *process) closeStream(stream sandbox.Stream) error {
+	if stream == sandbox.Stdin {
+		p.stdio.endInput(false)
+	} else if f := p.stdio.outputs[stream]; f != nil {
+		f.Close()
+	}
+	return nil
+}
+
+func (p *process) resize(size sandbox.TerminalSize) error {
+	if !p.info.Terminal {
+		return sandbox.Errorf(sandbox.Conflict, "process %d has no terminal", p.info.ID)
+	}
+	if err := setSize(p.stdio.input, size); err != nil {
+		return sandbox.Errorf(sandbox.Conflict, "the terminal of process %d is closed", p.info.ID)
+	}
+	return nil
+}

@@ -1,0 +1,189 @@
+package agent
+
+import (
+	"cmp"
+	"errors"
+	"maps"
+	"os"
+	"os/signal"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/paddock-sandbox/paddock/internal/link"
+	"github.com/paddock-sandbox/paddock/internal/sandbox"
+)
+
+const (
+	// finishedBytes bounds the output kept for all finished commands together.
+	finishedBytes = 16 << 20
+	// titleBytes bounds how much of a command line a listing shows.
+	titleBytes = 256
+)
+
+// table holds the commands of the sandbox, and reaps every child.
+type table struct {
+	setup link.Setup
+
+	mu       sync.Mutex
+	oom      *oomWatch
+	lastID   int
+	byID     map[int]*process
+	byPID    map[int]*process // until reaped
+	finished []*process       // oldest first
+}
+
+func newTable(setup link.Setup) (*table, error) {
+	oom, err := newOOMWatch(setup.OOMCounter)
+	if err != nil {
+		return nil, err
+	}
+	t := &table{setup: setup, oom: oom, byID: make(map[int]*process), byPID: make(map[int]*process)}
+	children := make(chan os.Signal, 1)
+	signal.Notify(children, syscall.SIGCHLD)
+	go func() {
+		for range children {
+			for t.reapOne() {
+			}
+		}
+	}()
+	return t, nil
+}
+
+func (t *table) serveStart(call *link.Call) (link.Reply, error) {
+	command := *call.Command
+	p, err := t.start(command)
+	if err != nil {
+		return link.Reply{}, err
+	}
+	var owner *cursor
+	if !command.Detach {
+		owner = p.output.own()
+	}
+	for stream, f := range p.stdio.outputs {
+		go p.pump(stream, f)
+	}
+	if command.Timeout > 0 {
+		go t.enforceTimeout(p, command.Timeout)
+	}
+	if command.Detach {
+		return link.Reply{Process: p.describe()}, nil
+	}
+	return p.relay(call, owner)
+}
+
+func (t *table) start(command sandbox.Command) (*process, error) {
+	l, err := prepare(command, t.setup)
+	if err != nil {
+		return nil, err
+	}
+	s, err := openStdio(command, l.user)
+	if err != nil {
+		return nil, err
+	}
+	defer s.closeChild()
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if len(t.byPID) >= link.MaxRunning {
+		s.closeOurs()
+		return nil, sandbox.Errorf(sandbox.Exhausted, "the sandbox is already running %d commands; end some with paddock kill", link.MaxRunning)
+	}
+	p := &process{stdio: s, output: newOutput(), done: make(chan struct{}), oomBefore: t.oom.count()}
+	pid, err := t.spawnLocked(l, s, t.lastID+1)
+	if err != nil {
+		s.closeOurs()
+		return nil, err
+	}
+	t.lastID++
+	title := cmp.Or(command.Script, strings.Join(command.Argv, " "))
+	p.info = sandbox.Process{
+		ID: t.lastID, PID: pid, Command: strings.Clone(title[:min(len(title), titleBytes)]), User: l.user.name,
+		Detached: command.Detach, Terminal: s.terminal, Stdin: s.input != nil, StartedAt: time.Now(),
+	}
+	p.flushed.Add(len(s.outputs))
+	t.byID[p.info.ID], t.byPID[pid] = p, p
+	return p, nil
+}
+
+func (t *table) enforceTimeout(p *process, timeout time.Duration) {
+	select {
+	case <-p.done:
+	case <-time.After(timeout):
+		_ = t.kill(p, sandbox.TimedOut) // the daemon checks, and ends the sandbox if this failed
+	}
+}
+
+// reapOne reports whether there may be more to reap. It holds the lock so that
+// a child is in the table before it is reaped, and keeps its pid while signalled.
+func (t *table) reapOne() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	var status syscall.WaitStatus
+	pid, err := syscall.Wait4(-1, &status, syscall.WNOHANG, nil)
+	if p := t.byPID[pid]; p != nil {
+		delete(t.byPID, pid)
+		p.reaped = true
+		exit := t.exitLocked(p, status)
+		go func() {
+			p.finish(exit)
+			t.retire(p)
+		}()
+	}
+	return pid > 0 || errors.Is(err, syscall.EINTR)
+}
+
+func (t *table) exitLocked(p *process, status syscall.WaitStatus) sandbox.Exit {
+	exit := sandbox.Exit{Code: status.ExitStatus(), Cause: p.cause}
+	if status.Signaled() {
+		exit.Code = 128 + int(status.Signal())
+	}
+	switch {
+	case exit.Code == 0:
+		exit.Cause = "" // it beat the kill, or got over the loss of a child
+	case exit.Cause == sandbox.TimedOut:
+		exit.Code = sandbox.ExitTimedOut
+	case exit.Cause == "" && t.oom.claim(p.oomBefore, exit.Code):
+		exit.Cause = sandbox.OutOfMemory
+	}
+	return exit
+}
+
+// retire keeps a finished command's status and output, at the cost of the oldest.
+func (t *table) retire(p *process) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.finished = append(t.finished, p)
+	if len(t.finished) > link.MaxFinished {
+		t.finished[0].output.forget()
+		delete(t.byID, t.finished[0].info.ID)
+		t.finished = slices.Delete(t.finished, 0, 1)
+	}
+	var total int64
+	for _, old := range slices.Backward(t.finished) {
+		_, cost := old.output.status()
+		if total += cost; total > finishedBytes && cost > 0 {
+			old.output.forget()
+		}
+	}
+}
+
+func (t *table) find(id int) (*process, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if p := t.byID[id]; p != nil {
+		return p, nil
+	}
+	return nil, sandbox.Errorf(sandbox.NotFound, "there is no process %d; paddock ps lists them", id)
+}
+
+func (t *table) list() []sandbox.Process {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	var list []sandbox.Process
+	for _, id := range slices.Sorted(maps.Keys(t.byID)) {
+		list = append(list, t.byID[id].describe())
+	}
+	return list
+}

@@ -1,0 +1,81 @@
+// Package choose selects a boundary: the cheapest that matches the trust in the
+// code, and never a weaker one. It is pure.
+package choose
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/paddock-sandbox/paddock/internal/sandbox"
+)
+
+// Candidate is a boundary that the daemon knows.
+type Candidate struct {
+	Name      string
+	Isolation sandbox.Isolation
+	// Probe says why the host cannot provide it.
+	Probe func() error
+}
+
+// Choice is the selected boundary.
+type Choice struct {
+	Name string
+	// Notice is set if the caller should know something about the choice.
+	Notice string
+}
+
+// Boundary returns the boundary named or, if named is empty, the cheapest that
+// isolates enough. One that isolates nothing is taken only by name.
+func Boundary(candidates []Candidate, named string, trusted bool) (Choice, error) {
+	candidates = slices.SortedStableFunc(slices.Values(candidates), func(a, b Candidate) int { return cmp.Compare(a.Isolation, b.Isolation) })
+	if named != "" {
+		return byName(candidates, named, trusted)
+	}
+	floor := sandbox.OwnKernel
+	if trusted {
+		floor = sandbox.SharedKernel
+	}
+	var cheapest string
+	var why error
+	for _, c := range candidates {
+		if c.Isolation < floor {
+			continue
+		}
+		err := c.Probe()
+		switch {
+		case err == nil && why == nil:
+			return Choice{Name: c.Name}, nil
+		case err == nil:
+			return Choice{c.Name, fmt.Sprintf("using %s, which is stronger, because %s is not available: %v", c.Name, cheapest, why)}, nil
+		case why == nil:
+			cheapest, why = c.Name, err
+		}
+	}
+	if why == nil {
+		why = sandbox.Errorf(sandbox.Unsupported, "this daemon has no boundary that is strong enough; see paddock doctor")
+	}
+	return Choice{}, why
+}
+
+func byName(candidates []Candidate, named string, trusted bool) (Choice, error) {
+	var names []string
+	for _, c := range candidates {
+		if names = append(names, c.Name); c.Name != named {
+			continue
+		}
+		if !trusted && c.Isolation < sandbox.OwnKernel {
+			return Choice{}, sandbox.Errorf(sandbox.Refused,
+				"untrusted code needs a kernel of its own, which %s does not give; leave out --boundary, or add --trusted if a person wrote or reviewed the code", named)
+		}
+		if err := c.Probe(); err != nil {
+			return Choice{}, err
+		}
+		if c.Isolation == sandbox.NoIsolation {
+			return Choice{named, fmt.Sprintf("the %s boundary isolates nothing: commands have your files, your network and no limits", named)}, nil
+		}
+		return Choice{Name: named}, nil
+	}
+	return Choice{}, sandbox.Errorf(sandbox.Invalid, "there is no boundary %q here; use one of: %s", named, strings.Join(names, ", "))
+}

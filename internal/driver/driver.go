@@ -1,0 +1,116 @@
+// Package driver is the contract between the manager and the code that
+// provides a boundary. A driver does little: it starts the agent inside the
+// boundary, hands back the link, finds it again after a restart, and destroys
+// it. Everything else travels over the link.
+package driver
+
+import (
+	"context"
+	"errors"
+	"io"
+	"time"
+
+	"github.com/paddock-sandbox/paddock/internal/fstree"
+	"github.com/paddock-sandbox/paddock/internal/link"
+	"github.com/paddock-sandbox/paddock/internal/sandbox"
+	"github.com/paddock-sandbox/paddock/internal/template"
+)
+
+// Driver provides one boundary. It is safe for concurrent use, but calls about
+// one directory must not overlap.
+type Driver interface {
+	// Traits never change.
+	Traits() Traits
+	// Probe says what this host can enforce, or why it cannot provide the
+	// boundary and how to mend that. It is cheap, and starts nothing.
+	Probe() (Support, error)
+	// Owner is who must own the workspace of a sandbox on the host.
+	Owner(id string) fstree.Owner
+	// Start launches the agent and returns what to send it first. It does not
+	// wait for the agent. After a failure, Destroy clears what it left.
+	Start(ctx context.Context, spec Spec) (Instance, link.Setup, error)
+	// Find returns the instance that was started in dir, or ErrGone.
+	Find(dir string) (Instance, error)
+	// Destroy returns once every process, mount and cgroup of the instance in
+	// dir is gone. It leaves the files, and there being no instance is not an
+	// error, so it may be called again after a crash.
+	Destroy(ctx context.Context, dir string) error
+}
+
+// ErrGone reports that an instance no longer runs.
+var ErrGone = errors.New("its processes ended while the daemon was not running")
+
+// Traits are the declared differences between boundaries.
+type Traits struct {
+	Name      string
+	Isolation sandbox.Isolation
+	// OwnRoot is set if the sandbox has a file system of its own, so that
+	// templates and mounts apply. Without it, the sandbox sees the source
+	// repository anyway, and its workspace is a linked worktree of it.
+	OwnRoot bool
+	// RootUser is set if a command can run as root.
+	RootUser bool
+}
+
+// Support is what a boundary can do on this host.
+type Support struct {
+	// Runtime names the program that provides it.
+	Runtime     string
+	Enforcement sandbox.Enforcement
+	// Fix says how to get the limits that are not enforced.
+	Fix string
+}
+
+// Spec describes an instance.
+type Spec struct {
+	ID, Name string
+	// Dir is an empty directory that belongs to the driver until Destroy.
+	Dir string
+	// Workspace is a host directory, which the instance may change freely.
+	Workspace string
+	// Root is set if the driver has OwnRoot.
+	Root template.Root
+	// SearchPath is the caller's PATH.
+	SearchPath []string
+	// Limits are to be held as far as Support says that they can be.
+	Limits sandbox.Limits
+}
+
+// Instance is a running boundary with an agent in it.
+type Instance interface {
+	// Dial opens a link, which replaces any earlier one.
+	Dial() (io.ReadWriteCloser, error)
+	// Done is closed when the instance has ended.
+	Done() <-chan struct{}
+	// Ending explains why it ended by itself. Call it before Destroy.
+	Ending() Ending
+	// Close lets go of the instance and leaves it running.
+	Close()
+}
+
+// Ending is why an instance ended.
+type Ending struct {
+	OutOfMemory bool
+	// Log is the last thing that the runtime or the agent said.
+	Log string
+}
+
+// MemoryMeter is an Instance whose kernel does not deal with a lack of memory,
+// so that the manager must.
+type MemoryMeter interface {
+	// MemoryUsed is measured from outside the boundary.
+	MemoryUsed() (int64, error)
+}
+
+// DiskMeter is an Instance whose use of the disk can be measured.
+type DiskMeter interface {
+	// DiskUsed counts all that lies under dir, which holds the driver's
+	// directory and the workspace, and deleted files that are still open.
+	DiskUsed(ctx context.Context, dir string) (int64, error)
+}
+
+// Dated is a Driver that can tell when its runtime was released, which matters
+// where the runtime is the kernel.
+type Dated interface {
+	RuntimeDate(ctx context.Context) (time.Time, bool)
+}

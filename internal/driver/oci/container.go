@@ -1,0 +1,160 @@
+package oci
+
+import (
+	"context"
+	"io/fs"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"github.com/opencontainers/runtime-spec/specs-go"
+
+	"github.com/paddock-sandbox/paddock/internal/cgroup"
+	"github.com/paddock-sandbox/paddock/internal/driver"
+	"github.com/paddock-sandbox/paddock/internal/driver/leader"
+	"github.com/paddock-sandbox/paddock/internal/link"
+	"github.com/paddock-sandbox/paddock/internal/sandbox"
+	"github.com/paddock-sandbox/paddock/internal/template"
+)
+
+// Container runs each sandbox in namespaces on the host's kernel.
+type Container struct {
+	Host
+	// Runtime is the name or path of crun or runc. Empty takes the first installed.
+	Runtime string
+}
+
+// Traits implements driver.Driver.
+func (*Container) Traits() driver.Traits {
+	return driver.Traits{Name: "container", Isolation: sandbox.SharedKernel, OwnRoot: true}
+}
+
+func (c *Container) findRuntime() (string, error) {
+	candidates := []string{"crun", "runc", "/usr/sbin/runc"}
+	if c.Runtime != "" {
+		if name := filepath.Base(c.Runtime); !strings.Contains(name, "crun") && !strings.Contains(name, "runc") {
+			return "", sandbox.Errorf(sandbox.Unsupported, "the container runtime %s is not supported; name crun or runc", c.Runtime)
+		}
+		candidates = []string{c.Runtime}
+	}
+	for _, name := range candidates {
+		if found, err := exec.LookPath(name); err == nil {
+			return filepath.Abs(found)
+		}
+	}
+	return "", sandbox.Errorf(sandbox.Unsupported, "no container runtime is installed (looked for %s); install one, as with: sudo apt install crun", strings.Join(candidates, ", "))
+}
+
+// Probe implements driver.Driver.
+func (c *Container) Probe() (driver.Support, error) {
+	// Affinity would not do for CPUs here: a process can widen its own.
+	support := driver.Support{Fix: cgroupFix, Enforcement: sandbox.Enforcement{
+		CPUs: sandbox.Unenforced, Memory: sandbox.Unenforced, Disk: sandbox.ByMonitor, Pids: sandbox.ByRlimit,
+	}}
+	if c.Cgroups.Has(cgroup.CPU) {
+		support.Enforcement.CPUs = sandbox.ByCgroup
+	}
+	if c.Cgroups.Has(cgroup.Memory) {
+		support.Enforcement.Memory = sandbox.ByCgroup
+	}
+	var err error
+	if support.Runtime, err = c.findRuntime(); err != nil {
+		return support, err
+	}
+	return support, c.probe()
+}
+
+// Start implements driver.Driver.
+func (c *Container) Start(ctx context.Context, spec driver.Spec) (driver.Instance, link.Setup, error) {
+	l, err := c.describe(spec)
+	if err != nil {
+		return nil, link.Setup{}, err
+	}
+	top, err := l.start(ctx)
+	if err != nil {
+		return nil, link.Setup{}, err
+	}
+	return instance{top, c.Agent}, l.setup, nil
+}
+
+// Find implements driver.Driver.
+func (c *Container) Find(dir string) (driver.Instance, error) {
+	top, err := leader.Find(dir)
+	if err != nil {
+		return nil, err
+	}
+	return instance{top, c.Agent}, nil
+}
+
+func (c *Container) describe(spec driver.Spec) (*launch, error) {
+	runtime, err := c.findRuntime()
+	if err != nil {
+		return nil, err
+	}
+	l, err := c.newLaunch(spec, cgroup.Limits{CPUs: spec.Limits.CPUs, Memory: spec.Limits.Memory, Pids: spec.Limits.Pids + agentThreads})
+	if err != nil {
+		return nil, err
+	}
+	if err := l.addScratch(spec.Root); err != nil {
+		return nil, err
+	}
+	if err := l.mount(spec.Root.Mounts...); err != nil {
+		return nil, err
+	}
+	l.config.Root.Readonly = true
+	l.config.Linux.Namespaces = append(l.config.Linux.Namespaces, specs.LinuxNamespace{Type: specs.CgroupNamespace})
+	l.config.Linux.Sysctl = map[string]string{"net.ipv4.ip_unprivileged_port_start": "0"}
+	// Most of /proc and /sys already refuses an id without privilege. These do not.
+	l.config.Linux.MaskedPaths = []string{"/proc/keys", "/proc/sched_debug", "/proc/scsi", "/sys/firmware", "/sys/devices/virtual/powercap"}
+	l.config.Linux.ReadonlyPaths = []string{"/proc/sys"}
+
+	l.setup.MaxProcesses = min(uint64(spec.Limits.Pids), l.plan.MaxProcesses-agentThreads)
+	// The agent installs the filter: the runtimes take tens of milliseconds to compile one.
+	if l.setup.Seccomp, err = containerFilter(); err != nil {
+		return nil, err
+	}
+	if counter := l.group.OOMCounter(); counter != "" {
+		l.setup.OOMCounter = template.OwnDir + "/oom"
+		l.stage(counter, rootDir+l.setup.OOMCounter, 0, false)
+	}
+
+	// The runtime must not move the sandbox out of our cgroup, and crun refuses a host that has both versions.
+	l.plan.Covers = append(l.plan.Covers, "/sys/fs/cgroup")
+	l.doorbell = 3 // runc would read from standard input itself
+	l.config.Process.Args = []string{agentInside, "serve", strconv.Itoa(l.doorbell)}
+	l.plan.Argv = []string{runtime, "--root", stateDir}
+	if strings.Contains(filepath.Base(runtime), "crun") {
+		l.mapID(sandbox.UserID)
+		l.config.Process.User = specs.User{UID: sandbox.UserID, GID: sandbox.UserID}
+		l.grant()
+		l.plan.Argv = append(l.plan.Argv, "--cgroup-manager=disabled")
+	} else {
+		// runc starts only as root, so the agent nests a namespace in which that id is the user.
+		l.mapID(0)
+		l.config.Process.Args[1] = "nest"
+		l.grant("CAP_SETFCAP") // needed to map root's id, and lost on the way in
+		l.plan.Argv = append(l.plan.Argv, "--rootless=true")
+	}
+	l.plan.Argv = append(l.plan.Argv, "run", "--bundle", bundleDir, "--preserve-fds=1", spec.ID)
+	return l, nil
+}
+
+// addScratch gives the user somewhere to write. The kernel cannot lay a
+// writable layer over directories whose owner has no id inside.
+func (l *launch) addScratch(root template.Root) error {
+	for i, target := range root.Scratch {
+		mode := fs.ModeSticky | 0o777
+		if target == template.Home {
+			mode = 0o755
+		}
+		dir, err := l.ownedDir("scratch"+strconv.Itoa(i), mode)
+		if err != nil {
+			return err
+		}
+		if err := l.mount(sandbox.Mount{Source: dir, Target: target, Writable: true}); err != nil {
+			return err
+		}
+	}
+	return nil
+}

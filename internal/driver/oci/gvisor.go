@@ -1,0 +1,170 @@
+package oci
+
+import (
+	"context"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+
+	"github.com/opencontainers/runtime-spec/specs-go"
+	"golang.org/x/sys/unix"
+
+	"github.com/paddock-sandbox/paddock/internal/cgroup"
+	"github.com/paddock-sandbox/paddock/internal/driver"
+	"github.com/paddock-sandbox/paddock/internal/driver/leader"
+	"github.com/paddock-sandbox/paddock/internal/jail"
+	"github.com/paddock-sandbox/paddock/internal/link"
+	"github.com/paddock-sandbox/paddock/internal/sandbox"
+	"github.com/paddock-sandbox/paddock/internal/seccomp"
+	"github.com/paddock-sandbox/paddock/internal/template"
+)
+
+// GVisor runs each sandbox on a kernel of its own, in user space.
+type GVisor struct {
+	Host
+	// Runsc is the path of gVisor's runtime.
+	Runsc string
+}
+
+// Traits implements driver.Driver.
+func (*GVisor) Traits() driver.Traits {
+	return driver.Traits{Name: "gvisor", Isolation: sandbox.OwnKernel, OwnRoot: true, RootUser: true}
+}
+
+// Probe implements driver.Driver.
+func (g *GVisor) Probe() (driver.Support, error) {
+	support := driver.Support{Runtime: g.Runsc, Fix: cgroupFix, Enforcement: sandbox.Enforcement{
+		CPUs: sandbox.ByAffinity, Memory: sandbox.ByMonitor, Disk: sandbox.ByMonitor, Pids: sandbox.ByRlimit,
+	}}
+	if g.Cgroups.Has(cgroup.CPU) {
+		support.Enforcement.CPUs = sandbox.ByCgroup
+	}
+	if g.Cgroups.Has(cgroup.Memory) {
+		support.Enforcement.Memory = sandbox.ByCgroup
+	}
+	if err := leader.NeedProgram(g.Runsc); err != nil {
+		return support, err
+	}
+	return support, g.probe()
+}
+
+// gVisor cannot kill one process when memory runs out: the host would kill its
+// whole kernel. So the manager does it at the limit, and the cgroup stands this
+// much further out, for when the manager is too slow or is not running.
+const memoryHeadroom = 256 * sandbox.MiB
+
+// Start implements driver.Driver.
+func (g *GVisor) Start(ctx context.Context, spec driver.Spec) (driver.Instance, link.Setup, error) {
+	l, err := g.describe(spec)
+	if err != nil {
+		return nil, link.Setup{}, err
+	}
+	top, err := l.start(ctx)
+	if err != nil {
+		return nil, link.Setup{}, err
+	}
+	return &sentry{instance: instance{top, g.Agent}}, l.setup, nil
+}
+
+// Find implements driver.Driver.
+func (g *GVisor) Find(dir string) (driver.Instance, error) {
+	top, err := leader.Find(dir)
+	if err != nil {
+		return nil, err
+	}
+	return &sentry{instance: instance{top, g.Agent}}, nil
+}
+
+func (g *GVisor) describe(spec driver.Spec) (*launch, error) {
+	l, err := g.newLaunch(spec, cgroup.Limits{
+		CPUs:   spec.Limits.CPUs,
+		Memory: spec.Limits.Memory + memoryHeadroom,
+		// A process inside takes several of the host's tasks. This only backs up the limit inside.
+		Pids: 8*spec.Limits.Pids + 1024,
+	})
+	if err != nil {
+		return nil, err
+	}
+	if err := l.mount(spec.Root.Mounts...); err != nil {
+		return nil, err
+	}
+	l.plan.MemTotal = spec.Limits.Memory // runsc shows this much inside
+
+	// The one host id appears as the user, who therefore owns the workspace.
+	// Root inside is the sandbox's own kernel's business, and needs no host id.
+	l.plan.ID = sandbox.UserID
+	l.mapID(sandbox.UserID)
+	if l.plan.Seccomp, err = singleIDFilter(); err != nil {
+		return nil, err
+	}
+	for _, e := range spec.Root.Entries {
+		if e.Path != template.Home && !l.isMountPoint(e.Path) && e.Mode.Type() != fs.ModeSymlink {
+			l.setup.GiveToRoot = append(l.setup.GiveToRoot, e.Path)
+		}
+	}
+	// runsc puts an empty /tmp in memory; with anything in it, it stays on the disk.
+	const placeholder = "/tmp/.paddock"
+	l.addEntry(rootDir+placeholder, fs.ModeDir|0o755, "")
+	l.setup.Remove = []string{placeholder}
+
+	l.config.Process.Args = []string{agentInside, "serve", "0"} // restoring passes on only the standard streams
+	l.config.Process.Rlimits = append(l.config.Process.Rlimits, specs.POSIXRlimit{
+		Type: "RLIMIT_NPROC", Soft: uint64(spec.Limits.Pids), Hard: uint64(spec.Limits.Pids),
+	})
+	// Enough for root to install packages and for the agent to act as the user.
+	// SYS_ADMIN and SYS_RESOURCE would lift the limit on processes.
+	l.grant("CAP_CHOWN", "CAP_DAC_OVERRIDE", "CAP_FOWNER", "CAP_FSETID", "CAP_KILL", "CAP_SETGID", "CAP_SETUID",
+		"CAP_SETPCAP", "CAP_SETFCAP", "CAP_NET_BIND_SERVICE", "CAP_SYS_CHROOT", "CAP_AUDIT_WRITE")
+
+	const tools, runtime, overlay = jail.Stage + "/tools", jail.Stage + "/runtime", jail.Stage + "/overlay"
+	l.addEntry(tools, fs.ModeDir|0o755, "")
+	for tool := range jail.MapTools {
+		l.addEntry(tools+"/"+tool, fs.ModeSymlink, agentOutside)
+	}
+	runsc, err := filepath.EvalSymlinks(g.Runsc)
+	if err != nil {
+		return nil, err
+	}
+	l.stage(filepath.Dir(runsc), runtime, fs.ModeDir, false) // newer versions keep helpers beside them
+	overlayDir, err := l.ownedDir("overlay", 0o700)
+	if err != nil {
+		return nil, err
+	}
+	l.stage(overlayDir, overlay, fs.ModeDir, true)
+	l.plan.Env = []string{"PATH=" + tools}
+	l.plan.Argv = []string{
+		runtime + "/" + filepath.Base(runsc), "--root", stateDir,
+		"--network=none", "--ignore-cgroups", "--host-settings=ignore",
+		fmt.Sprintf("--overlay2=root:dir=%s,size=%d", overlay, spec.Limits.Disk),
+		// Nothing else writes to a cloned workspace, so gVisor may cache it.
+		"--file-access-mounts=exclusive",
+		"run", "--bundle", bundleDir, spec.ID,
+	}
+	return l, nil
+}
+
+func (l *launch) isMountPoint(name string) bool {
+	for _, b := range l.plan.Binds {
+		if b.Target == rootDir+name {
+			return true
+		}
+	}
+	for _, m := range l.config.Mounts {
+		if m.Destination == name {
+			return true
+		}
+	}
+	return false
+}
+
+// singleIDFilter makes runsc's own changes of id and of owner succeed without
+// effect. With one id they could only fail or do nothing; unfiltered, runsc
+// could not start a root process, and root could not write to the workspace.
+func singleIDFilter() ([]byte, error) {
+	var rules []seccomp.Rule
+	for _, call := range []int{unix.SYS_SETUID, unix.SYS_SETGID, unix.SYS_FCHOWNAT, unix.SYS_FCHOWN} {
+		rules = append(rules, seccomp.Rule{Call: call, Action: seccomp.Return(0)})
+	}
+	program, err := seccomp.Assemble(rules, seccomp.Allow)
+	return program.Bytes(), err
+}

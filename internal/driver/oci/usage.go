@@ -1,0 +1,108 @@
+package oci
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/paddock-sandbox/paddock/internal/driver/leader"
+	"github.com/paddock-sandbox/paddock/internal/fstree"
+	"github.com/paddock-sandbox/paddock/internal/proctree"
+)
+
+// instance is a runtime in a jail.
+type instance struct {
+	*leader.Leader
+	agent string
+}
+
+// eachDescriptor visits the open files of the jail's processes, through the
+// jail's own /proc. Processes and files that vanish meanwhile are passed over.
+func (i instance) eachDescriptor(visit func(process, descriptor string)) error {
+	proc := fmt.Sprintf("/proc/%d/root/proc", i.PID)
+	pids, err := proctree.PIDs(proc)
+	for _, pid := range pids {
+		process := fmt.Sprintf("%s/%d", proc, pid)
+		fds, _ := proctree.PIDs(process + "/fd")
+		for _, fd := range fds {
+			visit(process, fmt.Sprintf("%s/fd/%d", process, fd))
+		}
+	}
+	return err
+}
+
+// DiskUsed implements driver.DiskMeter.
+func (i instance) DiskUsed(ctx context.Context, dir string) (int64, error) {
+	total, err := fstree.Size(dir)
+	if errors.Is(err, fs.ErrPermission) {
+		total, err = i.sizeAsRoot(ctx, dir)
+	}
+	var top unix.Stat_t
+	if err := errors.Join(err, unix.Stat(dir, &top)); err != nil {
+		return 0, err
+	}
+	deleted := make(map[uint64]bool)
+	err = i.eachDescriptor(func(_, descriptor string) {
+		var st unix.Stat_t
+		if unix.Stat(descriptor, &st) == nil && st.Nlink == 0 && st.Dev == top.Dev && !deleted[st.Ino] {
+			deleted[st.Ino] = true
+			total += st.Blocks * 512
+		}
+	})
+	return total, err
+}
+
+// sizeAsRoot measures from a user namespace, where a mode of 000 hides nothing.
+func (i instance) sizeAsRoot(ctx context.Context, dir string) (int64, error) {
+	cmd := exec.CommandContext(ctx, i.agent, "measure", dir)
+	cmd.SysProcAttr = &syscall.SysProcAttr{
+		Cloneflags:  unix.CLONE_NEWUSER,
+		UidMappings: []syscall.SysProcIDMap{{HostID: os.Geteuid(), Size: 1}},
+		GidMappings: []syscall.SysProcIDMap{{HostID: os.Getegid(), Size: 1}},
+	}
+	out, err := cmd.CombinedOutput()
+	if strings.Contains(string(out), fstree.ErrTooDeep.Error()) {
+		return 0, fstree.ErrTooDeep
+	} else if err != nil {
+		return 0, fmt.Errorf("measure %s: %w: %.200q", dir, err, out)
+	}
+	return strconv.ParseInt(strings.TrimSpace(string(out)), 10, 64)
+}
+
+// sentry is an instance of gVisor. One goroutine at a time may measure its memory.
+type sentry struct {
+	instance
+	process, memoryFile string
+}
+
+// MemoryUsed implements driver.MemoryMeter. All the guest's pages are in one
+// memfd, which no process's resident size shows; to that it adds the heap of
+// gVisor's kernel, where pipes and sockets live.
+func (s *sentry) MemoryUsed() (int64, error) {
+	if s.memoryFile == "" {
+		err := s.eachDescriptor(func(process, descriptor string) {
+			if target, _ := os.Readlink(descriptor); s.memoryFile == "" && strings.HasPrefix(target, "/memfd:runsc-memory") {
+				s.process, s.memoryFile = process, descriptor
+			}
+		})
+		if s.memoryFile == "" {
+			return 0, errors.Join(errors.New("runsc has no memory file open"), err)
+		}
+	}
+	var st unix.Stat_t
+	statm, err := os.ReadFile(s.process + "/statm")
+	if err := errors.Join(err, unix.Stat(s.memoryFile, &st)); err != nil {
+		return 0, err
+	}
+	var size, resident, shared int64
+	_, err = fmt.Sscan(string(statm), &size, &resident, &shared)
+	return st.Blocks*512 + (resident-shared)*int64(os.Getpagesize()), err
+}

@@ -1,0 +1,121 @@
+// Package fstree measures, hands over and removes directory trees that a
+// sandbox wrote. It moves by descriptor and never follows a link, so the tree
+// may be hostile and may be changing.
+package fstree
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+// MaxDepth bounds the descriptors that a walk holds open.
+const MaxDepth = 512
+
+// ErrTooDeep reports directories nested past MaxDepth.
+var ErrTooDeep = fmt.Errorf("directories are nested more than %d deep", MaxDepth)
+
+// leastCharge is what an empty file counts for, so that a size limit also
+// bounds the number of files.
+const leastCharge = 1024
+
+func openDir(parent int, name string) (*os.File, error) {
+	fd, err := unix.Openat(parent, name, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil, &os.PathError{Op: "open", Path: name, Err: err}
+	}
+	return os.NewFile(uintptr(fd), name), nil
+}
+
+// eachName reads a directory in batches, since it may be huge.
+func eachName(dir *os.File, visit func(name string) error) error {
+	for {
+		names, err := dir.Readdirnames(1024)
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		for _, name := range names {
+			if err := visit(name); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+// walk visits name and all beneath it, passing over what vanishes meanwhile.
+func walk(parent int, name string, depth int, visit func(parent int, name string, st *unix.Stat_t) error) error {
+	var st unix.Stat_t
+	err := unix.Fstatat(parent, name, &st, unix.AT_SYMLINK_NOFOLLOW)
+	if err == nil {
+		err = visit(parent, name, &st)
+	}
+	if err == nil && st.Mode&unix.S_IFMT == unix.S_IFDIR {
+		if depth > MaxDepth {
+			return ErrTooDeep
+		}
+		var dir *os.File
+		if dir, err = openDir(parent, name); err == nil {
+			defer dir.Close()
+			fd := int(dir.Fd())
+			err = eachName(dir, func(child string) error { return walk(fd, child, depth+1, visit) })
+		}
+	}
+	if errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP) {
+		return nil
+	}
+	return err
+}
+
+// Size returns the disk space that a tree takes.
+func Size(path string) (int64, error) {
+	var total int64
+	linked := make(map[uint64]bool)
+	err := walk(unix.AT_FDCWD, path, 0, func(_ int, _ string, st *unix.Stat_t) error {
+		size := st.Blocks * 512
+		if st.Nlink > 1 && st.Mode&unix.S_IFMT == unix.S_IFREG {
+			if linked[st.Ino] {
+				size = 0
+			}
+			linked[st.Ino] = true
+		}
+		total += max(size, leastCharge)
+		return nil
+	})
+	return total, err
+}
+
+// Owner is a host user and group.
+type Owner struct{ UID, GID int }
+
+// Self is the owner of the files that this process makes.
+func Self() Owner { return Owner{os.Geteuid(), os.Getegid()} }
+
+// Give hands a tree that this process made to owner.
+func Give(path string, owner Owner) error {
+	if owner == Self() {
+		return nil
+	}
+	return walk(unix.AT_FDCWD, path, 0, func(parent int, name string, st *unix.Stat_t) error {
+		if int(st.Uid) == owner.UID {
+			return nil
+		}
+		return unix.Fchownat(parent, name, owner.UID, owner.GID, unix.AT_SYMLINK_NOFOLLOW)
+	})
+}
+
+// Unlock lets the owner read every file and change every directory of a tree
+// that nothing is writing to, whatever modes it was left with.
+func Unlock(path string) error {
+	return walk(unix.AT_FDCWD, path, 0, func(parent int, name string, st *unix.Stat_t) error {
+		need := map[uint32]uint32{unix.S_IFDIR: 0o700, unix.S_IFREG: 0o400}[st.Mode&unix.S_IFMT]
+		if st.Mode&need == need {
+			return nil
+		}
+		return unix.Fchmodat(parent, name, st.Mode&0o777|need, 0)
+	})
+}

@@ -1,0 +1,67 @@
+// Package home locates the files of a user's Paddock, so that the client and
+// the daemon agree on them.
+package home
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+)
+
+// Dir is the directory that holds the state and the socket. The socket is not
+// under XDG_RUNTIME_DIR, which differs between a login and a cron job.
+type Dir string
+
+// Find returns PADDOCK_HOME, or else paddock under the XDG state directory.
+func Find() (Dir, error) {
+	if dir := os.Getenv("PADDOCK_HOME"); dir != "" {
+		dir, err := filepath.Abs(dir)
+		return Dir(dir), err
+	}
+	if state := os.Getenv("XDG_STATE_HOME"); filepath.IsAbs(state) {
+		return Dir(filepath.Join(state, "paddock")), nil
+	}
+	user, err := os.UserHomeDir()
+	if err != nil {
+		return "", fmt.Errorf("%w; set PADDOCK_HOME to a directory for Paddock's state", err)
+	}
+	return Dir(filepath.Join(user, ".local", "state", "paddock")), nil
+}
+
+// Create makes the directory, private to its owner, unless it exists.
+func (d Dir) Create() error {
+	if err := os.MkdirAll(string(d), 0o700); err != nil {
+		return fmt.Errorf("%w; set PADDOCK_HOME to a directory that you can write, on a disk with free space", err)
+	}
+	return nil
+}
+
+func (d Dir) join(name string) string { return filepath.Join(string(d), name) }
+
+// Socket is where the daemon listens.
+func (d Dir) Socket() string { return d.join("paddock.sock") }
+
+// DaemonLock is held by the daemon for as long as it lives.
+func (d Dir) DaemonLock() string { return d.join("daemon.lock") }
+
+// StartLock is held by the client that is starting the daemon.
+func (d Dir) StartLock() string { return d.join("start.lock") }
+
+// Log is the log of a daemon that a client started.
+func (d Dir) Log() string { return d.join("daemon.log") }
+
+// Data holds the database and the sandboxes' files. It is always private,
+// even where the user made Dir and left it open.
+func (d Dir) Data() string { return d.join("data") }
+
+// Beside returns the path of a program installed next to the running one.
+func Beside(program string) (string, error) {
+	self, err := os.Executable()
+	if err != nil {
+		return "", err
+	}
+	if self, err = filepath.EvalSymlinks(self); err != nil {
+		return "", err
+	}
+	return filepath.Join(filepath.Dir(self), program), nil
+}

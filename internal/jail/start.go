@@ -1,0 +1,94 @@
+package jail
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/paddock-sandbox/paddock/internal/cgroup"
+	"github.com/paddock-sandbox/paddock/internal/fstree"
+)
+
+// Config is what Start needs besides the plan.
+type Config struct {
+	// Helper is a program that calls Enter when its first argument is Command.
+	Helper string
+	// Owner is the host's id behind Plan.ID.
+	Owner fstree.Owner
+	Group cgroup.Group
+	// Files are the runtime's first descriptors. A nil one is left closed.
+	Files [planFD]*os.File
+	// Started learns the helper's pid. The helper does nothing until it has
+	// returned nil, and exits if the daemon dies first.
+	Started func(pid int) error
+}
+
+// Start launches the helper and hands it the plan.
+func Start(c Config, plan Plan) error {
+	helper, err := os.Open(c.Helper)
+	if err != nil {
+		return err
+	}
+	defer helper.Close()
+	planReader, planWriter, err := os.Pipe()
+	if err != nil {
+		return err
+	}
+	defer planReader.Close()
+	defer planWriter.Close()
+	var files []uintptr
+	for _, f := range append(c.Files[:], planReader, helper) {
+		files = append(files, f.Fd())
+	}
+
+	if plan.DropGroups = c.Owner != fstree.Self(); plan.DropGroups {
+		// Inside the namespace root cannot pass through other users' directories.
+		trees, err := openTrees(plan.Binds)
+		if err != nil && !errors.Is(err, unix.EPERM) {
+			return err
+		}
+		defer closeAll(trees)
+		plan.TreesPassed = err == nil
+		for _, fd := range trees {
+			files = append(files, uintptr(fd))
+		}
+	}
+	sys := &syscall.SysProcAttr{
+		Setsid:                     true,
+		Cloneflags:                 unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID,
+		UidMappings:                []syscall.SysProcIDMap{{ContainerID: plan.ID, HostID: c.Owner.UID, Size: 1}},
+		GidMappings:                []syscall.SysProcIDMap{{ContainerID: plan.ID, HostID: c.Owner.GID, Size: 1}},
+		GidMappingsEnableSetgroups: plan.DropGroups,
+		// These hold in the new namespace only, and Enter clears them.
+		AmbientCaps: []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_SETUID, unix.CAP_SETGID},
+	}
+	for _, dir := range c.Group.Paths() {
+		if !c.Group.Unified {
+			plan.Tasks = append(plan.Tasks, dir+"/tasks")
+			continue
+		}
+		group, err := os.Open(dir)
+		if err != nil {
+			return err
+		}
+		defer group.Close()
+		sys.UseCgroupFD, sys.CgroupFD = true, int(group.Fd())
+	}
+
+	pid, err := syscall.ForkExec(fmt.Sprintf("/proc/self/fd/%d", helperFD), []string{c.Helper, Command},
+		&syscall.ProcAttr{Dir: "/", Files: files, Sys: sys})
+	if err != nil {
+		return explainClone(err)
+	}
+	planReader.Close()
+	if err := c.Started(pid); err != nil {
+		planWriter.Close()
+		_, _ = syscall.Wait4(pid, nil, 0, nil) // Started may have reaped it
+		return err
+	}
+	return json.NewEncoder(planWriter).Encode(plan)
+}

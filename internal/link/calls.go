@@ -1,0 +1,134 @@
+package link
+
+import (
+	"context"
+	"errors"
+	"io"
+	"time"
+
+	"github.com/paddock-sandbox/paddock/internal/sandbox"
+)
+
+// Hello waits for the agent and checks its version. A new agent needs a setup;
+// one that is being adopted takes nil.
+func (c *Conn) Hello(ctx context.Context, setup *Setup) error {
+	reply, err := c.call(ctx, Request{Op: OpHello, Setup: setup})
+	if err == nil && reply.Version != Version {
+		return sandbox.Errorf(sandbox.Unsupported, "the agent speaks link version %d and the daemon %d; install all of Paddock's programs from one build", reply.Version, Version)
+	}
+	return err
+}
+
+// Start runs a command. Unless it is detached, the stream gets all its output,
+// and the command is slowed to the pace at which the stream is read.
+func (c *Conn) Start(ctx context.Context, command sandbox.Command) (*Stream, sandbox.Process, error) {
+	s, reply, err := c.openOr(ctx, Request{Op: OpStart, Command: &command}, func(late Reply) {
+		// Nobody was told of this command, so nobody else would end it.
+		_ = c.Kill(context.WithoutCancel(ctx), late.Process.ID, sandbox.Killed)
+	})
+	return s, reply.Process, err
+}
+
+// Attach replays the output that the agent holds for a command and, if follow
+// is set, goes on until it exits. It never slows the command.
+func (c *Conn) Attach(ctx context.Context, process int, follow bool) (*Stream, sandbox.Process, error) {
+	s, reply, err := c.open(ctx, Request{Op: OpAttach, Process: process, Follow: follow})
+	return s, reply.Process, err
+}
+
+// Processes lists the running commands and the latest finished ones.
+func (c *Conn) Processes(ctx context.Context) ([]sandbox.Process, error) {
+	reply, err := c.call(ctx, Request{Op: OpProcesses})
+	return reply.Processes, err
+}
+
+// Signal sends a signal to a command's process group, as a terminal would.
+func (c *Conn) Signal(ctx context.Context, process, signal int) error {
+	_, err := c.call(ctx, Request{Op: OpSignal, Process: process, Signal: signal})
+	return err
+}
+
+// Resize changes the size of a command's terminal.
+func (c *Conn) Resize(ctx context.Context, process int, size sandbox.TerminalSize) error {
+	_, err := c.call(ctx, Request{Op: OpResize, Process: process, Size: &size})
+	return err
+}
+
+// CloseStream closes the agent's end of one of a command's pipes.
+func (c *Conn) CloseStream(ctx context.Context, process int, stream sandbox.Stream) error {
+	_, err := c.call(ctx, Request{Op: OpCloseStream, Process: process, Stream: stream})
+	return err
+}
+
+// Kill returns once a command and all its descendants are gone. A timeout does
+// not touch what a command that finished in time left running.
+func (c *Conn) Kill(ctx context.Context, process int, cause sandbox.Cause) error {
+	_, err := c.call(ctx, Request{Op: OpKill, Process: process, Cause: cause})
+	return err
+}
+
+// KillAll returns once every process but the agent is gone.
+func (c *Conn) KillAll(ctx context.Context, cause sandbox.Cause) error {
+	_, err := c.call(ctx, Request{Op: OpKillAll, Cause: cause})
+	return err
+}
+
+// KillLargest does what a kernel does when memory runs out. It reports whether
+// there was a process to kill.
+func (c *Conn) KillLargest(ctx context.Context) (bool, error) {
+	reply, err := c.call(ctx, Request{Op: OpKillLargest})
+	return reply.Killed > 0, err
+}
+
+// Stat describes a file, following links.
+func (c *Conn) Stat(ctx context.Context, path string) (sandbox.FileInfo, error) {
+	reply, err := c.call(ctx, Request{Op: OpStat, Path: path})
+	return reply.File, err
+}
+
+// Pack writes a tar archive of path to w, under the top-level name as. It
+// refuses one of more than limit bytes.
+func (c *Conn) Pack(ctx context.Context, path, as string, w io.Writer, limit int64) error {
+	s, _, err := c.open(ctx, Request{Op: OpPack, Path: path, Name: as})
+	if err != nil {
+		return err
+	}
+	defer s.Close()
+	defer context.AfterFunc(ctx, s.Close)()
+	for sent := int64(0); ctx.Err() == nil; {
+		_ = s.raw.SetReadDeadline(time.Now().Add(callTimeout))
+		event, err := s.Next()
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		if sent += int64(len(event.Data)) + headerSize; sent > limit {
+			return sandbox.Errorf(sandbox.Exhausted, "%s is larger than %s, the most that can be copied from this sandbox at once; copy it in parts", path, sandbox.FormatSize(limit))
+		}
+		if _, err := w.Write(event.Data); err != nil {
+			return err
+		}
+	}
+	return ctx.Err()
+}
+
+// Unpack extracts the tar archive r into the directory dir. r may still be
+// being read when it returns.
+func (c *Conn) Unpack(ctx context.Context, dir string, r io.Reader) error {
+	s, _, err := c.open(ctx, Request{Op: OpUnpack, Path: dir})
+	if err != nil {
+		return err
+	}
+	defer s.Close()
+	defer context.AfterFunc(ctx, s.Close)()
+	go func() {
+		if _, err := io.Copy(s, r); err != nil || s.CloseInput() != nil {
+			s.Close()
+			return
+		}
+		_ = s.raw.SetReadDeadline(time.Now().Add(callTimeout))
+	}()
+	_, err = s.readReply()
+	return err
+}

@@ -1,0 +1,95 @@
+// Package link is the one multiplexed byte stream between the daemon and an
+// agent.
+//
+// The daemon opens a stream for each call and sends a Request. The agent
+// answers with a Reply, and for some calls more frames follow. Each stream has
+// its own flow control, so a stalled one delays no other. The daemon's side
+// takes the agent to be hostile, and bounds every size, count and wait.
+package link
+
+import (
+	"time"
+
+	"github.com/paddock-sandbox/paddock/internal/sandbox"
+)
+
+// Version changes when an older agent can no longer be spoken to. Sandboxes
+// outlive the daemon, so fields and calls are added without changing it.
+const Version = 1
+
+// Op names a call.
+type Op string
+
+// The calls. Conn's methods describe them.
+const (
+	OpHello       Op = "hello"
+	OpStart       Op = "start"
+	OpAttach      Op = "attach"
+	OpProcesses   Op = "processes"
+	OpSignal      Op = "signal"
+	OpResize      Op = "resize"
+	OpCloseStream Op = "close_stream"
+	OpKill        Op = "kill"
+	OpKillAll     Op = "kill_all"
+	OpKillLargest Op = "kill_largest"
+	OpStat        Op = "stat"
+	OpPack        Op = "pack"
+	OpUnpack      Op = "unpack"
+)
+
+// Setup is what an agent does once, before any command runs.
+type Setup struct {
+	// User runs commands by default. Empty means the agent's own user.
+	User string `json:"user,omitempty"`
+	// Env is the environment that every command starts from.
+	Env map[string]string `json:"env,omitempty"`
+	// Dir is where commands start, and what relative paths start from.
+	Dir string `json:"dir"`
+	// GiveToRoot lists files that the boundary shows as the user's.
+	GiveToRoot []string `json:"give_to_root,omitempty"`
+	// Remove lists empty directories that only the boundary needed.
+	Remove []string `json:"remove,omitempty"`
+	// Seccomp is a filter for the agent and all that it starts.
+	Seccomp []byte `json:"seccomp,omitempty"`
+	// MaxProcesses bounds commands more tightly than the agent itself is bound,
+	// so that the agent can still make threads when they are at the limit.
+	MaxProcesses uint64 `json:"max_processes,omitempty"`
+	// OOMCounter is a cgroup file with an oom_kill line.
+	OOMCounter string `json:"oom_counter,omitempty"`
+}
+
+// Request opens a call. Which fields count depends on Op.
+type Request struct {
+	Op      Op                    `json:"op"`
+	Setup   *Setup                `json:"setup,omitempty"`
+	Command *sandbox.Command      `json:"command,omitempty"`
+	Process int                   `json:"process,omitempty"`
+	Follow  bool                  `json:"follow,omitempty"`
+	Signal  int                   `json:"signal,omitempty"`
+	Size    *sandbox.TerminalSize `json:"size,omitempty"`
+	Stream  sandbox.Stream        `json:"stream,omitempty"`
+	Cause   sandbox.Cause         `json:"cause,omitempty"`
+	Path    string                `json:"path,omitempty"`
+	Name    string                `json:"name,omitempty"`
+}
+
+// Reply answers a Request. A second one ends the frames that follow the first.
+type Reply struct {
+	Error     *sandbox.Error    `json:"error,omitempty"`
+	Version   int               `json:"version,omitempty"`
+	Process   sandbox.Process   `json:"process,omitzero"`
+	Processes []sandbox.Process `json:"processes,omitempty"`
+	Exit      *sandbox.Exit     `json:"exit,omitempty"`
+	File      sandbox.FileInfo  `json:"file,omitzero"`
+	// Killed is how many processes a kill found.
+	Killed int `json:"killed,omitempty"`
+}
+
+// Bounds on what an agent holds.
+const (
+	MaxRunning  = 512  // commands running at once
+	MaxFinished = 1000 // exit statuses kept
+)
+
+// callTimeout bounds the wait for a reply when the caller sets no deadline.
+const callTimeout = 30 * time.Second

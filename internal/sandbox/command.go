@@ -1,0 +1,121 @@
+package sandbox
+
+import (
+	"strings"
+	"time"
+)
+
+// Command is something to run in a sandbox.
+type Command struct {
+	// Exactly one of Argv and Script is set. Script is run by bash, or by sh
+	// where there is no bash.
+	Argv   []string          `json:"argv,omitempty"`
+	Script string            `json:"script,omitempty"`
+	Env    map[string]string `json:"env,omitempty"`
+	Dir    string            `json:"dir,omitempty"`
+	User   string            `json:"user,omitempty"`
+	// Stdin keeps standard input open; otherwise it is empty.
+	Stdin    bool          `json:"stdin,omitempty"`
+	Terminal *TerminalSize `json:"terminal,omitempty"`
+	Timeout  time.Duration `json:"timeout,omitempty"`
+	// Detach runs it with no client: nothing slows its output or ends it.
+	Detach bool `json:"detach,omitempty"`
+}
+
+// TerminalSize is the size of a terminal in characters.
+type TerminalSize struct {
+	Cols uint16 `json:"cols"`
+	Rows uint16 `json:"rows"`
+}
+
+// Stream numbers a command's standard streams as Unix does.
+type Stream uint8
+
+// The standard streams. A terminal's output is all Stdout.
+const (
+	Stdin Stream = iota
+	Stdout
+	Stderr
+)
+
+// Cause says why Paddock ended a command.
+type Cause string
+
+// The causes.
+const (
+	Killed      Cause = "killed"
+	TimedOut    Cause = "timed_out"
+	OutOfMemory Cause = "out_of_memory"
+	OutOfDisk   Cause = "out_of_disk"
+)
+
+// Exit statuses that are not the command's own.
+const (
+	ExitTimedOut      = 124
+	ExitNotExecutable = 126
+	ExitNotFound      = 127
+	ExitKilled        = 128 + 9
+)
+
+// Exit is how a command ended.
+type Exit struct {
+	// Code is as in a shell: 128+N after signal N, and 124 after a timeout.
+	Code  int   `json:"code"`
+	Cause Cause `json:"cause,omitempty"`
+	// Note explains an ending that the command's own output does not.
+	Note string `json:"note,omitempty"`
+}
+
+// Process is a command that was started, with all its descendants.
+type Process struct {
+	ID        int       `json:"id"`  // counts up from 1 in each sandbox
+	PID       int       `json:"pid"` // as seen from inside
+	Command   string    `json:"command"`
+	User      string    `json:"user"`
+	Detached  bool      `json:"detached,omitempty"`
+	Terminal  bool      `json:"terminal,omitempty"`
+	Stdin     bool      `json:"stdin,omitempty"`
+	StartedAt time.Time `json:"started_at"`
+	Exit      *Exit     `json:"exit,omitempty"` // nil while it runs
+}
+
+// Bounds on a command. Linux refuses a single argument of 128 KiB.
+const (
+	maxArgumentBytes = 128<<10 - 1
+	maxCommandBytes  = 1 << 20
+	// MaxTimeout is the longest timeout of a command.
+	MaxTimeout = 365 * 24 * time.Hour
+)
+
+// Validate refuses a command that could not be run as written.
+func (c Command) Validate() error {
+	switch {
+	case len(c.Argv) > 0 && c.Script != "":
+		return Errorf(Invalid, "both cmd and argv are set; give one of them")
+	case c.Script == "" && (len(c.Argv) == 0 || c.Argv[0] == ""):
+		return Errorf(Invalid, "the command is empty; give cmd (shell text) or argv (a program and its arguments)")
+	case c.Timeout < 0 || c.Timeout > MaxTimeout:
+		return Errorf(Invalid, "the timeout is out of range; give one of up to 365 days, or none")
+	case c.Terminal != nil && (c.Terminal.Cols == 0 || c.Terminal.Rows == 0):
+		return Errorf(Invalid, "the terminal has no size; give cols and rows, such as 80 and 24")
+	}
+	total := 0
+	for _, word := range append([]string{c.Script, c.Dir, c.User}, c.Argv...) {
+		if strings.ContainsRune(word, 0) {
+			return Errorf(Invalid, "the command contains a NUL byte; pass binary data on standard input")
+		}
+		if total += len(word) + 1; len(word) > maxArgumentBytes || total > maxCommandBytes {
+			return Errorf(Invalid, "the command is too long (the limits are 128K for an argument and 1M in all); pass the data on standard input")
+		}
+	}
+	return validateEnv(c.Env)
+}
+
+// FileInfo describes a file in a sandbox.
+type FileInfo struct {
+	Name       string    `json:"name"`
+	Type       string    `json:"type"` // file, directory, symlink or other
+	Size       int64     `json:"size"`
+	Mode       uint32    `json:"mode"`
+	ModifiedAt time.Time `json:"modified_at"`
+}

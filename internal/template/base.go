@@ -1,0 +1,131 @@
+package template
+
+import (
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/paddock-sandbox/paddock/internal/sandbox"
+)
+
+// systemPaths are what base shows of the host. /etc is opt-in, file by file,
+// because much of it holds credentials or describes the host's network.
+var systemPaths = strings.Fields(`
+	/usr /bin /sbin /lib /lib32 /lib64 /libx32
+	/etc/alternatives /etc/ld.so.cache /etc/ld.so.conf /etc/ld.so.conf.d /etc/ld-musl-*.path
+	/etc/ssl/certs /etc/ssl/cert.pem /etc/ssl/openssl.cnf /etc/ca-certificates/extracted
+	/etc/pki/tls/certs/ca-bundle.crt /etc/pki/tls/cert.pem /etc/pki/ca-trust/extracted /etc/crypto-policies
+	/etc/os-release /etc/debian_version /etc/localtime /etc/locale.alias
+	/etc/protocols /etc/services /etc/mime.types /etc/terminfo /etc/inputrc /etc/fonts
+	/etc/java-*-openjdk /etc/maven/m2.conf /etc/maven/logging`)
+
+// systemConfig is where tools installed under /usr keep settings, tokens included.
+var systemConfig = []string{"/usr/etc", "/usr/local/etc", "/usr/local/var"}
+
+var defaultPath = []string{"/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin", "/usr/local/go/bin"}
+
+// Base returns the base template for a request: the host's system directories
+// under a generated /etc. No part of the private host directories is shown,
+// wherever they lie.
+func Base(req sandbox.Request, private Private) (Root, error) {
+	r := Root{Scratch: []string{Home, "/tmp", "/var/tmp"}}
+	for _, dir := range []string{"/dev", "/proc", "/sys", "/run", "/opt", "/mnt", Home, Workspace, OwnDir} {
+		r.addDir(dir, 0o755)
+	}
+	r.addDir("/root", 0o700)
+	r.addDir("/tmp", fs.ModeSticky|0o777)
+	r.addDir("/var/tmp", fs.ModeSticky|0o777)
+	r.addEtc(req.Name)
+	for _, pattern := range systemPaths {
+		matches, _ := filepath.Glob(pattern) // the patterns are well formed
+		for _, name := range matches {
+			r.addSystem(name)
+		}
+	}
+	for _, dir := range slices.Concat(systemConfig, private.Homes, []string{private.State, req.Repo}) {
+		r.hide(dir)
+	}
+	for _, m := range req.Mounts {
+		if err := r.addMount(m, private); err != nil {
+			return Root{}, err
+		}
+	}
+	r.Env = map[string]string{"PATH": r.searchPath(req.SearchPath), "LANG": "C.UTF-8"}
+	return r, nil
+}
+
+func (r *Root) addEtc(hostname string) {
+	shell := "/bin/bash"
+	if _, err := os.Stat(shell); err != nil {
+		shell = "/bin/sh"
+	}
+	files := map[string]string{
+		"passwd": fmt.Sprintf("root:x:0:0:root:/root:%[1]s\n%[2]s:x:%[3]d:%[3]d::%[4]s:%[1]s\nnobody:x:65534:65534::/nonexistent:/bin/false\n",
+			shell, User, sandbox.UserID, Home),
+		"group":         fmt.Sprintf("root:x:0:\n%s:x:%d:\nnogroup:x:65534:\n", User, sandbox.UserID),
+		"hostname":      hostname + "\n",
+		"hosts":         "127.0.0.1 localhost " + hostname + "\n::1 localhost\n",
+		"nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\n",
+		"profile":       `[ -z "${BASH-}" ] || PS1='\u@\h:\w\$ '` + "\n",
+	}
+	for _, name := range slices.Sorted(maps.Keys(files)) {
+		r.add(Entry{Path: "/etc/" + name, Mode: 0o644, Content: files[name]})
+	}
+}
+
+func (r *Root) addSystem(name string) {
+	resolved, err := filepath.EvalSymlinks(name)
+	if err != nil {
+		return
+	}
+	if r.shows(resolved) {
+		r.add(Entry{Path: name, Mode: fs.ModeSymlink, Content: resolved})
+	} else if info, err := os.Stat(resolved); err == nil {
+		r.add(Entry{Path: name, Mode: info.Mode().Type() | 0o755})
+		r.System = append(r.System, sandbox.Mount{Source: resolved, Target: name})
+	}
+}
+
+// shows reports whether a resolved host path appears inside under the same name.
+func (r *Root) shows(name string) bool {
+	return slices.ContainsFunc(r.System, func(m sandbox.Mount) bool { return m.Source == m.Target && sandbox.Within(name, m.Source) }) &&
+		!slices.ContainsFunc(r.Hidden, func(dir string) bool { return sandbox.Within(name, dir) })
+}
+
+func (r *Root) hide(dir string) {
+	if resolved, err := filepath.EvalSymlinks(dir); err == nil && r.shows(resolved) {
+		r.Hidden = append(r.Hidden, resolved)
+	}
+}
+
+// searchPath keeps the order of the caller's PATH, so that the same toolchain
+// wins inside, and keeps only the entries that are there.
+func (r *Root) searchPath(callers []string) string {
+	var dirs []string
+	for _, dir := range slices.Concat(callers, defaultPath) {
+		resolved, err := filepath.EvalSymlinks(dir)
+		if err != nil || !path.IsAbs(dir) {
+			continue
+		}
+		if r.shows(resolved) {
+			dirs = append(dirs, resolved)
+		}
+		for _, m := range r.Mounts {
+			if sandbox.Within(resolved, m.Source) {
+				dirs = append(dirs, path.Join(m.Target, resolved[len(m.Source):]))
+			}
+		}
+	}
+	var unique []string
+	for _, dir := range dirs {
+		if !slices.Contains(unique, dir) && !strings.Contains(dir, ":") {
+			unique = append(unique, dir)
+		}
+	}
+	return strings.Join(unique, ":")
+}
