@@ -102,6 +102,9 @@ func (t *table) start(command sandbox.Command) (*process, error) {
 		ID: t.lastID, PID: pid, Command: strings.Clone(title[:min(len(title), titleBytes)]), User: l.user.name,
 		Detached: command.Detach, Terminal: s.terminal, Stdin: s.input != nil, StartedAt: time.Now(),
 	}
+	if command.Timeout > 0 {
+		p.info.Deadline = p.info.StartedAt.Add(command.Timeout)
+	}
 	p.flushed.Add(len(s.outputs))
 	t.byID[p.info.ID], t.byPID[pid] = p, p
 	return p, nil

@@ -1,4 +1,5 @@
-// Package rollback undoes the finished steps of an operation that failed.
+// Package rollback supports operations that must leave nothing behind when
+// they fail at any step.
 package rollback
 
 import (
@@ -6,31 +7,9 @@ import (
 	"time"
 )
 
-const patience = time.Minute
-
-// Stack holds the undo of each step taken so far. The zero value is ready.
-type Stack struct {
-	steps []func(context.Context) error
-}
-
-// Push registers the undo of a step. Call it before a step that can half succeed.
-func (s *Stack) Push(undo func(context.Context) error) { s.steps = append(s.steps, undo) }
-
-// Discard forgets the steps, once the operation has succeeded.
-func (s *Stack) Discard() { s.steps = nil }
-
-// Run undoes the steps, last first, even if ctx has ended. It stops at a
-// failure, so that what an earlier step made (a record, a directory) is still
-// there to show what is left to clean up.
-func (s *Stack) Run(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
-	defer cancel()
-	for i := len(s.steps) - 1; i >= 0; i-- {
-		if err := s.steps[i](ctx); err != nil {
-			return err
-		}
-	}
-	return nil
+// Detach returns the context for undoing an operation whose own may have ended.
+func Detach(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
 }
 
 type faultKey struct{}

@@ -68,6 +68,8 @@ type Exit struct {
 
 // Process is a command that was started, with all its descendants.
 type Process struct {
+	// Deadline is when its timeout ends it.
+	Deadline  time.Time `json:"deadline,omitzero"`
 	ID        int       `json:"id"`  // counts up from 1 in each sandbox
 	PID       int       `json:"pid"` // as seen from inside
 	Command   string    `json:"command"`

@@ -85,6 +85,19 @@ func (e Enforcement) Unkept(l Limits) []string {
 	return names
 }
 
+// Kept returns l without the limits that e does not hold at all.
+func (e Enforcement) Kept(l Limits) Limits {
+	if e.CPUs == Unenforced {
+		l.CPUs = 0
+	}
+	for limit, mechanism := range map[*int64]Mechanism{&l.Memory: e.Memory, &l.Disk: e.Disk, &l.Pids: e.Pids} {
+		if mechanism == Unenforced {
+			*limit = 0
+		}
+	}
+	return l
+}
+
 const sizeUnits = "KMGT"
 
 // ParseSize reads a size such as 512M, 1.5g or "2 GiB". Every unit is a power

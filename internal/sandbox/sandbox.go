@@ -73,14 +73,15 @@ type Request struct {
 // Sandbox is one isolated place to run commands.
 type Sandbox struct {
 	// Request has its defaults filled in, and Repo is the repository's top.
+	// Its Limits hold only as far as Enforcement says.
 	Request
 	ID          string      `json:"id"`
 	Owner       string      `json:"owner"`
 	State       State       `json:"state"`
 	Reason      string      `json:"reason,omitempty"` // why it stopped
-	Isolation   Isolation   `json:"isolation"`
-	Workspace   string      `json:"workspace"` // as seen from inside
-	Workdir     string      `json:"workdir"`   // where commands start
+	Isolation   Isolation   `json:"-"`                // a trait of the boundary
+	Workspace   string      `json:"workspace"`        // as seen from inside
+	Workdir     string      `json:"workdir"`          // where commands start
 	Enforcement Enforcement `json:"enforcement"`
 	Notices     []string    `json:"notices,omitempty"`
 	CreatedAt   time.Time   `json:"created_at"`

@@ -1,13 +1,11 @@
 package template
 
 import (
-	"fmt"
 	"os"
 	"os/user"
 	"path"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 )
@@ -41,8 +39,8 @@ func FindPrivate(state string) Private {
 	return p
 }
 
-// isHome reports whether dir is, or holds, somebody's home directory.
-func (p Private) isHome(dir string) bool {
+// IsHome reports whether dir is, or holds, somebody's home directory.
+func (p Private) IsHome(dir string) bool {
 	return dir == "/root" || dir == "/home" || path.Dir(dir) == "/home" ||
 		slices.ContainsFunc(p.Homes, func(home string) bool { return sandbox.Within(home, dir) })
 }
@@ -62,7 +60,7 @@ func (r *Root) addMount(m sandbox.Mount, private Private) error {
 		return sandbox.Errorf(sandbox.Refused, "cannot mount %s: %s; mount only the directory that the command needs", m.Source, why)
 	}
 	switch {
-	case private.isHome(source):
+	case private.IsHome(source):
 		return refuse("it would show a whole home directory")
 	case overlaps(source, private.State):
 		return refuse("it would show Paddock's own state")
@@ -101,53 +99,4 @@ func (r *Root) unfitTarget(target string) string {
 		}
 	}
 	return ""
-}
-
-// ExplainMissing says how to bring in a command that the caller has and the
-// sandbox lacks. It returns "" if that is not the case.
-func ExplainMissing(command string, req sandbox.Request, private Private) string {
-	if command == "" || strings.Contains(command, "/") {
-		return ""
-	}
-	r, err := Base(req, private)
-	if err != nil {
-		return ""
-	}
-	for _, dir := range req.SearchPath {
-		found, err := filepath.EvalSymlinks(filepath.Join(dir, command))
-		if err != nil || !path.IsAbs(dir) {
-			continue
-		}
-		if info, err := os.Stat(found); err != nil || info.IsDir() || info.Mode()&0o111 == 0 {
-			continue
-		}
-		var flags []string
-		for _, needed := range toolchainDirs(dir, found, private) {
-			if !r.shows(needed) && !slices.ContainsFunc(r.Mounts, func(m sandbox.Mount) bool { return sandbox.Within(needed, m.Source) }) {
-				flags = append(flags, fmt.Sprintf("--mount %s:%[1]s", needed))
-			}
-		}
-		if len(flags) == 0 {
-			return ""
-		}
-		return fmt.Sprintf("%s is at %s on the host, which the sandbox cannot see; add %s", command, filepath.Join(dir, command), strings.Join(flags, " "))
-	}
-	return ""
-}
-
-// toolchainDirs guesses what must be mounted for the program found through a
-// PATH entry: the prefix above each bin directory, where its libraries are.
-func toolchainDirs(entry, found string, private Private) []string {
-	entry, _ = filepath.EvalSymlinks(entry) // found came through it
-	var dirs []string
-	for _, dir := range []string{entry, path.Dir(found)} {
-		parent := path.Dir(dir)
-		if slices.Contains([]string{"bin", "shims"}, path.Base(dir)) && !private.isHome(parent) && path.Base(parent) != ".local" {
-			dir = parent
-		}
-		if len(dirs) == 0 || !sandbox.Within(dir, dirs[0]) {
-			dirs = append(dirs, dir)
-		}
-	}
-	return dirs
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/cgroup"
 	"github.com/paddock-sandbox/paddock/internal/driver"
 	"github.com/paddock-sandbox/paddock/internal/driver/leader"
+	"github.com/paddock-sandbox/paddock/internal/jail"
 	"github.com/paddock-sandbox/paddock/internal/link"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 	"github.com/paddock-sandbox/paddock/internal/template"
@@ -119,8 +120,8 @@ func (c *Container) describe(spec driver.Spec) (*launch, error) {
 		l.stage(counter, rootDir+l.setup.OOMCounter, 0, false)
 	}
 
-	// The runtime must not move the sandbox out of our cgroup, and crun refuses a host that has both versions.
-	l.plan.Covers = append(l.plan.Covers, "/sys/fs/cgroup")
+	// The runtime must not move the sandbox out of our cgroup.
+	const cgroups = "/sys/fs/cgroup"
 	l.doorbell = 3 // runc would read from standard input itself
 	l.config.Process.Args = []string{agentInside, "serve", strconv.Itoa(l.doorbell)}
 	l.plan.Argv = []string{runtime, "--root", stateDir}
@@ -128,12 +129,15 @@ func (c *Container) describe(spec driver.Spec) (*launch, error) {
 		l.mapID(sandbox.UserID)
 		l.config.Process.User = specs.User{UID: sandbox.UserID, GID: sandbox.UserID}
 		l.grant()
+		l.plan.Covers = append(l.plan.Covers, cgroups) // crun refuses a host that has both versions
 		l.plan.Argv = append(l.plan.Argv, "--cgroup-manager=disabled")
 	} else {
 		// runc starts only as root, so the agent nests a namespace in which that id is the user.
 		l.mapID(0)
 		l.config.Process.Args[1] = "nest"
 		l.grant("CAP_SETFCAP") // needed to map root's id, and lost on the way in
+		// runc forgives cgroups that it cannot write, but not ones that are missing.
+		l.plan.Binds = append(l.plan.Binds, jail.Bind{Source: cgroups, Target: cgroups})
 		l.plan.Argv = append(l.plan.Argv, "--rootless=true")
 	}
 	l.plan.Argv = append(l.plan.Argv, "run", "--bundle", bundleDir, "--preserve-fds=1", spec.ID)

@@ -1,0 +1,108 @@
+package manager
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"time"
+
+	"github.com/paddock-sandbox/paddock/internal/link"
+	"github.com/paddock-sandbox/paddock/internal/sandbox"
+)
+
+// Exec starts a command. The caller closes the session, which ends the command
+// if it is still running, unless it is detached.
+func (m *Manager) Exec(ctx context.Context, ref string, command sandbox.Command) (*Session, error) {
+	if err := command.Validate(); err != nil {
+		return nil, err
+	}
+	var s *Session
+	err := m.use(ref, func(b *box, l *live) error {
+		req := b.describe().Request
+		env := make(map[string]string)
+		maps.Copy(env, req.Env)
+		maps.Copy(env, command.Env)
+		command.Env = env
+		stream, process, err := l.conn.Start(ctx, command)
+		if sandbox.CodeOf(err) == sandbox.CommandNotFound && len(command.Argv) > 0 {
+			if hint := m.hintAt(b, command.Argv[0]); hint != "" {
+				return sandbox.Errorf(sandbox.CommandNotFound, "%v; %s", err, hint)
+			}
+		}
+		if err != nil {
+			return err
+		}
+		s = m.newSession(b, l, stream, process)
+		s.owns = !command.Detach
+		if command.Timeout > 0 {
+			s.overdue = time.Now().Add(command.Timeout + grace)
+			l.deadline.set(s.overdue)
+		}
+		return nil
+	})
+	return s, err
+}
+
+// Attach replays a command's recent output and, if follow is set, goes on until
+// it exits. Closing the session leaves the command running.
+func (m *Manager) Attach(ctx context.Context, ref string, process int, follow bool) (s *Session, err error) {
+	err = m.use(ref, func(b *box, l *live) error {
+		stream, info, err := l.conn.Attach(ctx, process, follow)
+		if err == nil {
+			s = m.newSession(b, l, stream, info)
+		}
+		return err
+	})
+	return s, err
+}
+
+// Processes lists a sandbox's running commands and its latest finished ones.
+func (m *Manager) Processes(ctx context.Context, ref string) (list []sandbox.Process, err error) {
+	err = m.use(ref, func(_ *box, l *live) error {
+		list, err = l.conn.Processes(ctx)
+		return err
+	})
+	return list, err
+}
+
+// Signal sends a signal to a command's process group.
+func (m *Manager) Signal(ctx context.Context, ref string, process, signal int) error {
+	return m.use(ref, func(_ *box, l *live) error { return l.conn.Signal(ctx, process, signal) })
+}
+
+// Resize changes the size of a command's terminal.
+func (m *Manager) Resize(ctx context.Context, ref string, process int, size sandbox.TerminalSize) error {
+	return m.use(ref, func(_ *box, l *live) error { return l.conn.Resize(ctx, process, size) })
+}
+
+// CloseStream ends a command's input, or breaks the pipe of one of its outputs.
+func (m *Manager) CloseStream(ctx context.Context, ref string, process int, stream sandbox.Stream) error {
+	return m.use(ref, func(_ *box, l *live) error { return l.conn.CloseStream(ctx, process, stream) })
+}
+
+// Kill returns once a command and all its descendants are gone. If the agent
+// does not see to that, the sandbox is stopped.
+func (m *Manager) Kill(ctx context.Context, ref string, process int) error {
+	return m.use(ref, func(b *box, l *live) error { return m.kill(ctx, b, l, process) })
+}
+
+func (m *Manager) kill(ctx context.Context, b *box, l *live, process int) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*grace)
+	defer cancel()
+	err := l.conn.Kill(ctx, process, sandbox.Killed)
+	if err == nil || sandbox.CodeOf(err) == sandbox.NotFound {
+		return err
+	}
+	select {
+	case <-l.conn.Closed():
+	default:
+		m.abortSoon(b, l, ending{cause: sandbox.Killed, reason: "a command could not be killed from inside"})
+	}
+	return fmt.Errorf("%w: %w", link.ErrBroken, err)
+}
+
+// abortSoon is abort for a caller that an operation holding op may be waiting for.
+func (m *Manager) abortSoon(b *box, l *live, e ending) {
+	l.release(e)
+	go m.abort(b, l, e)
+}

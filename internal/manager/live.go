@@ -1,0 +1,148 @@
+package manager
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/paddock-sandbox/paddock/internal/driver"
+	"github.com/paddock-sandbox/paddock/internal/link"
+	"github.com/paddock-sandbox/paddock/internal/sandbox"
+)
+
+// live is a running instance and the link to its agent.
+type live struct {
+	name     string
+	instance driver.Instance
+	conn     *link.Conn
+
+	// ctx ends when the manager lets go, and admitting before that, when
+	// callers are no longer served. users counts the calls in progress.
+	ctx           context.Context
+	cancel        context.CancelFunc
+	admitting     context.Context
+	stopAdmitting context.CancelFunc
+	users         sync.WaitGroup
+	// saving makes room on the disk for git's copy of the edits.
+	saving   atomic.Bool
+	deadline alarm
+
+	end sync.Once
+	// ending may be read once ctx has ended. gone is closed once the processes have.
+	ending ending
+	gone   chan struct{}
+}
+
+// ending is why an instance was given up.
+type ending struct {
+	// reason completes "it is stopped: ".
+	reason string
+	// cause is set if the commands that were running are to be reported as ended by it.
+	cause sandbox.Cause
+	// err, if set, is what callers get in place of the reason.
+	err error
+}
+
+// connect waits for an instance's agent. setup is nil for one that is adopted.
+func connect(ctx context.Context, name string, instance driver.Instance, setup *link.Setup) (*live, error) {
+	transport, err := instance.Dial()
+	if err != nil {
+		return nil, err
+	}
+	conn, err := link.Connect(transport)
+	if err != nil {
+		transport.Close()
+		return nil, err
+	}
+	if err := conn.Hello(ctx, setup); err != nil {
+		conn.Close()
+		return nil, err
+	}
+	l := &live{name: name, instance: instance, conn: conn, gone: make(chan struct{}), deadline: newAlarm()}
+	l.ctx, l.cancel = context.WithCancel(context.WithoutCancel(ctx))
+	l.admitting, l.stopAdmitting = context.WithCancel(l.ctx)
+	return l, nil
+}
+
+// release breaks the link. The first ending given is the one that counts.
+func (l *live) release(e ending) {
+	l.end.Do(func() {
+		l.ending = e
+		l.cancel()
+		l.conn.Close()
+		l.instance.Close()
+	})
+}
+
+// whyEnded explains a link that broke by itself. The link breaks a moment
+// before the runtime has exited and said why.
+func whyEnded(instance driver.Instance) ending {
+	select {
+	case <-instance.Done():
+	case <-time.After(2 * time.Second):
+		return ending{reason: "its agent broke the link"}
+	}
+	switch e := instance.Ending(); {
+	case e.OutOfMemory:
+		return ending{reason: "it ran out of memory, which ended all its processes", cause: sandbox.OutOfMemory}
+	case e.Log != "":
+		return ending{reason: fmt.Sprintf("its processes ended (%s)", e.Log)}
+	default:
+		return ending{reason: "its processes were killed"}
+	}
+}
+
+// explainStart says why a new agent never answered.
+func explainStart(d driver.Driver, instance driver.Instance, err error) error {
+	if !errors.Is(err, link.ErrBroken) {
+		return err
+	}
+	e := whyEnded(instance)
+	switch {
+	case e.cause == sandbox.OutOfMemory:
+		return sandbox.Errorf(sandbox.Exhausted, "the sandbox ran out of memory while starting; give it more with --memory")
+	case strings.Contains(strings.ToLower(e.reason), "no space left"):
+		return fmt.Errorf("start the sandbox: %w", syscall.ENOSPC)
+	}
+	return sandbox.Errorf(sandbox.Unsupported, "the %s sandbox did not start: %s; paddock doctor shows what works on this host", d.Traits().Name, e.reason)
+}
+
+// awaitEnding reports whether err came of the instance ending, and if so waits
+// until its processes are gone.
+func (l *live) awaitEnding(err error) bool {
+	if !errors.Is(err, link.ErrBroken) {
+		return false
+	}
+	// A stream can fail a moment before its link is marked as closed.
+	select {
+	case <-l.conn.Closed():
+	case <-time.After(100 * time.Millisecond):
+		return false
+	}
+	<-l.ctx.Done()
+	<-l.gone
+	return true
+}
+
+// explain turns a failure of the link into the reason behind it.
+func (l *live) explain(err error) error {
+	switch {
+	case l.awaitEnding(err):
+		return l.endError()
+	case errors.Is(err, link.ErrBroken):
+		return sandbox.Errorf(sandbox.Unavailable, "%v; try again, or restart it with paddock stop %s and paddock start %[2]s", err, l.name)
+	}
+	return err
+}
+
+func (l *live) endError() error {
+	if l.ending.err != nil {
+		return l.ending.err
+	}
+	return stoppedError(l.name, l.ending.reason)
+}

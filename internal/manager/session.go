@@ -1,0 +1,154 @@
+package manager
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/paddock-sandbox/paddock/internal/clip"
+	"github.com/paddock-sandbox/paddock/internal/link"
+	"github.com/paddock-sandbox/paddock/internal/sandbox"
+	"github.com/paddock-sandbox/paddock/internal/template"
+)
+
+// Session joins a caller to a command's streams. One goroutine may call Next
+// while another writes, and any may close it.
+type Session struct {
+	Process sandbox.Process
+
+	m      *Manager
+	box    *box
+	live   *live
+	stream *link.Stream
+	// owns is set if the command ends with the session.
+	owns bool
+	// overdue is when a command with a timeout must have ended, and late counts
+	// the output that has come since.
+	overdue time.Time
+	late    int
+	// lastWords are searched for the name of a missing command.
+	lastWords clip.Buffer
+	exited    atomic.Bool
+	closed    atomic.Bool
+	closing   sync.Once
+}
+
+// maxLate is more than can be on its way from a command that has ended.
+const maxLate = 8 << 20
+
+func (m *Manager) newSession(b *box, l *live, stream *link.Stream, process sandbox.Process) *Session {
+	return &Session{Process: process, m: m, box: b, live: l, stream: stream, lastWords: clip.Buffer{Tail: 2048}}
+}
+
+// Next returns the next event. After an Exit there are none, and a replay of a
+// command that is still running ends with io.EOF instead.
+func (s *Session) Next() (link.Event, error) {
+	event, err := s.nextInTime()
+	switch {
+	case err != nil && s.closed.Load():
+		return event, err
+	case s.live.awaitEnding(err):
+		return s.endedWithSandbox()
+	case err != nil:
+		return event, s.live.explain(err)
+	case event.Exit != nil:
+		s.exited.Store(true)
+		event.Exit.Note = s.note(*event.Exit)
+	case event.Stream == sandbox.Stderr || s.Process.Terminal:
+		_, _ = s.lastWords.Write(event.Data) // it never fails
+	}
+	return event, nil
+}
+
+// nextInTime holds the timeout whatever the agent says or does. A slow reader
+// is no excuse, since what an ended command wrote is there to be read at once.
+func (s *Session) nextInTime() (link.Event, error) {
+	if s.overdue.IsZero() {
+		return s.stream.Next()
+	}
+	wait := time.Until(s.overdue)
+	if s.late > maxLate {
+		s.m.abortSoon(s.box, s.live, overran)
+	}
+	began := time.Now()
+	timer := time.AfterFunc(max(wait, grace), func() { s.m.abortSoon(s.box, s.live, overran) })
+	event, err := s.stream.Next()
+	if timer.Stop(); wait < 0 {
+		// Waiting is charged too, or a trickle of output could go on for ever.
+		s.late += len(event.Data) + 1 + int(maxLate*time.Since(began)/(2*grace))
+	}
+	return event, err
+}
+
+func (s *Session) endedWithSandbox() (link.Event, error) {
+	s.exited.Store(true)
+	e := s.live.ending
+	if e.cause == "" {
+		return link.Event{}, s.live.endError()
+	}
+	exit := &sandbox.Exit{Code: sandbox.ExitKilled, Cause: e.cause, Note: s.live.endError().Error()}
+	if e.cause == sandbox.TimedOut {
+		if exit.Cause = sandbox.Killed; !s.overdue.IsZero() && time.Until(s.overdue) <= grace {
+			exit.Code, exit.Cause = sandbox.ExitTimedOut, sandbox.TimedOut
+		}
+	}
+	return link.Event{Exit: exit}, nil
+}
+
+// notFound matches what shells, make and env say of a missing command.
+var notFound = regexp.MustCompile(`([\w.+-]+)['’]?: (?:command not found|not found|No such file or directory)`)
+
+func (s *Session) note(exit sandbox.Exit) string {
+	limits := s.box.describe().Limits
+	switch {
+	case exit.Cause == sandbox.OutOfMemory:
+		return fmt.Sprintf("the command ran out of memory: the sandbox has %s; create one with more, with --memory", sandbox.FormatSize(limits.Memory))
+	case exit.Cause == sandbox.OutOfDisk:
+		return fmt.Sprintf("the command was ended because the sandbox passed its %s of disk; delete files, or create one with more, with --disk", sandbox.FormatSize(limits.Disk))
+	case exit.Cause == sandbox.TimedOut:
+		return "the command timed out"
+	case exit.Code == 0:
+		return ""
+	}
+	if found := notFound.FindAllStringSubmatch(s.lastWords.String(), -1); len(found) > 0 {
+		return s.m.hintAt(s.box, found[len(found)-1][1])
+	}
+	return ""
+}
+
+// hintAt says how to bring in a command that the caller has and the sandbox lacks.
+func (m *Manager) hintAt(b *box, command string) string {
+	if !b.driver.Traits().OwnRoot {
+		return ""
+	}
+	found, mounts := template.Missing(command, b.describe().Request, m.Private)
+	if len(mounts) == 0 {
+		return ""
+	}
+	var flags []string
+	for _, mount := range mounts {
+		flags = append(flags, "--mount "+mount.Source+":"+mount.Target)
+	}
+	return fmt.Sprintf("%s is at %s on the host, which the sandbox cannot see; add %s", command, found, strings.Join(flags, " "))
+}
+
+// Write sends input, and blocks while the command takes none.
+func (s *Session) Write(p []byte) (int, error) { return s.stream.Write(p) }
+
+// CloseInput lets the command read an end of file.
+func (s *Session) CloseInput() error { return s.stream.CloseInput() }
+
+// Close wakes any blocked Next or Write. If the session owns a command that is
+// still running, it returns once that has been killed.
+func (s *Session) Close() {
+	s.closing.Do(func() {
+		s.closed.Store(true)
+		s.stream.Close()
+		if s.owns && !s.exited.Load() && s.m.closing.Err() == nil {
+			_ = s.m.kill(s.live.ctx, s.box, s.live, s.Process.ID) // if it fails, the sandbox stops
+		}
+	})
+}

@@ -1,0 +1,164 @@
+package manager
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/paddock-sandbox/paddock/internal/driver"
+	"github.com/paddock-sandbox/paddock/internal/fstree"
+	"github.com/paddock-sandbox/paddock/internal/rollback"
+	"github.com/paddock-sandbox/paddock/internal/sandbox"
+	"github.com/paddock-sandbox/paddock/internal/store"
+	"github.com/paddock-sandbox/paddock/internal/template"
+	"github.com/paddock-sandbox/paddock/internal/workspace"
+)
+
+// Start brings a stopped sandbox back on its workspace. A running one is left as it is.
+func (m *Manager) Start(ctx context.Context, ref string) (sandbox.Sandbox, error) {
+	b, err := m.lock(ref)
+	if err != nil {
+		return sandbox.Sandbox{}, err
+	}
+	defer b.op.Unlock()
+	r := b.record
+	switch r.State {
+	case sandbox.Running:
+		return r.Sandbox, nil
+	case sandbox.Creating:
+		return sandbox.Sandbox{}, sandbox.Errorf(sandbox.Conflict, "sandbox %s was never finished; remove it with paddock rm %[1]s", b.name)
+	}
+	support, err := b.driver.Probe()
+	if err != nil {
+		return sandbox.Sandbox{}, err
+	}
+	if lost := support.Enforcement.Unkept(r.Enforcement.Kept(r.Limits)); len(lost) > 0 {
+		return sandbox.Sandbox{}, sandbox.Errorf(sandbox.Unsupported, "its limit of %s can no longer be enforced; %s", strings.Join(lost, " and "), support.Fix)
+	}
+	r.Enforcement = support.Enforcement
+	if err := m.run(ctx, b, r, func(string) string { return r.Workdir }); err != nil {
+		return sandbox.Sandbox{}, m.explainDisk(errors.Join(err, m.clear(ctx, b)))
+	}
+	m.Log.Info("started", "sandbox", b.id)
+	return b.describe(), nil
+}
+
+// run starts the sandbox and records it as r, running. workdir says where
+// commands start, given the workspace's path inside.
+func (m *Manager) run(ctx context.Context, b *box, r store.Record, workdir func(top string) string) error {
+	l, err := m.launch(ctx, b, r.Request, func(top string) string {
+		r.Workspace, r.Workdir = top, workdir(top)
+		return r.Workdir
+	})
+	if err != nil {
+		return err
+	}
+	r.State, r.Reason = sandbox.Running, ""
+	if err = rollback.Checkpoint(ctx, "record as running"); err == nil {
+		err = m.store.Put(ctx, r)
+	}
+	if err != nil {
+		l.release(ending{})
+		return err
+	}
+	b.change(r, l)
+	m.supervise(b, l, r.Limits)
+	return nil
+}
+
+func (m *Manager) rootFor(d driver.Driver, req sandbox.Request) (template.Root, error) {
+	if d.Traits().OwnRoot {
+		return template.Base(req, m.Private)
+	}
+	if len(req.Mounts) > 0 {
+		return template.Root{}, sandbox.Errorf(sandbox.Unsupported,
+			"the %s boundary cannot mount or protect anything, and sees the host's files already; leave out --mount, or choose another boundary", d.Traits().Name)
+	}
+	return template.Root{}, nil
+}
+
+// launch starts an instance on the sandbox's workspace. After a failure, call clear.
+func (m *Manager) launch(ctx context.Context, b *box, req sandbox.Request, workdir func(top string) string) (*live, error) {
+	root, err := m.rootFor(b.driver, req)
+	if err != nil {
+		return nil, err
+	}
+	if err := m.clear(ctx, b); err != nil {
+		return nil, err
+	}
+	if err := os.Mkdir(runDir(b.dir), 0o700); err != nil {
+		return nil, err
+	}
+	instance, setup, err := b.driver.Start(ctx, driver.Spec{
+		ID: b.id, Name: b.name, Dir: runDir(b.dir), Workspace: workspace.Files(b.dir),
+		Root: root, SearchPath: req.SearchPath, Limits: req.Limits,
+	})
+	if err != nil {
+		return nil, fmt.Errorf("start the %s sandbox: %w", b.driver.Traits().Name, err)
+	}
+	setup.Dir = workdir(setup.Dir)
+	var l *live
+	if err = rollback.Checkpoint(ctx, "greet the agent"); err == nil {
+		l, err = connect(ctx, b.name, instance, &setup)
+	}
+	if err != nil {
+		defer instance.Close()
+		return nil, explainStart(b.driver, instance, err)
+	}
+	return l, nil
+}
+
+// clear ends the sandbox's instance, if any, and deletes its files outside the workspace.
+func (m *Manager) clear(ctx context.Context, b *box) error {
+	ctx, cancel := rollback.Detach(ctx)
+	defer cancel()
+	if err := b.driver.Destroy(ctx, runDir(b.dir)); err != nil {
+		return err
+	}
+	return fstree.Remove(runDir(b.dir))
+}
+
+// Stop ends a sandbox's processes and keeps its workspace.
+func (m *Manager) Stop(ctx context.Context, ref string) (sandbox.Sandbox, error) {
+	b, err := m.lock(ref)
+	if err != nil {
+		return sandbox.Sandbox{}, err
+	}
+	defer b.op.Unlock()
+	if b.record.State == sandbox.Running {
+		err = m.halt(ctx, b, ending{reason: "a caller stopped it"})
+	}
+	return b.describe(), m.explainDisk(err)
+}
+
+// halt ends the processes whether or not that can be recorded. The caller holds op.
+func (m *Manager) halt(ctx context.Context, b *box, e ending) error {
+	l := b.detach()
+	if l != nil {
+		l.release(e)
+		defer close(l.gone)
+		e = l.ending
+	}
+	err := m.clear(ctx, b)
+	r := b.record
+	r.State, r.Reason = sandbox.Stopped, e.reason
+	b.change(r, nil)
+	m.Log.Info("stopped", "sandbox", b.id, "reason", e.reason)
+	return errors.Join(err, m.store.Put(ctx, r))
+}
+
+// abort stops a sandbox because of its instance l. Breaking the link first
+// makes an operation that holds op, and waits on that instance, give up.
+func (m *Manager) abort(b *box, l *live, e ending) {
+	l.release(e)
+	b.op.Lock()
+	defer b.op.Unlock()
+	if b.live != l {
+		return
+	}
+	if err := m.halt(l.ctx, b, e); err != nil {
+		m.Log.Error("stop a sandbox", "sandbox", b.id, "error", err)
+	}
+}

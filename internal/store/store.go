@@ -1,0 +1,127 @@
+// Package store keeps the daemon's records in SQLite. A write that has returned
+// survives a crash and a power failure.
+package store
+
+import (
+	"context"
+	"database/sql"
+	"embed"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/url"
+	"syscall"
+
+	"modernc.org/sqlite"
+	codes "modernc.org/sqlite/lib"
+)
+
+// Each migration is applied once, in the order of their names, and
+// user_version counts those applied. A released one never changes.
+//
+//go:embed migrations/*.sql
+var migrations embed.FS
+
+// Store is safe for concurrent use.
+type Store struct {
+	db *sql.DB
+}
+
+// Open opens or creates the database at path, and brings it up to date.
+func Open(ctx context.Context, path string) (*Store, error) {
+	// One daemon owns the file. Saying so spares a shared-memory file, which a full disk turns into SIGBUS.
+	options := url.Values{"_pragma": {"locking_mode(EXCLUSIVE)", "synchronous(FULL)", "secure_delete(FAST)"}}
+	db, err := sql.Open("sqlite", (&url.URL{Scheme: "file", Path: path, RawQuery: options.Encode()}).String())
+	if err != nil {
+		return nil, err
+	}
+	db.SetMaxOpenConns(1)
+	s := &Store{db}
+	if err := s.migrate(ctx); err != nil {
+		db.Close()
+		return nil, fmt.Errorf("open %s: %w", path, translate(err))
+	}
+	return s, nil
+}
+
+func (s *Store) migrate(ctx context.Context) error {
+	var applied int
+	if err := s.db.QueryRowContext(ctx, "PRAGMA user_version").Scan(&applied); err != nil {
+		return err
+	}
+	names, err := fs.Glob(migrations, "migrations/*.sql")
+	if err != nil {
+		return err
+	}
+	if applied > len(names) {
+		return fmt.Errorf("it has format %d, and this Paddock knows only up to %d; upgrade Paddock", applied, len(names))
+	}
+	if _, err := s.db.ExecContext(ctx, "PRAGMA journal_mode = WAL"); err != nil {
+		return err
+	}
+	for ; applied < len(names); applied++ {
+		script, err := migrations.ReadFile(names[applied])
+		if err != nil {
+			return err
+		}
+		if err := s.write(ctx, statement{query: fmt.Sprintf("%s; PRAGMA user_version = %d", script, applied+1)}); err != nil {
+			return fmt.Errorf("apply %s: %w", names[applied], err)
+		}
+	}
+	return nil
+}
+
+// Close closes the database.
+func (s *Store) Close() error { return s.db.Close() }
+
+type statement struct {
+	query string
+	args  []any // as database/sql takes them
+}
+
+// write runs statements as one transaction. It finishes even if ctx ends, so
+// that the caller always knows whether it took effect.
+func (s *Store) write(ctx context.Context, statements ...statement) error {
+	ctx = context.WithoutCancel(ctx)
+	tx, err := s.db.BeginTx(ctx, nil)
+	if err != nil {
+		return translate(err)
+	}
+	defer tx.Rollback() //nolint:errcheck // It does nothing after a commit.
+	for _, st := range statements {
+		if _, err := tx.ExecContext(ctx, st.query, st.args...); err != nil {
+			return translate(err)
+		}
+	}
+	return translate(tx.Commit())
+}
+
+// readAll decodes the JSON that a query selects.
+func readAll[T any](ctx context.Context, s *Store, query string) ([]T, error) {
+	rows, err := s.db.QueryContext(context.WithoutCancel(ctx), query)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var all []T
+	for rows.Next() {
+		var data []byte
+		var item T
+		if err := rows.Scan(&data); err != nil {
+			return nil, err
+		}
+		if err := json.Unmarshal(data, &item); err != nil {
+			return nil, fmt.Errorf("read a stored record: %w", err)
+		}
+		all = append(all, item)
+	}
+	return all, rows.Err()
+}
+
+func translate(err error) error {
+	if e, ok := errors.AsType[*sqlite.Error](err); ok && e.Code()&0xff == codes.SQLITE_FULL {
+		return fmt.Errorf("write the database: %w", syscall.ENOSPC)
+	}
+	return err
+}

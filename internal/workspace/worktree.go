@@ -1,0 +1,60 @@
+package workspace
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+
+	"github.com/paddock-sandbox/paddock/internal/fstree"
+	"github.com/paddock-sandbox/paddock/internal/rollback"
+)
+
+// worktrees is held while one is added or removed: git fails on seeing another
+// that is half made.
+var worktrees sync.Mutex
+
+// link makes the workspace a worktree of the source, on no branch.
+func (w *Workspace) link(ctx context.Context, s Source) ([]string, error) {
+	source := onHost(s.Top)
+	notices, err := w.baseline(ctx, source, s)
+	if err != nil {
+		return nil, err
+	}
+	worktrees.Lock()
+	// Git cannot tidy up after being killed, so it is left to finish.
+	_, err = source.output(context.WithoutCancel(ctx), "worktree", "add", "--quiet", "--detach", "--no-checkout", Files(w.Dir), w.Origin.Baseline)
+	worktrees.Unlock()
+	if err != nil {
+		return nil, err
+	}
+	if err := rollback.Checkpoint(ctx, "check out"); err != nil {
+		return nil, err
+	}
+	_, err = onHost(Files(w.Dir)).output(ctx, "read-tree", "--reset", "-u", "HEAD")
+	return notices, err
+}
+
+// Unlink makes the source forget a linked workspace, even one whose files are
+// gone. git worktree prune would also drop others whose disks are not mounted.
+func (w *Workspace) Unlink() error {
+	if !w.Origin.Linked {
+		return nil
+	}
+	worktrees.Lock()
+	defer worktrees.Unlock()
+	dir := filepath.Join(w.Origin.GitDir, "worktrees")
+	entries, _ := os.ReadDir(dir) // the repository may be gone
+	ours := filepath.Join(Files(filepath.Base(w.Dir)), ".git")
+	for _, entry := range entries {
+		pointer, _ := readIfThere(filepath.Join(dir, entry.Name(), "gitdir")) // an unreadable one is not ours
+		if strings.HasSuffix(strings.TrimSpace(pointer), "/"+ours) {
+			if err := fstree.Remove(filepath.Join(dir, entry.Name())); err != nil {
+				return err
+			}
+			_ = os.Remove(dir) // it stays if there are others
+		}
+	}
+	return nil
+}
