@@ -40,8 +40,12 @@ func run(name string, args []string) error {
 			fmt.Println(size)
 		}
 		return err
-	case len(args) == 2 && args[0] == "nest":
-		return agent.Nest([]string{os.Args[0], "serve", args[1]})
+	case len(args) > 2 && args[0] == "nest":
+		inherited, err := strconv.Atoi(args[1])
+		if err != nil {
+			return err
+		}
+		return agent.Nest(append([]string{os.Args[0]}, args[2:]...), inherited)
 	case len(args) >= 2 && args[0] == "serve":
 		return serve(args[1], args[2:])
 	}

@@ -2,6 +2,7 @@ package agent
 
 import (
 	"os"
+	"syscall"
 
 	"github.com/paddock-sandbox/paddock/internal/cgroup"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
@@ -11,18 +12,19 @@ import (
 // tells which commands it hit. A nil watch is for a sandbox where no kernel does
 // the killing.
 type oomWatch struct {
-	counter string
+	counter *os.File
 	score   *os.File
 	claimed int64
 }
 
-func newOOMWatch(counter string) (*oomWatch, error) {
-	if counter == "" {
+func newOOMWatch(counter int) (*oomWatch, error) {
+	if counter == 0 {
 		return nil, nil
 	}
+	syscall.CloseOnExec(counter)
 	// Once the agent forbids tracing it can no longer open this.
 	score, err := os.OpenFile("/proc/self/oom_score_adj", os.O_RDWR, 0)
-	return &oomWatch{counter: counter, score: score}, err
+	return &oomWatch{counter: os.NewFile(uintptr(counter), "counter"), score: score}, err
 }
 
 // preferChildren makes the children started until restore is called the first victims.
@@ -41,7 +43,9 @@ func (w *oomWatch) count() int64 {
 	if w == nil {
 		return 0
 	}
-	return cgroup.CountOOMKills(w.counter)
+	data := make([]byte, 512)
+	n, _ := w.counter.ReadAt(data, 0) // a short read is the whole file
+	return cgroup.ParseOOMKills(data[:n])
 }
 
 // claim reports whether a failed command lost a process to the killer. The

@@ -131,6 +131,11 @@ func (g Group) OOMCounter() string {
 // CountOOMKills reads an OOMCounter. One that cannot be read counts none.
 func CountOOMKills(counter string) int64 {
 	data, _ := os.ReadFile(counter)
+	return ParseOOMKills(data)
+}
+
+// ParseOOMKills returns the count in the text of an OOMCounter.
+func ParseOOMKills(data []byte) int64 {
 	for line := range bytes.Lines(data) {
 		if count, ok := bytes.CutPrefix(line, []byte("oom_kill ")); ok {
 			n, _ := strconv.ParseInt(string(bytes.TrimSpace(count)), 10, 64)

@@ -27,7 +27,7 @@ const Command = "jail"
 
 // The helper's descriptors. Those below planFD pass on to the runtime.
 const (
-	planFD = 4 + iota
+	planFD = 5 + iota
 	helperFD
 	firstTreeFD
 )

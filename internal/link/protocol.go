@@ -54,8 +54,8 @@ type Setup struct {
 	// MaxProcesses bounds commands more tightly than the agent itself is bound,
 	// so that the agent can still make threads when they are at the limit.
 	MaxProcesses uint64 `json:"max_processes,omitempty"`
-	// OOMCounter is a cgroup file with an oom_kill line.
-	OOMCounter string `json:"oom_counter,omitempty"`
+	// OOMCounter, if set, is an inherited descriptor of a cgroup file with an oom_kill line.
+	OOMCounter int `json:"oom_counter,omitempty"`
 }
 
 // Request opens a call. Which fields count depends on Op.

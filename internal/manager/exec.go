@@ -83,10 +83,10 @@ func (m *Manager) CloseStream(ctx context.Context, ref string, process int, stre
 // Kill returns once a command and all its descendants are gone. If the agent
 // does not see to that, the sandbox is stopped.
 func (m *Manager) Kill(ctx context.Context, ref string, process int) error {
-	return m.use(ref, func(b *box, l *live) error { return m.kill(ctx, b, l, process) })
+	return m.use(ref, func(_ *box, l *live) error { return l.kill(ctx, process) })
 }
 
-func (m *Manager) kill(ctx context.Context, b *box, l *live, process int) error {
+func (l *live) kill(ctx context.Context, process int) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*grace)
 	defer cancel()
 	err := l.conn.Kill(ctx, process, sandbox.Killed)
@@ -96,13 +96,7 @@ func (m *Manager) kill(ctx context.Context, b *box, l *live, process int) error 
 	select {
 	case <-l.conn.Closed():
 	default:
-		m.abortSoon(b, l, ending{cause: sandbox.Killed, reason: "a command could not be killed from inside"})
+		l.release(ending{cause: sandbox.Killed, reason: "a command could not be killed from inside"})
 	}
 	return fmt.Errorf("%w: %w", link.ErrBroken, err)
-}
-
-// abortSoon is abort for a caller that an operation holding op may be waiting for.
-func (m *Manager) abortSoon(b *box, l *live, e ending) {
-	l.release(e)
-	go m.abort(b, l, e)
 }

@@ -69,7 +69,7 @@ func connect(ctx context.Context, name string, instance driver.Instance, setup *
 	return l, nil
 }
 
-// release breaks the link. The first ending given is the one that counts.
+// release breaks the link, which stops the sandbox unless it was detached. The first ending given is the one that counts.
 func (l *live) release(e ending) {
 	l.end.Do(func() {
 		l.ending = e

@@ -71,10 +71,10 @@ func (s *Session) nextInTime() (link.Event, error) {
 	}
 	wait := time.Until(s.overdue)
 	if s.late > maxLate {
-		s.m.abortSoon(s.box, s.live, overran)
+		s.live.release(overran)
 	}
 	began := time.Now()
-	timer := time.AfterFunc(max(wait, grace), func() { s.m.abortSoon(s.box, s.live, overran) })
+	timer := time.AfterFunc(max(wait, grace), func() { s.live.release(overran) })
 	event, err := s.stream.Next()
 	if timer.Stop(); wait < 0 {
 		// Waiting is charged too, or a trickle of output could go on for ever.
@@ -148,7 +148,7 @@ func (s *Session) Close() {
 		s.closed.Store(true)
 		s.stream.Close()
 		if s.owns && !s.exited.Load() && s.m.closing.Err() == nil {
-			_ = s.m.kill(s.live.ctx, s.box, s.live, s.Process.ID) // if it fails, the sandbox stops
+			_ = s.live.kill(s.live.ctx, s.Process.ID) // if it fails, the sandbox stops
 		}
 	})
 }

@@ -148,17 +148,3 @@ func (m *Manager) halt(ctx context.Context, b *box, e ending) error {
 	m.Log.Info("stopped", "sandbox", b.id, "reason", e.reason)
 	return errors.Join(err, m.store.Put(ctx, r))
 }
-
-// abort stops a sandbox because of its instance l. Breaking the link first
-// makes an operation that holds op, and waits on that instance, give up.
-func (m *Manager) abort(b *box, l *live, e ending) {
-	l.release(e)
-	b.op.Lock()
-	defer b.op.Unlock()
-	if b.live != l {
-		return
-	}
-	if err := m.halt(l.ctx, b, e); err != nil {
-		m.Log.Error("stop a sandbox", "sandbox", b.id, "error", err)
-	}
-}

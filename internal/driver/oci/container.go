@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -115,14 +116,15 @@ func (c *Container) describe(spec driver.Spec) (*launch, error) {
 	if l.setup.Seccomp, err = containerFilter(); err != nil {
 		return nil, err
 	}
-	if counter := l.group.OOMCounter(); counter != "" {
-		l.setup.OOMCounter = template.OwnDir + "/oom"
-		l.stage(counter, rootDir+l.setup.OOMCounter, 0, false)
+	l.doorbell = 3 // runc would read from standard input itself
+	inherited := "1"
+	if l.group.OOMCounter() != "" {
+		// If it were mounted instead, runc would take it for the host's cgroups.
+		l.setup.OOMCounter, inherited = l.doorbell+1, "2"
 	}
 
 	// The runtime must not move the sandbox out of our cgroup.
 	const cgroups = "/sys/fs/cgroup"
-	l.doorbell = 3 // runc would read from standard input itself
 	l.config.Process.Args = []string{agentInside, "serve", strconv.Itoa(l.doorbell)}
 	l.plan.Argv = []string{runtime, "--root", stateDir}
 	if strings.Contains(filepath.Base(runtime), "crun") {
@@ -134,13 +136,13 @@ func (c *Container) describe(spec driver.Spec) (*launch, error) {
 	} else {
 		// runc starts only as root, so the agent nests a namespace in which that id is the user.
 		l.mapID(0)
-		l.config.Process.Args[1] = "nest"
+		l.config.Process.Args = slices.Insert(l.config.Process.Args, 1, "nest", inherited)
 		l.grant("CAP_SETFCAP") // needed to map root's id, and lost on the way in
 		// runc forgives cgroups that it cannot write, but not ones that are missing.
 		l.plan.Binds = append(l.plan.Binds, jail.Bind{Source: cgroups, Target: cgroups})
 		l.plan.Argv = append(l.plan.Argv, "--rootless=true")
 	}
-	l.plan.Argv = append(l.plan.Argv, "run", "--bundle", bundleDir, "--preserve-fds=1", spec.ID)
+	l.plan.Argv = append(l.plan.Argv, "run", "--bundle", bundleDir, "--preserve-fds="+inherited, spec.ID)
 	return l, nil
 }
 

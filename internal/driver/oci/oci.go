@@ -7,6 +7,7 @@ import (
 	"context"
 	"encoding/json"
 	"io/fs"
+	"os"
 	"path"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
@@ -117,6 +118,12 @@ func (l *launch) start(ctx context.Context) (*leader.Leader, error) {
 	}}
 	c.Files[0], c.Files[1], c.Files[2] = files.Null, files.Log, files.Log
 	c.Files[l.doorbell] = files.Doorbell
+	if fd := l.setup.OOMCounter; fd != 0 {
+		if c.Files[fd], err = os.Open(l.group.OOMCounter()); err != nil {
+			return nil, err
+		}
+		defer c.Files[fd].Close()
+	}
 	if err := jail.Start(c, l.plan); err != nil {
 		return nil, err
 	}
