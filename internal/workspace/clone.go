@@ -93,7 +93,10 @@ func (w *Workspace) clone(ctx context.Context, s Source) ([]string, error) {
 		_, err := g.output(ctx, "read-tree", "--reset", "-u", w.Origin.Baseline)
 		return err
 	})
-	if err := group.Wait(); err != nil {
+	err = group.Wait()
+	if _, complained := errors.AsType[*failure](err); complained && s.partial {
+		return nil, fmt.Errorf("%w; if this partial clone lacks some current files, fetch them with git sparse-checkout disable", err)
+	} else if err != nil {
 		return nil, err
 	}
 	if _, err := os.Stat(filepath.Join(w.Origin.GitDir, "lfs", "objects")); err == nil {

@@ -45,7 +45,7 @@ var quiet = []string{
 type git struct {
 	run Runner
 	env []string
-	// strict fails a command that passed over a file that it could not read.
+	// strict fails a command that passed over a file or ref that it could not read.
 	strict bool
 }
 
@@ -87,7 +87,7 @@ func (g git) stream(ctx context.Context, stdin io.Reader, stdout io.Writer, args
 	if err != nil {
 		return fmt.Errorf("git %s: %w", name, err)
 	}
-	if said := stderr.String(); status != 0 || g.strict && strings.Contains(said, "Permission denied") {
+	if said := stderr.String(); status != 0 || g.strict && passedOver(said) {
 		said = link.Printable(strings.Join(strings.Fields(said), " "))
 		if said == "" {
 			said = fmt.Sprint("exit status ", status)
@@ -95,6 +95,10 @@ func (g git) stream(ctx context.Context, stdin io.Reader, stdout io.Writer, args
 		return &failure{status, fmt.Sprintf("git %s: %s", name, said)}
 	}
 	return nil
+}
+
+func passedOver(stderr string) bool {
+	return strings.Contains(stderr, "Permission denied") || strings.Contains(stderr, "ignoring broken ref")
 }
 
 // feed runs a command with some input, and returns its output less the last newline.

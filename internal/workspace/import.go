@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/paddock-sandbox/paddock/internal/fstree"
 	"github.com/paddock-sandbox/paddock/internal/link"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 )
@@ -31,6 +32,10 @@ func (w *Workspace) transfer(ctx context.Context, inside, source git, k work, in
 	revisions := k.tips()
 	for _, id := range shared {
 		revisions = append(revisions, "^"+id)
+	}
+	// What a crashed save left there would vouch for objects that this pack lacks.
+	if err := fstree.Remove(w.scratch()); err != nil {
+		return SourceError{err}
 	}
 	quarantine := filepath.Join(w.scratch(), "objects")
 	if err := os.MkdirAll(filepath.Join(quarantine, "pack"), 0o700); err != nil {
@@ -59,6 +64,13 @@ func (w *Workspace) transfer(ctx context.Context, inside, source git, k work, in
 	}
 	if _, err := trial.feed(ctx, joinEnded(k.tips(), "\n"), "rev-list", "--objects", "--quiet", "--stdin", "--not", "--all"); err != nil {
 		return err
+	}
+	if k.tip != "" {
+		if kind, err := trial.output(ctx, "cat-file", "-t", k.tip); err != nil {
+			return err
+		} else if kind != "commit" {
+			return fmt.Errorf("%s is a %s, not a commit", k.tip, kind)
+		}
 	}
 	if err := read(source, "-c", durable, "index-pack", "--stdin"); err != nil {
 		return SourceError{err}

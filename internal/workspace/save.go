@@ -22,13 +22,15 @@ const maxRefs = 10_000
 type Outcome struct {
 	sandbox.Saved
 	covered map[string]bool
+	// copied is set if .git is the repository that the work was taken from.
+	copied bool
 }
 
 // Covers reports whether a file of the workspace can be deleted without loss.
 // With the zero Outcome none can.
 func (o Outcome) Covers(name string) bool {
 	if o.covered != nil && sandbox.Within(name, ".git") {
-		return !sandbox.Within(name, ".git/lfs/objects") && !sandbox.Within(name, ".git/modules")
+		return name == ".git" || o.copied && !sandbox.Within(name, ".git/lfs/objects") && !sandbox.Within(name, ".git/modules")
 	}
 	return o.covered[name]
 }
@@ -64,7 +66,13 @@ func (k work) tips() []string {
 // the workspace, in a sandbox. The objects may take up to limit bytes. Saving
 // the same work again makes no second branch.
 func (w *Workspace) Save(ctx context.Context, inside Runner, limit int64) (_ Outcome, err error) {
-	g := git{run: inside, strict: true}.with("GIT_DIR=.git", "GIT_WORK_TREE=.")
+	gitDir := ".git"
+	if w.Origin.Linked { // its .git is only a pointer, which may have been deleted or replaced
+		if gitDir = w.worktreeEntry(); gitDir == "" {
+			return Outcome{}, SourceError{fmt.Errorf("the repository at %s is gone, or no longer lists this worktree", w.Origin.GitDir)}
+		}
+	}
+	g := git{run: inside, strict: true}.with("GIT_DIR="+gitDir, "GIT_WORK_TREE=.")
 	s, err := w.takeSurvey(ctx, g)
 	if err != nil {
 		return Outcome{}, err
@@ -75,8 +83,15 @@ func (w *Workspace) Save(ctx context.Context, inside Runner, limit int64) (_ Out
 	}
 	initial, _ := parseRefs(listing) // if a crash tore it, every ref is saved
 	k, err := w.findWork(ctx, g, s, initial)
-	if err != nil || len(k.tips()) == 0 {
-		return Outcome{covered: s.covered}, err
+	if err == nil {
+		err = s.uncoverFiltered(ctx, g)
+	}
+	if err != nil {
+		return Outcome{}, err
+	}
+	outcome := Outcome{covered: s.covered, copied: !w.Origin.Linked}
+	if len(k.tips()) == 0 {
+		return outcome, nil
 	}
 
 	source := onHost("/").with("GIT_DIR=" + w.Origin.GitDir)
@@ -89,21 +104,22 @@ func (w *Workspace) Save(ctx context.Context, inside Runner, limit int64) (_ Out
 			return Outcome{}, err
 		}
 	}
-	saved, err := w.publish(ctx, source, k)
-	if err != nil {
+	if outcome.Saved, err = w.publish(ctx, source, k); err != nil {
 		return Outcome{}, SourceError{err}
 	}
-	return Outcome{saved, s.covered}, nil
+	return outcome, nil
 }
 
 func (w *Workspace) findWork(ctx context.Context, g git, s *survey, initial refs) (k work, err error) {
 	if k.others, err = newRefs(ctx, g, s, initial); err != nil {
 		return k, err
 	}
-	// Only looking at another branch or tag is no change.
-	visiting := s.branch != w.Origin.Branch && slices.Contains(slices.Collect(maps.Values(initial)), s.head) &&
-		(s.branch == "" || initial[s.branch] == s.head)
-	if s.head != w.Origin.Baseline && !visiting {
+	if err := w.addPending(ctx, g, s, k.others); err != nil {
+		return k, err
+	}
+	if moved, err := w.headHasMoved(ctx, g, s, initial); err != nil {
+		return k, err
+	} else if moved {
 		k.tip = s.head
 	}
 	if s.isDirty() {
@@ -114,7 +130,27 @@ func (w *Workspace) findWork(ctx context.Context, g git, s *survey, initial refs
 	if k.tip != "" {
 		delete(k.others, strings.TrimPrefix(s.branch, "refs/"))
 	}
-	return k, nil
+	// Commits on the sandbox's branch belong there even if HEAD has left it.
+	if own := strings.TrimPrefix(w.Origin.Branch, "refs/"); k.tip == "" || k.tip == k.others[own] {
+		k.tip = k.others[own]
+		delete(k.others, own)
+	}
+	return k, k.others.checkStorable()
+}
+
+// headHasMoved is false if HEAD only visits a branch or commit that was there at the start.
+func (w *Workspace) headHasMoved(ctx context.Context, g git, s *survey, initial refs) (bool, error) {
+	if s.head == "" || s.head == w.Origin.Baseline {
+		return false, nil
+	} else if s.branch != "" {
+		return initial[s.branch] != s.head, nil
+	}
+	revisions := []string{s.head, "^" + w.Origin.Baseline}
+	for _, id := range initial {
+		revisions = append(revisions, "^"+id)
+	}
+	fresh, err := g.feed(ctx, joinEnded(revisions, "\n"), "rev-list", "--max-count=1", "--ignore-missing", "--stdin")
+	return fresh != "", err
 }
 
 func newRefs(ctx context.Context, g git, s *survey, initial refs) (refs, error) {
@@ -149,10 +185,12 @@ func (w *Workspace) commitEdits(ctx context.Context, g git, s *survey, k *work) 
 	if err != nil {
 		return err
 	}
-	if index != "" {
-		if k.others["index"], err = g.commit(ctx, w.Origin.Author, index, s.head, "Staged edits from sandbox "+w.Name); err != nil {
+	if index != "" && index != files {
+		staged, err := g.commit(ctx, w.Origin.Author, index, s.head, "Staged edits from sandbox "+w.Name)
+		if err != nil {
 			return err
 		}
+		k.others.add("index", staged)
 	}
 	unchanged := w.Origin.Tree
 	if s.head != "" {

@@ -116,12 +116,14 @@ func (w *Workspace) baseline(ctx context.Context, g git, s Source) (notices []st
 	return notices, err
 }
 
-// addFiles stages files as they are now. One that has vanished is dropped.
+// addFiles stages files as they are now. One that has vanished is dropped, and
+// one whose name git fsck would reject is passed over.
 func (g git) addFiles(ctx context.Context, names []string) error {
 	if len(names) == 0 {
 		return nil
 	}
-	_, err := g.feed(ctx, joinEnded(names, "\x00"), "update-index", "--add", "--remove", "--replace", "-z", "--stdin")
+	_, err := g.feed(ctx, joinEnded(names, "\x00"), "-c", "core.protectHFS=true", "-c", "core.protectNTFS=true",
+		"update-index", "--add", "--remove", "--replace", "-z", "--stdin")
 	return err
 }
 

@@ -8,6 +8,7 @@ package workspace
 import (
 	"context"
 	"fmt"
+	"path"
 	"path/filepath"
 	"strings"
 )
@@ -22,7 +23,7 @@ type Origin struct {
 	Linked bool     `json:"linked,omitempty"`
 	Author Identity `json:"author"`
 	// Head is the source's commit, and Baseline that with its uncommitted edits.
-	// Either is empty if there was no such thing.
+	// Head is empty if the source had no commit.
 	Head     string `json:"head,omitempty"`
 	Baseline string `json:"baseline,omitempty"`
 	// Tree is the content that the workspace started with.
@@ -82,12 +83,23 @@ func parseRefs(listing string) (refs, error) {
 	r := make(refs)
 	for _, line := range splitEnded(listing, "\n") {
 		id, name, _ := strings.Cut(line, " ")
-		if !isObjectID(id) || !strings.HasPrefix(name, "refs/") || strings.ContainsAny(name, " \x00") {
+		if !isObjectID(id) || !isRefName(name) {
 			return nil, fmt.Errorf("%.80q is not a ref", line)
 		}
 		r[name] = id
 	}
 	return r, nil
+}
+
+// isRefName follows git check-ref-format.
+func isRefName(name string) bool {
+	for part := range strings.SplitSeq(name, "/") {
+		if part == "" || part[0] == '.' || strings.HasSuffix(part, ".lock") {
+			return false
+		}
+	}
+	return strings.HasPrefix(name, "refs/") && !strings.HasSuffix(name, ".") && !strings.Contains(name, "..") && !strings.Contains(name, "@{") &&
+		!strings.ContainsFunc(name, func(r rune) bool { return r <= ' ' || strings.ContainsRune("\x7f~^:?*[\\", r) })
 }
 
 func (g git) refs(ctx context.Context, patterns ...string) (refs, error) {
@@ -108,6 +120,28 @@ func (r refs) branchName(name string, n int) string {
 		return prefix + name
 	}
 	return fmt.Sprintf("%s%s-%d", prefix, name, n)
+}
+
+// add files an object under a name of our own, which a user's ref may have taken.
+func (r refs) add(name, id string) {
+	for !r.isFree(name) {
+		name += "_"
+	}
+	r[name] = id
+}
+
+// checkStorable fails unless all the refs can exist together as files.
+func (r refs) checkStorable() error {
+	for name := range r {
+		for rest := name; rest != "."; rest = path.Dir(rest) {
+			if len(name) > 1024 || len(path.Base(rest)+".lock") > 255 {
+				return fmt.Errorf("the name of the ref %.80q is too long", name)
+			} else if rest != name && r[rest] != "" {
+				return fmt.Errorf("the ref %.80q lies within another", name)
+			}
+		}
+	}
+	return nil
 }
 
 // isFree reports whether a ref could be created.

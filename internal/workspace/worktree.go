@@ -44,17 +44,28 @@ func (w *Workspace) Unlink() error {
 	}
 	worktrees.Lock()
 	defer worktrees.Unlock()
+	entry := w.worktreeEntry()
+	if entry == "" {
+		return nil
+	}
+	if err := fstree.Remove(entry); err != nil {
+		return err
+	}
+	_ = os.Remove(filepath.Dir(entry)) // it stays if there are others
+	return nil
+}
+
+// worktreeEntry returns the directory in which the source keeps a linked
+// workspace's HEAD and index, or "" if there is none.
+func (w *Workspace) worktreeEntry() string {
 	dir := filepath.Join(w.Origin.GitDir, "worktrees")
 	entries, _ := os.ReadDir(dir) // the repository may be gone
 	ours := filepath.Join(Files(filepath.Base(w.Dir)), ".git")
 	for _, entry := range entries {
 		pointer, _ := readIfThere(filepath.Join(dir, entry.Name(), "gitdir")) // an unreadable one is not ours
 		if strings.HasSuffix(strings.TrimSpace(pointer), "/"+ours) {
-			if err := fstree.Remove(filepath.Join(dir, entry.Name())); err != nil {
-				return err
-			}
-			_ = os.Remove(dir) // it stays if there are others
+			return filepath.Join(dir, entry.Name())
 		}
 	}
-	return nil
+	return ""
 }
