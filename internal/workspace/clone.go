@@ -38,7 +38,7 @@ func (w *Workspace) Place(ctx context.Context, s Source, owner fstree.Owner) (no
 	if err != nil {
 		return nil, err
 	}
-	defer files.Close()
+	defer func() { err = errors.Join(err, files.Close()) }()
 	// The caller's directory may be empty or ignored.
 	if err := files.MkdirAll(filepath.Clean(s.Subdir), 0o755); err != nil {
 		return nil, err

@@ -45,7 +45,7 @@ func (w *Workspace) transfer(ctx context.Context, inside, source git, k work, in
 	if err != nil {
 		return SourceError{err}
 	}
-	defer pack.Close()
+	defer func() { _ = pack.Close() }() // it is only read back, and git checks it
 	if err := inside.stream(ctx, strings.NewReader(joinEnded(revisions, "\n")), &bounded{pack, limit},
 		"pack-objects", "--quiet", "--revs", "--stdout", "--delta-base-offset", "--window=0"); err != nil {
 		return err
