@@ -1,6 +1,6 @@
 // Package archive moves files in and out of sandboxes as tar streams. It
 // carries files, directories and symbolic links, with their permission bits
-// and modification times, and no owners or special files.
+// less the umask and the files' modification times, and no owners or special files.
 package archive
 
 import (
@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"slices"
 	"syscall"
+	"time"
 )
 
 // PackPath writes the file or tree at name to w, with as for its top-level
@@ -47,7 +48,8 @@ func pack(tw *tar.Writer, root *os.Root, name, as string, depth int) error {
 	if err != nil {
 		return err
 	}
-	header := &tar.Header{Name: as, Mode: int64(info.Mode().Perm()), ModTime: info.ModTime()}
+	// The writer would round the time, and so date a new file in the future.
+	header := &tar.Header{Name: as, Mode: int64(info.Mode().Perm()), ModTime: info.ModTime().Truncate(time.Second)}
 	switch info.Mode().Type() {
 	case fs.ModeSymlink:
 		header.Typeflag = tar.TypeSymlink

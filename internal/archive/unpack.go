@@ -51,7 +51,7 @@ func unpack(r io.Reader, dir string, rename func(string) (string, bool)) error {
 	}
 	defer root.Close()
 	u := unpacker{root: root, rename: rename}
-	tr := tar.NewReader(r)
+	tr := tar.NewReader(unended{r})
 	for range maxEntries {
 		header, err := tr.Next()
 		if errors.Is(err, io.EOF) {
@@ -62,10 +62,34 @@ func unpack(r io.Reader, dir string, rename func(string) (string, bool)) error {
 			return fmt.Errorf("read the tar archive: %w", err)
 		}
 		if err := u.entry(header, tr); err != nil {
-			return fmt.Errorf("unpack %.200q: %w", header.Name, err)
+			return fmt.Errorf("unpack %.200q: %w", header.Name, withoutPath(err))
 		}
 	}
 	return fmt.Errorf("the archive has more than %d entries: %w", maxEntries, fs.ErrInvalid)
+}
+
+// unended makes the tar end marker the only orderly end. Otherwise a stream
+// that is cut between two entries passes for a whole one.
+type unended struct{ io.Reader }
+
+func (r unended) Read(p []byte) (int, error) {
+	n, err := r.Reader.Read(p)
+	if errors.Is(err, io.EOF) {
+		err = io.ErrUnexpectedEOF
+	}
+	return n, err
+}
+
+// withoutPath drops the name that os puts in an error, which the sender chose
+// and which may steer a terminal.
+func withoutPath(err error) error {
+	if e, ok := errors.AsType[*fs.PathError](err); ok {
+		return e.Err
+	}
+	if e, ok := errors.AsType[*os.LinkError](err); ok {
+		return e.Err
+	}
+	return err
 }
 
 func (u *unpacker) place(name string) (string, error) {
@@ -75,7 +99,7 @@ func (u *unpacker) place(name string) (string, error) {
 	if _, err := filepath.Localize(strings.ToValidUTF8(name, "_")); err != nil || !ok {
 		return "", fmt.Errorf("it lies outside the destination: %w", fs.ErrInvalid)
 	}
-	if strings.Count(placed, "/") > maxDepth {
+	if strings.Count(path.Dir(placed), "/") > maxDepth {
 		return "", fmt.Errorf("it is nested more than %d deep: %w", maxDepth, fs.ErrInvalid)
 	}
 	return placed, u.makeDir(path.Dir(placed), 0o755)
@@ -84,6 +108,12 @@ func (u *unpacker) place(name string) (string, error) {
 func (u *unpacker) entry(header *tar.Header, content io.Reader) error {
 	if header.Typeflag == tar.TypeXGlobalHeader {
 		return nil
+	}
+	for key := range header.PAXRecords {
+		// Its holes would be written out, so a few bytes could fill the disk.
+		if strings.HasPrefix(key, "GNU.sparse.") {
+			return fmt.Errorf("it is stored as a sparse file, which is not supported: %w", fs.ErrInvalid)
+		}
 	}
 	name, err := u.place(header.Name)
 	if err != nil {
