@@ -74,14 +74,15 @@ func walk(parent int, name string, depth int, visit func(parent int, name string
 // Size returns the disk space that a tree takes.
 func Size(path string) (int64, error) {
 	var total int64
-	linked := make(map[uint64]bool)
+	linked := make(map[[2]uint64]bool) // with the device, since each btrfs subvolume numbers its own inodes
 	err := walk(unix.AT_FDCWD, path, 0, func(_ int, _ string, st *unix.Stat_t) error {
 		size := st.Blocks * 512
 		if st.Nlink > 1 && st.Mode&unix.S_IFMT == unix.S_IFREG {
-			if linked[st.Ino] {
+			file := [2]uint64{st.Dev, st.Ino}
+			if linked[file] {
 				size = 0
 			}
-			linked[st.Ino] = true
+			linked[file] = true
 		}
 		total += max(size, leastCharge)
 		return nil
