@@ -44,6 +44,10 @@ const (
 	offsetArgs = 16
 )
 
+// firstX32Call is where the x32 calls begin. They come under amd64's
+// architecture, and no other has numbers this high.
+const firstX32Call = 1 << 30
+
 // Assemble makes a filter in which the first matching rule decides. A call of
 // another architecture, whose numbers mean other things, fails as unknown.
 func Assemble(rules []Rule, otherwise Action) (Program, error) {
@@ -60,7 +64,11 @@ func Assemble(rules []Rule, otherwise Action) (Program, error) {
 	decide := func(a Action) unix.SockFilter {
 		return unix.SockFilter{Code: unix.BPF_RET | unix.BPF_K, K: uint32(a)}
 	}
-	p := Program{load(offsetArch), jump(unix.BPF_JEQ, arch, 1, 0), decide(Return(unix.ENOSYS)), load(offsetCall)}
+	unknown := decide(Return(unix.ENOSYS))
+	p := Program{
+		load(offsetArch), jump(unix.BPF_JEQ, arch, 1, 0), unknown,
+		load(offsetCall), jump(unix.BPF_JGE, firstX32Call, 0, 1), unknown,
+	}
 	for _, r := range rules {
 		if r.If == nil {
 			p = append(p, jump(unix.BPF_JEQ, uint32(r.Call), 0, 1), decide(r.Action))
