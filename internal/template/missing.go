@@ -50,7 +50,13 @@ func toolchainDirs(entry, found string, private Private) []string {
 		if slices.Contains([]string{"bin", "shims"}, path.Base(dir)) && !private.IsHome(parent) && path.Base(parent) != ".local" {
 			dir = parent
 		}
-		if len(dirs) == 0 || !sandbox.Within(dir, dirs[0]) {
+		// Base refuses a whole home, and mounts that overlap.
+		if private.IsHome(dir) {
+			dir = found
+		}
+		if len(dirs) == 0 || sandbox.Within(dirs[0], dir) {
+			dirs = []string{dir}
+		} else if !sandbox.Within(dir, dirs[0]) {
 			dirs = append(dirs, dir)
 		}
 	}

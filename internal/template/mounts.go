@@ -90,9 +90,16 @@ func (r *Root) unfitTarget(target string) string {
 		if e.Path != "/opt" && e.Path != "/mnt" && sandbox.Within(e.Path, target) {
 			return "it would cover " + e.Path
 		}
+		if e.Mode.IsRegular() && sandbox.Within(target, e.Path) {
+			return e.Path + " is not a directory"
+		}
 	}
 	if resolved, _ := filepath.EvalSymlinks(target); !r.shows(resolved) {
-		for _, dir := range systemPaths {
+		readOnly := slices.Clone(systemPaths)
+		for _, m := range r.System { // what the patterns among those matched
+			readOnly = append(readOnly, m.Target)
+		}
+		for _, dir := range readOnly {
 			if sandbox.Within(target, dir) {
 				return dir + " is read-only and has no such entry"
 			}
