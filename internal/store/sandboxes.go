@@ -23,7 +23,7 @@ func (s *Store) Put(ctx context.Context, r Record) error {
 		return err
 	}
 	return s.write(ctx, statement{
-		"INSERT INTO sandboxes (id, name, record) VALUES (?, ?, ?) ON CONFLICT (id) DO UPDATE SET record = excluded.record",
+		"INSERT INTO sandboxes (id, name, record) VALUES (?, ?, ?) ON CONFLICT (id) DO UPDATE SET name = excluded.name, record = excluded.record",
 		[]any{r.ID, r.Name, string(data)},
 	})
 }

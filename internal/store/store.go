@@ -54,7 +54,7 @@ func (s *Store) migrate(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if applied > len(names) {
+	if applied < 0 || applied > len(names) {
 		return fmt.Errorf("it has format %d, and this Paddock knows only up to %d; upgrade Paddock", applied, len(names))
 	}
 	if _, err := s.db.ExecContext(ctx, "PRAGMA journal_mode = WAL"); err != nil {
