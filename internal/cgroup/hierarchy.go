@@ -51,6 +51,9 @@ func Discover() Hierarchy {
 	return h
 }
 
+// unescape undoes what mountinfo does to a path.
+var unescape = strings.NewReplacer(`\040`, " ", `\011`, "\t", `\012`, "\n", `\134`, `\`)
+
 // locate returns the directories of a process's groups.
 func locate(mountinfo, membership string) (legacy map[Controller]string, unified string) {
 	paths := make(map[string]string) // by controller; the v2 group is under ""
@@ -69,11 +72,11 @@ func locate(mountinfo, membership string) (legacy map[Controller]string, unified
 			continue
 		}
 		dirOf := func(controller string) string {
-			rel, err := filepath.Rel(mount[3], paths[controller])
-			if err != nil || !filepath.IsLocal(rel) || strings.HasPrefix(paths[controller], "/..") {
+			rel, err := filepath.Rel(unescape.Replace(mount[3]), paths[controller])
+			if err != nil || !filepath.IsLocal(rel) || strings.HasPrefix(paths[controller], "/..") || strings.HasPrefix(mount[3], "/..") {
 				return ""
 			}
-			return filepath.Join(mount[4], rel)
+			return filepath.Join(unescape.Replace(mount[4]), rel)
 		}
 		if fs[0] == "cgroup2" && unified == "" {
 			unified = dirOf("")

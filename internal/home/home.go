@@ -28,12 +28,9 @@ func Find() (Dir, error) {
 	return Dir(filepath.Join(user, ".local", "state", "paddock")), nil
 }
 
-// Create makes the directory, private to its owner, unless it exists.
-func (d Dir) Create() error {
-	if err := os.MkdirAll(string(d), 0o700); err != nil {
-		return fmt.Errorf("%w; set PADDOCK_HOME to a directory that you can write, on a disk with free space", err)
-	}
-	return nil
+// Explain adds the fix to an error that the directory caused.
+func (d Dir) Explain(err error) error {
+	return fmt.Errorf("%w; Paddock keeps its state in %s: set PADDOCK_HOME to a directory that you can write, on a disk with free space", err, d)
 }
 
 func (d Dir) join(name string) string { return filepath.Join(string(d), name) }
@@ -54,14 +51,17 @@ func (d Dir) Log() string { return d.join("daemon.log") }
 // even where the user made Dir and left it open.
 func (d Dir) Data() string { return d.join("data") }
 
-// Beside returns the path of a program installed next to the running one.
-func Beside(program string) (string, error) {
+// Self returns the path of the running program, with no link in it.
+func Self() (string, error) {
 	self, err := os.Executable()
 	if err != nil {
 		return "", err
 	}
-	if self, err = filepath.EvalSymlinks(self); err != nil {
-		return "", err
-	}
-	return filepath.Join(filepath.Dir(self), program), nil
+	return filepath.EvalSymlinks(self)
+}
+
+// Beside returns the path of a program installed next to the running one.
+func Beside(program string) (string, error) {
+	self, err := Self()
+	return filepath.Join(filepath.Dir(self), program), err
 }

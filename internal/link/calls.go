@@ -1,8 +1,10 @@
 package link
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"time"
 
@@ -101,7 +103,7 @@ func (c *Conn) Pack(ctx context.Context, path, as string, w io.Writer, limit int
 		if errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
-			return err
+			return cmp.Or(ctx.Err(), err)
 		}
 		if sent += int64(len(event.Data)) + headerSize; sent > limit {
 			return sandbox.Errorf(sandbox.Exhausted, "%s is larger than %s, the most that can be copied from this sandbox at once; copy it in parts", path, sandbox.FormatSize(limit))
@@ -121,14 +123,27 @@ func (c *Conn) Unpack(ctx context.Context, dir string, r io.Reader) error {
 		return err
 	}
 	defer s.Close()
+	ctx, giveUp := context.WithCancelCause(ctx)
+	defer giveUp(nil)
 	defer context.AfterFunc(ctx, s.Close)()
 	go func() {
-		if _, err := io.Copy(s, r); err != nil || s.CloseInput() != nil {
-			s.Close()
-			return
+		for buf := make([]byte, MaxData); ctx.Err() == nil; {
+			n, err := r.Read(buf)
+			stalled := time.AfterFunc(callTimeout, s.Close)
+			if _, err := s.Write(buf[:n]); err != nil {
+				return // the reply says why, if one comes in time
+			}
+			if errors.Is(err, io.EOF) {
+				_ = s.CloseInput() // likewise
+				return
+			}
+			if stalled.Stop(); err != nil {
+				giveUp(fmt.Errorf("read the archive: %w", err))
+			}
 		}
-		_ = s.raw.SetReadDeadline(time.Now().Add(callTimeout))
 	}()
-	_, err = s.readReply()
+	if _, err = s.readReply(); errors.Is(err, ErrBroken) && ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
 	return err
 }

@@ -2,13 +2,10 @@ package link
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"strings"
 	"time"
-	"unicode"
 
 	"github.com/hashicorp/yamux"
 
@@ -32,7 +29,7 @@ func Connect(transport io.ReadWriteCloser) (*Conn, error) {
 	config := muxConfig()
 	config.StreamCloseTimeout = 5 * time.Second
 	config.AcceptBacklog = 64
-	session, err := yamux.Client(transport, config)
+	session, err := yamux.Client(&noPings{ReadWriteCloser: transport}, config)
 	if err != nil {
 		return nil, err
 	}
@@ -120,67 +117,4 @@ func (c *Conn) call(ctx context.Context, request Request) (Reply, error) {
 		s.Close()
 	}
 	return reply, err
-}
-
-// decodeReply reads a reply and makes its text safe to print and its numbers
-// safe to use.
-func decodeReply(data []byte) (Reply, error) {
-	// Every object in a reply takes far more room decoded than "{}" does.
-	if strings.Count(string(data), "{") > 64*(MaxRunning+MaxFinished) {
-		return Reply{}, broken(errors.New("the reply has too many parts"))
-	}
-	var r Reply
-	if err := json.Unmarshal(data, &r); err != nil {
-		return Reply{}, broken(err)
-	}
-	if r.Error != nil {
-		return Reply{}, &sandbox.Error{Code: agentCode(r.Error.Code), Message: Printable(r.Error.Message)}
-	}
-	r.Processes = r.Processes[:min(len(r.Processes), MaxRunning+MaxFinished)]
-	for i := range r.Processes {
-		tameProcess(&r.Processes[i])
-	}
-	tameProcess(&r.Process)
-	tameExit(r.Exit)
-	return r, nil
-}
-
-// agentCode keeps an agent from claiming a class that speaks for the daemon.
-func agentCode(code sandbox.Code) sandbox.Code {
-	switch code {
-	case sandbox.Invalid, sandbox.NotFound, sandbox.Conflict, sandbox.Refused, sandbox.Unsupported,
-		sandbox.Exhausted, sandbox.NoSpace, sandbox.CommandNotFound, sandbox.NotExecutable:
-		return code
-	default:
-		return sandbox.Internal
-	}
-}
-
-func tameProcess(p *sandbox.Process) {
-	p.Command, p.User = Printable(p.Command), Printable(p.User)
-	tameExit(p.Exit)
-}
-
-func tameExit(e *sandbox.Exit) {
-	if e == nil {
-		return
-	}
-	if e.Code < 0 || e.Code > 255 {
-		e.Code = 255
-	}
-	e.Note = ""
-}
-
-// Printable shortens a sandbox's text and replaces what would steer a terminal.
-func Printable(text string) string {
-	const limit = 2048
-	return strings.Map(func(r rune) rune {
-		switch {
-		case unicode.IsSpace(r):
-			return ' '
-		case !unicode.IsPrint(r):
-			return unicode.ReplacementChar
-		}
-		return r
-	}, text[:min(len(text), limit)])
 }

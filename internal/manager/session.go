@@ -1,6 +1,7 @@
 package manager
 
 import (
+	"errors"
 	"fmt"
 	"regexp"
 	"strings"
@@ -36,6 +37,9 @@ type Session struct {
 	closing   sync.Once
 }
 
+// ErrSessionClosed is what Next returns after Close.
+var ErrSessionClosed = errors.New("the session is closed")
+
 // maxLate is more than can be on its way from a command that has ended.
 const maxLate = 8 << 20
 
@@ -49,7 +53,7 @@ func (s *Session) Next() (link.Event, error) {
 	event, err := s.nextInTime()
 	switch {
 	case err != nil && s.closed.Load():
-		return event, err
+		return event, ErrSessionClosed
 	case s.live.awaitEnding(err):
 		return s.endedWithSandbox()
 	case err != nil:

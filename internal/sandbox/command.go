@@ -57,6 +57,13 @@ const (
 	ExitKilled        = 128 + 9
 )
 
+// StartStatus returns the status with which a shell would answer err, if err
+// says that a command could not be run.
+func StartStatus(err error) (int, bool) {
+	status, ok := map[Code]int{CommandNotFound: ExitNotFound, NotExecutable: ExitNotExecutable}[CodeOf(err)]
+	return status, ok
+}
+
 // Exit is how a command ended.
 type Exit struct {
 	// Code is as in a shell: 128+N after signal N, and 124 after a timeout.

@@ -38,9 +38,9 @@ func (l Limits) validate() error {
 	case l.CPUs != 0 && !(l.CPUs >= 0.1 && l.CPUs <= 1024):
 		return Errorf(Invalid, "cpus is %v; give a number from 0.1 to 1024", l.CPUs)
 	case l.Memory != 0 && (l.Memory < 64*MiB || l.Memory > 64*TiB):
-		return Errorf(Invalid, "memory is %s; give a size from 64M to 64T, such as 512M", FormatSize(l.Memory))
+		return Errorf(Invalid, "memory is %d bytes; give a size from 64M to 64T, such as 512M", l.Memory)
 	case l.Disk != 0 && (l.Disk < 16*MiB || l.Disk > 64*TiB):
-		return Errorf(Invalid, "disk is %s; give a size from 16M to 64T, such as 10G", FormatSize(l.Disk))
+		return Errorf(Invalid, "disk is %d bytes; give a size from 16M to 64T, such as 10G", l.Disk)
 	case l.Pids != 0 && (l.Pids < 32 || l.Pids > 1<<18):
 		return Errorf(Invalid, "pids is %d; give a number from 32 to %d", l.Pids, 1<<18)
 	}
@@ -65,6 +65,11 @@ type Enforcement struct {
 	Memory Mechanism `json:"memory"`
 	Disk   Mechanism `json:"disk"`
 	Pids   Mechanism `json:"pids"`
+}
+
+// Complete reports whether e can hold any limit that is asked for.
+func (e Enforcement) Complete() bool {
+	return len(e.Unkept(Limits{CPUs: 0.5}.WithDefaults())) == 0
 }
 
 // Unkept lists the limits set in l that e cannot hold.

@@ -50,8 +50,8 @@ func (r Request) validateCode() error {
 		return Errorf(Invalid, "code clone needs a repository; run this inside one, name one with --repo, or use --code none")
 	case r.Code == PlaceNone && r.Repo != "":
 		return Errorf(Invalid, "a repository is given but code is none; leave out one of the two")
-	case r.Repo != "" && !path.IsAbs(r.Repo):
-		return Errorf(Invalid, "repo %q is not an absolute path; name a checkout on the daemon's host (URLs are not supported)", r.Repo)
+	case r.Repo != "" && (!path.IsAbs(r.Repo) || strings.ContainsRune(r.Repo, 0)):
+		return Errorf(Invalid, "repo %.200q is not an absolute path; name a checkout on the daemon's host (URLs are not supported)", r.Repo)
 	}
 	return nil
 }

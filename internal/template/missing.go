@@ -40,6 +40,9 @@ func Missing(command string, req sandbox.Request, private Private) (string, []sa
 	return "", nil
 }
 
+// mixedPrefixes keep credentials or personal files beside their bin directory.
+var mixedPrefixes = []string{".local", ".cargo", ".docker", ".gem", ".config"}
+
 // toolchainDirs guesses what must be mounted for the program found through a
 // PATH entry: the prefix above each bin directory, where its libraries are.
 func toolchainDirs(entry, found string, private Private) []string {
@@ -47,7 +50,7 @@ func toolchainDirs(entry, found string, private Private) []string {
 	var dirs []string
 	for _, dir := range []string{entry, path.Dir(found)} {
 		parent := path.Dir(dir)
-		if slices.Contains([]string{"bin", "shims"}, path.Base(dir)) && !private.IsHome(parent) && path.Base(parent) != ".local" {
+		if slices.Contains([]string{"bin", "shims"}, path.Base(dir)) && !private.IsHome(parent) && !slices.Contains(mixedPrefixes, path.Base(parent)) {
 			dir = parent
 		}
 		// Base refuses a whole home, and mounts that overlap.

@@ -1,0 +1,55 @@
+# make run     builds what is missing and runs a small job in gVisor (CMD='...' runs yours)
+# make test    builds what is missing and runs the tests
+# make build   puts the four programs in bin/
+# make check   runs the linters (it needs golangci-lint)
+# make bench   compares Paddock with bare runtimes
+# make install copies the programs to PREFIX/bin
+
+GO ?= go
+PREFIX ?= $(HOME)/.local
+VERSION := $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
+
+# With cgo the agent would need a C library in every sandbox.
+BUILD := CGO_ENABLED=0 $(GO) build -trimpath
+LDFLAGS := -s -w -X github.com/paddock-sandbox/paddock/internal/version.Version=$(VERSION)
+PROGRAMS := bin/paddock bin/paddockd bin/paddock-agent bin/paddock-runsc
+
+.PHONY: run test build check bench install clean
+
+# Passing it as a variable keeps make and the shell from expanding it.
+unexport CMD
+run: export PADDOCK_JOB := $(value CMD)
+run: build
+	@if [ -n "$$PADDOCK_JOB" ]; then bin/paddock run -- sh -c "$$PADDOCK_JOB"; \
+	else bin/paddock run --code none -- sh -s < examples/hello.sh; fi
+
+build: bin/paddock-runsc
+	@$(BUILD) -ldflags='$(LDFLAGS)' -o bin/ ./cmd/...
+	@chmod 755 bin $(PROGRAMS)
+
+bin/paddock-runsc: third_party/runsc/go.mod third_party/runsc/go.sum
+	@echo "Building gVisor. That takes a few minutes, once." >&2
+	@cd third_party/runsc && $(BUILD) -ldflags='-s -w' -o ../../$@ gvisor.dev/gvisor/runsc
+	@touch $@
+
+# The tests run the programs in bin/, which go test's cache cannot see.
+test: build
+	$(GO) test -count=1 -timeout=20m $(TESTFLAGS) ./...
+
+check:
+	golangci-lint run
+	$(GO) vet ./...
+	$(GO) mod tidy -diff
+	GOOS=darwin $(GO) vet ./cmd/paddock
+	GOOS=windows $(GO) vet ./cmd/paddock
+	GOARCH=arm64 $(GO) vet ./cmd/...
+
+bench: build
+	@$(GO) run ./bench $(BENCHFLAGS)
+
+install: build
+	install -d $(DESTDIR)$(PREFIX)/bin
+	install -m 755 $(PROGRAMS) $(DESTDIR)$(PREFIX)/bin
+
+clean:
+	rm -rf bin

@@ -1,0 +1,56 @@
+package client
+
+import (
+	"context"
+	"time"
+)
+
+// Daemon describes a running daemon.
+type Daemon struct {
+	PID       int       `json:"pid"`
+	Version   string    `json:"version"`
+	Home      string    `json:"home"`
+	Socket    string    `json:"socket"`
+	StartedAt time.Time `json:"started_at,omitzero"`
+	Sandboxes int       `json:"sandboxes"`
+}
+
+// Report says what works on the daemon's host.
+type Report struct {
+	Version    string           `json:"version" doc:"The daemon's."`
+	Boundaries []BoundaryReport `json:"boundaries" nullable:"false"`
+	Git        string           `json:"git,omitempty" doc:"The version of the host's git."`
+	GitProblem string           `json:"git_problem,omitempty"`
+	FreeBytes  int64            `json:"free_bytes" doc:"On the disk that holds the sandboxes."`
+}
+
+// BoundaryReport says whether a boundary works, and with which limits.
+type BoundaryReport struct {
+	Name        string      `json:"name"`
+	Isolation   string      `json:"isolation" doc:"none, shared_kernel or own_kernel."`
+	Available   bool        `json:"available" doc:"A sandbox started and ran a command just now."`
+	Problem     string      `json:"problem,omitempty" doc:"Why not, and the fix."`
+	Runtime     string      `json:"runtime,omitempty"`
+	RuntimeDate time.Time   `json:"runtime_date,omitzero" required:"false" doc:"When the runtime was released, where it is the kernel."`
+	RootUser    bool        `json:"root_user" doc:"Commands can run as root."`
+	Enforcement Enforcement `json:"enforcement"`
+	LimitsFix   string      `json:"limits_fix,omitempty" doc:"How to get the limits that are not enforced."`
+}
+
+// Daemon describes the daemon.
+func (c *Client) Daemon(ctx context.Context) (Daemon, error) {
+	return get[Daemon](ctx, c, route(nil, "daemon"))
+}
+
+// StopDaemon returns once the daemon has exited. Sandboxes and their commands carry on.
+func (c *Client) StopDaemon(ctx context.Context) error {
+	return c.local.stop(ctx, func() error {
+		defer c.Close()
+		return post(ctx, c, route(nil, "daemon", "stop"), none{})
+	})
+}
+
+// Doctor tries every boundary.
+func (c *Client) Doctor(ctx context.Context) (Report, error) {
+	return get[Report](ctx, c, route(nil, "doctor"))
+}

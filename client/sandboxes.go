@@ -1,0 +1,174 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"net/http/httptrace"
+	"net/url"
+	"time"
+)
+
+// CreateRequest asks for a sandbox. Every field is optional, and zero means the default.
+type CreateRequest struct {
+	Name       string            `json:"name,omitempty" doc:"Names the sandbox, its host and its branch. The default is generated."`
+	Trusted    bool              `json:"trusted,omitempty" doc:"A person wrote or reviewed the code. Boundaries that share the host's kernel need this."`
+	Boundary   string            `json:"boundary,omitempty" doc:"gvisor, container or host. The default is the cheapest that isolates enough."`
+	Template   string            `json:"template,omitempty" doc:"What the sandbox starts from. The default is base."`
+	Code       string            `json:"code,omitempty" doc:"clone or none. The default is clone if repo is set."`
+	Repo       string            `json:"repo,omitempty" doc:"An absolute directory in a git checkout on the daemon's host. Commands start in the matching directory of the workspace."`
+	SearchPath []string          `json:"search_path,omitempty" doc:"The caller's PATH. The entries that exist inside come first on the sandbox's."`
+	Env        map[string]string `json:"env,omitempty" doc:"Variables for every command."`
+	Mounts     []Mount           `json:"mounts,omitempty"`
+	Metadata   map[string]string `json:"metadata,omitempty" doc:"The caller's own labels."`
+	Limits
+}
+
+// Mount shows a path of the daemon's host inside a sandbox.
+type Mount struct {
+	Source   string `json:"source"`
+	Target   string `json:"target"`
+	Writable bool   `json:"writable,omitempty" doc:"Refused: mounts are read-only."`
+}
+
+// Limits bound what a sandbox may use.
+type Limits struct {
+	CPUs        float64 `json:"cpus,omitempty"`
+	MemoryBytes int64   `json:"memory_bytes,omitempty"`
+	DiskBytes   int64   `json:"disk_bytes,omitempty" doc:"Counts the workspace too."`
+	Pids        int64   `json:"pids,omitempty" doc:"Processes and threads."`
+}
+
+// Enforcement names what holds each limit: cgroup, rlimit, affinity, monitor or none.
+type Enforcement struct {
+	CPUs   string `json:"cpus"`
+	Memory string `json:"memory"`
+	Disk   string `json:"disk"`
+	Pids   string `json:"pids"`
+}
+
+// The states of a sandbox. Later versions may add more.
+const (
+	StateCreating = "creating"
+	StateRunning  = "running"
+	StateStopped  = "stopped"
+)
+
+// Sandbox is one isolated place to run commands.
+type Sandbox struct {
+	ID          string            `json:"id"`
+	Name        string            `json:"name"`
+	State       string            `json:"state" doc:"creating, running or stopped."`
+	Reason      string            `json:"reason,omitempty" doc:"Why it stopped."`
+	Boundary    string            `json:"boundary"`
+	Isolation   string            `json:"isolation" doc:"none, shared_kernel or own_kernel."`
+	Owner       string            `json:"owner"`
+	Trusted     bool              `json:"trusted"`
+	Template    string            `json:"template"`
+	Code        string            `json:"code"`
+	Repo        string            `json:"repo,omitempty" doc:"The top of the checkout that the code came from."`
+	Workspace   string            `json:"workspace" doc:"As seen from inside."`
+	Workdir     string            `json:"workdir" doc:"Where commands start."`
+	Env         map[string]string `json:"env,omitempty"`
+	Mounts      []Mount           `json:"mounts,omitempty"`
+	Metadata    map[string]string `json:"metadata,omitempty"`
+	Limits      Limits            `json:"limits" doc:"Only those that are enforced."`
+	Enforcement Enforcement       `json:"enforcement"`
+	Notices     []string          `json:"notices,omitempty" doc:"What the caller should know about it."`
+	CreatedAt   time.Time         `json:"created_at"`
+}
+
+// SandboxPage is part of a list of sandboxes, oldest first.
+type SandboxPage struct {
+	Sandboxes  []Sandbox `json:"sandboxes" nullable:"false"`
+	NextCursor string    `json:"next_cursor,omitempty" doc:"Pass it as cursor for the next page. The last page has none."`
+}
+
+// Removal says where the work of an ended sandbox went.
+type Removal struct {
+	ID      string   `json:"id"`
+	Name    string   `json:"name"`
+	Branch  string   `json:"branch,omitempty" doc:"Holds its commits and edits. There is none if nothing changed."`
+	Commit  string   `json:"commit,omitempty"`
+	Refs    []string `json:"refs,omitempty" doc:"Hold its other branches, tags and stashes."`
+	Remains *Remains `json:"remains,omitempty" doc:"Its changed files that git does not cover."`
+}
+
+// Create returns a sandbox that can run a command at once. If it fails, or ctx
+// ends first, no sandbox is left.
+func (c *Client) Create(ctx context.Context, request CreateRequest) (Sandbox, error) {
+	if err := ctx.Err(); err != nil {
+		return Sandbox{}, err
+	}
+	// Hanging up outright could miss a reply that is on its way. Closing only our
+	// half makes the daemon give up too, and still tells us what came of it.
+	patient, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	defer cancel()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(10*time.Second, cancel) })()
+	stop := func() bool { return true }
+	trace := &httptrace.ClientTrace{GotConn: func(info httptrace.GotConnInfo) {
+		if conn, ok := info.Conn.(interface{ CloseWrite() error }); ok {
+			stop()
+			stop = context.AfterFunc(ctx, func() { _ = conn.CloseWrite() }) // it may be closed already
+		}
+	}}
+	s, err := call[Sandbox](httptrace.WithClientTrace(patient, trace), c, http.MethodPost, route(nil, "sandboxes"), request)
+	if stop(); ctx.Err() == nil {
+		return s, err
+	} else if err != nil {
+		return Sandbox{}, ctx.Err()
+	}
+	c.Close() // the half-closed connection must not be used again
+	_, err = c.Discard(patient, s.ID)
+	return Sandbox{}, errors.Join(ctx.Err(), err)
+}
+
+// Get describes a sandbox.
+func (c *Client) Get(ctx context.Context, id string) (Sandbox, error) {
+	return get[Sandbox](ctx, c, route(nil, "sandboxes", id))
+}
+
+// ListOptions narrow a list.
+type ListOptions struct {
+	// Metadata keeps the sandboxes that have all of these pairs.
+	Metadata map[string]string
+}
+
+// List returns sandboxes, oldest first.
+func (c *Client) List(ctx context.Context, options ListOptions) ([]Sandbox, error) {
+	all, query := []Sandbox{}, url.Values{}
+	for key, value := range options.Metadata {
+		query.Add("metadata", key+"="+value)
+	}
+	for {
+		page, err := get[SandboxPage](ctx, c, route(query, "sandboxes"))
+		if err != nil {
+			return nil, err
+		}
+		if all = append(all, page.Sandboxes...); page.NextCursor == "" {
+			return all, nil
+		}
+		query.Set("cursor", page.NextCursor)
+	}
+}
+
+// Stop ends a sandbox's processes and keeps its workspace.
+func (c *Client) Stop(ctx context.Context, id string) (Sandbox, error) {
+	return call[Sandbox](ctx, c, http.MethodPost, route(nil, "sandboxes", id, "stop"), none{})
+}
+
+// Start brings a stopped sandbox back on its workspace.
+func (c *Client) Start(ctx context.Context, id string) (Sandbox, error) {
+	return call[Sandbox](ctx, c, http.MethodPost, route(nil, "sandboxes", id, "start"), none{})
+}
+
+// Remove saves a sandbox's work and ends it. If the work cannot be saved, the
+// sandbox is stopped and kept, and the error has CodeUnsaved.
+func (c *Client) Remove(ctx context.Context, id string) (Removal, error) {
+	return call[Removal](ctx, c, http.MethodDelete, route(nil, "sandboxes", id), none{})
+}
+
+// Discard ends a sandbox and deletes its work.
+func (c *Client) Discard(ctx context.Context, id string) (Removal, error) {
+	return call[Removal](ctx, c, http.MethodDelete, route(url.Values{"discard": {"true"}}, "sandboxes", id), none{})
+}

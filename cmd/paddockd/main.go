@@ -1,0 +1,119 @@
+// Command paddockd is Paddock's daemon. The paddock command starts it on demand.
+package main
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/paddock-sandbox/paddock/deploy/apparmor"
+	"github.com/paddock-sandbox/paddock/internal/cgroup"
+	"github.com/paddock-sandbox/paddock/internal/daemon"
+	"github.com/paddock-sandbox/paddock/internal/driver"
+	"github.com/paddock-sandbox/paddock/internal/driver/host"
+	"github.com/paddock-sandbox/paddock/internal/driver/oci"
+	"github.com/paddock-sandbox/paddock/internal/home"
+	"github.com/paddock-sandbox/paddock/internal/version"
+)
+
+func main() {
+	var readyFD int
+	var installProfile bool
+	cmd := &cobra.Command{
+		Use:   "paddockd",
+		Short: "Paddock's daemon",
+		Long: `paddockd runs sandboxes and serves the API on a socket in PADDOCK_HOME.
+The paddock command starts it on demand. Sandboxes outlive it.
+
+Environment:
+  PADDOCK_HOME               holds the state and the socket (default ~/.local/state/paddock)
+  PADDOCK_RUNSC              the absolute path of a runsc to use instead of paddock-runsc
+  PADDOCK_CONTAINER_RUNTIME  crun or runc, or the absolute path of one (default: the first installed)`,
+		Version: version.Version, Args: cobra.NoArgs, SilenceUsage: true, SilenceErrors: true,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if installProfile {
+				return install(cmd.Context())
+			}
+			return serve(cmd.Context(), readyFD)
+		},
+	}
+	cmd.Flags().BoolVar(&installProfile, "install-apparmor-profile", false, "let this program create user namespaces, as Ubuntu 24.04 requires, and exit")
+	cmd.Flags().IntVar(&readyFD, "ready-fd", 0, "write \"ready\", or why it cannot start, to this descriptor and close it")
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
+	err := cmd.ExecuteContext(ctx)
+	if stop(); err != nil {
+		fmt.Fprintln(os.Stderr, "paddockd:", err)
+		os.Exit(1)
+	}
+}
+
+func install(ctx context.Context) error {
+	self, err := home.Self()
+	if err != nil {
+		return err
+	}
+	file, err := apparmor.Install(ctx, self, "/etc/apparmor.d")
+	if err == nil {
+		fmt.Printf("Installed %s. A daemon that is already running needs: paddock daemon stop\n", file)
+	}
+	return err
+}
+
+func serve(ctx context.Context, readyFD int) (err error) {
+	onDemand := readyFD > 2
+	tell := func(string) {}
+	if onDemand {
+		ready := os.NewFile(uintptr(readyFD), "ready")
+		tell = func(news string) {
+			_, _ = ready.WriteString(news) // the client may have gone, or been told already
+			ready.Close()
+		}
+	}
+	defer func() {
+		if err != nil {
+			tell(err.Error())
+		}
+	}()
+	syscall.Umask(0o022)
+	if err := daemon.DropInherited(onDemand, readyFD); err != nil {
+		return err
+	}
+	dir, err := home.Find()
+	if err != nil {
+		return err
+	}
+	cgroups := cgroup.Discover()
+	if cgroups.Version() == 0 && onDemand {
+		daemon.EnterScope(ctx, readyFD)
+	}
+	drivers, err := newDrivers(cgroups)
+	if err != nil {
+		return err
+	}
+	return daemon.Run(ctx, daemon.Config{Home: dir, Drivers: drivers, Log: slog.New(slog.NewTextHandler(os.Stderr, nil)), Ready: func() { tell(home.Ready) }})
+}
+
+func newDrivers(cgroups cgroup.Hierarchy) ([]driver.Driver, error) {
+	agent, err := home.Beside("paddock-agent")
+	if err != nil {
+		return nil, err
+	}
+	runsc := os.Getenv("PADDOCK_RUNSC")
+	if runsc == "" {
+		runsc = filepath.Join(filepath.Dir(agent), "paddock-runsc")
+	} else if !filepath.IsAbs(runsc) {
+		return nil, fmt.Errorf("PADDOCK_RUNSC is %q; give an absolute path", runsc)
+	}
+	machine := oci.Host{Agent: agent, Cgroups: cgroups}
+	return []driver.Driver{
+		&oci.GVisor{Host: machine, Runsc: runsc},
+		&oci.Container{Host: machine, Runtime: os.Getenv("PADDOCK_CONTAINER_RUNTIME")},
+		host.Driver{Agent: agent},
+	}, nil
+}

@@ -1,0 +1,173 @@
+// Package cli is the paddock command, with a file for each subcommand. It
+// reaches the daemon only through the public client.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"syscall"
+	"unicode/utf8"
+
+	"github.com/spf13/cobra"
+
+	"github.com/paddock-sandbox/paddock/client"
+	"github.com/paddock-sandbox/paddock/internal/sandbox"
+	"github.com/paddock-sandbox/paddock/internal/version"
+)
+
+// exitFailure is the status of Paddock's own failure or refusal.
+const exitFailure = 125
+
+// exitStatus is an error that has nothing more to say.
+type exitStatus int
+
+func (s exitStatus) Error() string { return fmt.Sprint("exit status ", int(s)) }
+
+// app is one run of the command.
+type app struct {
+	*client.Client
+	json bool
+}
+
+// Main runs the command line and returns the exit status.
+func Main(args []string) int {
+	a := new(app)
+	root := a.root()
+	root.SetArgs(args)
+	err := checkText(args)
+	if err == nil {
+		err = root.ExecuteContext(context.Background())
+	}
+	if status, ok := errors.AsType[exitStatus](err); ok || err == nil {
+		return int(status)
+	}
+	a.complain(err)
+	if status, ok := sandbox.StartStatus(&sandbox.Error{Code: sandbox.Code(client.CodeOf(err))}); ok {
+		return status
+	}
+	return exitFailure
+}
+
+// checkText refuses what JSON would silently change.
+func checkText(args []string) error {
+	for _, arg := range args {
+		if !utf8.ValidString(arg) {
+			return fmt.Errorf("the argument %.80q is not UTF-8; pass such bytes on standard input, or have a shell inside make them with printf", arg)
+		}
+	}
+	return nil
+}
+
+func (a *app) root() *cobra.Command {
+	cobra.EnableCommandSorting = false
+	root := &cobra.Command{
+		Use:   "paddock",
+		Short: "Run code that nobody has read, and get its work back as git commits",
+		Long: `Paddock runs code that nobody has read. A command gets a kernel of its own, a copy
+of your repository, and neither your home nor any network. Its edits come back
+as the branch paddock/NAME.
+
+ID is a sandbox's name, its id, or a unique prefix of its id.
+
+The exit status is the command's own, 124 after a timeout, and 125 if Paddock
+fails or refuses. 126, 127 and 128+N mean what they do in a shell.`,
+		Example: `  paddock run -- make test
+  paddock create --name try && paddock shell try && paddock rm try`,
+		Version: version.Version, SilenceUsage: true, SilenceErrors: true,
+	}
+	root.PersistentFlags().BoolVar(&a.json, "json", false, "print the result as JSON")
+	root.SetFlagErrorFunc(flagError)
+	for _, group := range []struct {
+		title    string
+		commands []*cobra.Command
+	}{
+		{"Sandboxes:", []*cobra.Command{a.run(), a.create(), a.ls(), a.inspect(), a.stop(), a.start(), a.rm(), a.recover()}},
+		{"Inside a sandbox:", []*cobra.Command{a.exec(), a.shell(), a.ps(), a.attach(), a.logs(), a.kill(), a.cp()}},
+		{"This machine:", []*cobra.Command{a.doctor(), a.daemon()}},
+	} {
+		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
+		for _, cmd := range group.commands {
+			cmd.GroupID = group.title
+			root.AddCommand(cmd)
+		}
+	}
+	root.InitDefaultCompletionCmd()
+	for _, cmd := range root.Commands() {
+		if cmd.HasSubCommands() {
+			requireSubcommand(cmd)
+		}
+	}
+	return root
+}
+
+// requireSubcommand keeps a misspelt one from printing help and succeeding.
+func requireSubcommand(cmd *cobra.Command) {
+	cmd.Args = cobra.ArbitraryArgs
+	cmd.RunE = func(*cobra.Command, []string) error {
+		var names []string
+		for _, sub := range cmd.Commands() {
+			names = append(names, sub.Name())
+		}
+		return fmt.Errorf("%s takes one of: %s", cmd.CommandPath(), strings.Join(names, ", "))
+	}
+}
+
+func flagError(cmd *cobra.Command, err error) error {
+	return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
+}
+
+// action is the body of a subcommand.
+type action func(ctx context.Context, args []string) error
+
+// does gives a subcommand a client that starts the daemon if need be.
+func (a *app) does(act action) func(*cobra.Command, []string) error {
+	return a.doesWith(client.Config{}, act)
+}
+
+func (a *app) doesWith(config client.Config, act action) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) (err error) {
+		if a.Client, err = client.New(config); err != nil {
+			return err
+		}
+		return act(cmd.Context(), args)
+	}
+}
+
+// many stands for any number of arguments.
+const many = 1 << 30
+
+// takes checks the number of a subcommand's arguments.
+func takes(least, most int) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		switch {
+		case len(args) < least:
+			return fmt.Errorf("an argument is missing; usage: %s", cmd.UseLine())
+		case len(args) > most:
+			return fmt.Errorf("unexpected argument %q; usage: %s", args[most], cmd.UseLine())
+		}
+		return nil
+	}
+}
+
+// forEach goes on past a failure, and reports each one.
+func forEach[T any](a *app, ids []string, do func(id string) (T, error)) (results []T, err error) {
+	results = []T{}
+	for _, id := range ids {
+		if result, failure := do(id); failure != nil {
+			a.complain(failure)
+			err = exitStatus(exitFailure)
+		} else {
+			results = append(results, result)
+		}
+	}
+	return results, err
+}
+
+// statusAfter is the status of a process that a signal ended.
+func statusAfter(signal os.Signal) exitStatus {
+	number, _ := signal.(syscall.Signal) // every signal that is caught is one
+	return exitStatus(128 + int(number))
+}

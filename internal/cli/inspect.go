@@ -1,0 +1,79 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/paddock-sandbox/paddock/client"
+	"github.com/paddock-sandbox/paddock/internal/sandbox"
+)
+
+func (a *app) inspect() *cobra.Command {
+	return &cobra.Command{
+		Use:   "inspect ID",
+		Short: "Describe a sandbox, and what holds each of its limits",
+		Example: `  paddock inspect fix-login
+  paddock inspect fix-login --json | jq .enforcement`,
+		Args: takes(1, 1), ValidArgsFunction: completeArgs(sandboxNames),
+		RunE: a.does(func(ctx context.Context, args []string) error {
+			s, err := a.Get(ctx, args[0])
+			if err != nil {
+				return err
+			}
+			return report(a, s, slices.DeleteFunc(describe(s), func(row []string) bool { return row[1] == "" })...)
+		}),
+	}
+}
+
+func describe(s client.Sandbox) [][]string {
+	rows := [][]string{
+		{"id", s.ID}, {"name", s.Name}, {"state", s.State}, {"reason", s.Reason},
+		{"boundary", fmt.Sprintf("%s (%s)", s.Boundary, isolationText(s.Isolation))},
+		{"owner", s.Owner}, {"created", s.CreatedAt.Local().Format(time.DateTime)},
+		{"template", s.Template}, {"code", s.Code}, {"repository", s.Repo}, {"workdir", s.Workdir},
+		{"cpus", limitText(s.Limits.CPUs > 0, fmt.Sprint(s.Limits.CPUs), s.Enforcement.CPUs)},
+		{"memory", limitText(s.Limits.MemoryBytes > 0, sandbox.FormatSize(s.Limits.MemoryBytes), s.Enforcement.Memory)},
+		{"disk", limitText(s.Limits.DiskBytes > 0, sandbox.FormatSize(s.Limits.DiskBytes), s.Enforcement.Disk)},
+		{"pids", limitText(s.Limits.Pids > 0, fmt.Sprint(s.Limits.Pids), s.Enforcement.Pids)},
+	}
+	for _, m := range s.Mounts {
+		rows = append(rows, []string{"mount", m.Source + ":" + m.Target})
+	}
+	for _, key := range slices.Sorted(maps.Keys(s.Env)) {
+		rows = append(rows, []string{"env", key + "=" + s.Env[key]})
+	}
+	for _, key := range slices.Sorted(maps.Keys(s.Metadata)) {
+		rows = append(rows, []string{"metadata", key + "=" + s.Metadata[key]})
+	}
+	for _, text := range s.Notices {
+		rows = append(rows, []string{"notice", text})
+	}
+	return rows
+}
+
+func isolationText(isolation string) string {
+	switch isolation {
+	case sandbox.NoIsolation.String():
+		return "isolates nothing"
+	case sandbox.SharedKernel.String():
+		return "shares the host's kernel"
+	case sandbox.OwnKernel.String():
+		return "a kernel of its own"
+	}
+	return isolation
+}
+
+func limitText(set bool, amount, mechanism string) string {
+	switch {
+	case mechanism == string(sandbox.Unenforced):
+		return "not enforced"
+	case !set:
+		return "no limit"
+	}
+	return amount + ", by " + mechanism
+}

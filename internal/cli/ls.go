@@ -1,0 +1,42 @@
+package cli
+
+import (
+	"context"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/paddock-sandbox/paddock/client"
+)
+
+func (a *app) ls() *cobra.Command {
+	var options client.ListOptions
+	var quiet bool
+	cmd := &cobra.Command{
+		Use: "ls", Aliases: []string{"list"},
+		Short: "List sandboxes",
+		Example: `  paddock ls
+  paddock rm $(paddock ls --quiet --metadata job=42)`,
+		Args: takes(0, 0), ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: a.does(func(ctx context.Context, _ []string) error {
+			list, err := a.List(ctx, options)
+			if err != nil {
+				return err
+			}
+			rows := [][]string{{"ID", "NAME", "STATE", "BOUNDARY", "AGE", "REPOSITORY"}}
+			for _, s := range list {
+				rows = append(rows, []string{s.ID, s.Name, s.State, s.Boundary, span(time.Since(s.CreatedAt)), s.Repo})
+			}
+			if quiet {
+				rows = rows[1:]
+				for i := range rows {
+					rows[i] = rows[i][:1]
+				}
+			}
+			return report(a, list, rows...)
+		}),
+	}
+	cmd.Flags().BoolVarP(&quiet, "quiet", "q", false, "print only their ids")
+	cmd.Flags().Var(metadataValue(&options.Metadata), "metadata", "list only those with this label (repeatable)")
+	return cmd
+}

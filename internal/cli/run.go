@@ -1,0 +1,92 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"os"
+	"os/signal"
+
+	"github.com/spf13/cobra"
+
+	"github.com/paddock-sandbox/paddock/client"
+)
+
+// runResult is the JSON of run.
+type runResult struct {
+	client.ExecResult
+	Sandbox client.Sandbox `json:"sandbox"`
+	// Removal is absent if the sandbox was kept.
+	Removal *client.Removal `json:"removal,omitempty"`
+}
+
+func (a *app) run() *cobra.Command {
+	var request client.CreateRequest
+	var flags commandFlags
+	var keep bool
+	cmd := &cobra.Command{
+		Use:   "run [flags] -- CMD...",
+		Short: "Run a command in a new sandbox, save its work, and remove it",
+		Long: `Run a command in a new sandbox, save its work, and remove it.
+
+Inside a git repository the sandbox gets a copy, with your uncommitted edits and
+without ignored files. What the command changes is saved to the branch
+paddock/NAME. Your checkout is not touched.`,
+		Example: `  paddock run -- make test
+  paddock run --name tidy --timeout 5m -- gofmt -w .
+  paddock run --code none -- python3 - < script.py
+  paddock run --trusted --boundary container -- sh -c 'make && ./app --check'`,
+		Args: func(_ *cobra.Command, args []string) error { return needCommand(args, "paddock run -- make test") },
+		RunE: a.does(func(ctx context.Context, args []string) error {
+			start, err := flags.request(args, a.json)
+			if err != nil {
+				return err
+			}
+			signals := catchSignals()
+			s, err := a.createSandbox(ctx, request, signals)
+			if err != nil {
+				return err
+			}
+			result := runResult{Sandbox: s}
+			result.ExecResult, err = a.foreground(ctx, s.ID, start, signals)
+			if keep {
+				notice("kept sandbox %s; paddock rm %[1]s saves its work and removes it", s.Name)
+			} else if removal, removeErr := a.finish(ctx, s, signals); removeErr == nil {
+				result.Removal = &removal
+			} else if err == nil || errors.As(err, new(exitStatus)) {
+				err = removeErr
+			} else if client.CodeOf(removeErr) != client.CodeNotFound {
+				a.complain(removeErr)
+			}
+			return conclude(a, result, result.Exit, err)
+		}),
+	}
+	cmd.Flags().SetInterspersed(false)
+	addCreateFlags(cmd, &request)
+	flags.add(cmd)
+	cmd.Flags().BoolVar(&keep, "keep", false, "leave the sandbox running afterwards")
+	return cmd
+}
+
+// finish removes the sandbox. The daemon sees that through even if we leave, so
+// only a Ctrl-C too many, sent at the command, must not keep us from asking.
+func (a *app) finish(ctx context.Context, s client.Sandbox, signals chan os.Signal) (removal client.Removal, err error) {
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		removal, err = a.Remove(ctx, s.ID)
+	}()
+	for warned := false; ; warned = true {
+		select {
+		case <-done:
+			if err == nil {
+				announce(removal)
+			}
+			return removal, err
+		case <-signals:
+			if !warned {
+				notice("saving the work of sandbox %s; interrupt again to leave that to the daemon", s.Name)
+				signal.Stop(signals)
+			}
+		}
+	}
+}

@@ -1,0 +1,26 @@
+package cli
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/paddock-sandbox/paddock/client"
+)
+
+func (a *app) stop() *cobra.Command {
+	return &cobra.Command{
+		Use:     "stop ID...",
+		Short:   "End a sandbox's processes and keep its workspace",
+		Long:    "End a sandbox's processes and keep its workspace. Its files outside the workspace are deleted.",
+		Example: "  paddock stop fix-login",
+		Args:    takes(1, many), ValidArgsFunction: completeEach(sandboxNames),
+		RunE: a.does(func(ctx context.Context, ids []string) error { return a.change(ctx, ids, a.Stop) }),
+	}
+}
+
+// change applies a change of state to each sandbox.
+func (a *app) change(ctx context.Context, ids []string, apply func(context.Context, string) (client.Sandbox, error)) error {
+	changed, err := forEach(a, ids, func(id string) (client.Sandbox, error) { return apply(ctx, id) })
+	return reportEach(a, ids, changed, err)
+}

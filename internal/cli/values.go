@@ -1,0 +1,137 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/paddock-sandbox/paddock/client"
+	"github.com/paddock-sandbox/paddock/internal/sandbox"
+)
+
+// value is a flag that set parses. kind names its argument in help.
+type value struct {
+	kind string
+	set  func(string) error
+}
+
+func (v value) Type() string          { return v.kind }
+func (v value) Set(text string) error { return v.set(text) }
+func (value) String() string          { return "" }
+
+func parsed[T any](kind string, into *T, parse func(string) (T, error)) value {
+	return value{kind, func(text string) (err error) {
+		*into, err = parse(text)
+		return err
+	}}
+}
+
+// parseSeconds reads a duration. A bare number is seconds, as for timeout(1).
+func parseSeconds(text string) (float64, error) {
+	text = strings.ToLower(strings.Join(strings.Fields(text), ""))
+	number, isDays := strings.CutSuffix(text, "d")
+	seconds, err := strconv.ParseFloat(number, 64)
+	if err != nil {
+		var d time.Duration
+		d, err = time.ParseDuration(text)
+		seconds = d.Seconds()
+	} else if isDays {
+		seconds *= 24 * 60 * 60
+	}
+	if err != nil || !(seconds >= 0 && seconds <= sandbox.MaxTimeout.Seconds()) {
+		return 0, errors.New("write a duration of up to 365d, such as 30s, 5m or 1h30m")
+	}
+	return seconds, nil
+}
+
+func parseCPUs(text string) (float64, error) {
+	n, err := strconv.ParseFloat(strings.TrimSpace(text), 64)
+	if err != nil || !(n > 0 && n < 1e9) {
+		return 0, errors.New("write a number above zero, such as 2 or 0.5")
+	}
+	return n, nil
+}
+
+func parseCount(text string) (int64, error) {
+	n, err := strconv.ParseInt(strings.TrimSpace(text), 10, 64)
+	if err != nil || n < 1 {
+		return 0, errors.New("write a whole number above zero, such as 512")
+	}
+	return n, nil
+}
+
+func parseProcess(text string) (int, error) {
+	n, err := strconv.Atoi(text)
+	if err != nil || n < 1 {
+		return 0, fmt.Errorf("%q is not a process; give a number from the PROC column of paddock ps", text)
+	}
+	return n, nil
+}
+
+// pairs collects KEY=VALUE flags. bare gives the value of a KEY that stands alone.
+func pairs(into *map[string]string, bare func(key string) (string, error)) value {
+	return value{"K=V", func(text string) (err error) {
+		key, value, found := strings.Cut(text, "=")
+		if key == "" {
+			return errors.New("write KEY=VALUE")
+		} else if !found {
+			if value, err = bare(key); err != nil {
+				return err
+			}
+		}
+		if *into == nil {
+			*into = make(map[string]string)
+		}
+		(*into)[key] = value
+		return nil
+	}}
+}
+
+func envValue(into *map[string]string) value {
+	return pairs(into, func(key string) (string, error) {
+		value, ok := os.LookupEnv(key)
+		if !ok {
+			return "", fmt.Errorf("%s is not set here; write %[1]s=VALUE", key)
+		} else if checkText([]string{value}) != nil {
+			return "", fmt.Errorf("the value of %s is not UTF-8; copy it in as a file", key)
+		}
+		return value, nil
+	})
+}
+
+func metadataValue(into *map[string]string) value {
+	return pairs(into, func(string) (string, error) { return "", errors.New("write KEY=VALUE") })
+}
+
+// absolute also expands a leading ~, which a shell leaves alone after an =.
+func absolute(path string) (string, error) {
+	if rest, ok := strings.CutPrefix(path, "~"); ok && (rest == "" || rest[0] == '/') {
+		home, err := os.UserHomeDir()
+		return filepath.Join(home, rest), err
+	}
+	return filepath.Abs(path)
+}
+
+func parseMount(text string) (m client.Mount, err error) {
+	parts := strings.Split(text, ":")
+	if last := strings.ToLower(parts[len(parts)-1]); len(parts) > 1 && (last == "rw" || last == "ro") {
+		m.Writable, parts = last == "rw", parts[:len(parts)-1]
+	}
+	if len(parts) > 2 || parts[0] == "" || parts[len(parts)-1] == "" {
+		return m, errors.New("write SRC:DST, such as /opt/node:/opt/node")
+	}
+	if m.Source, err = absolute(parts[0]); err != nil {
+		return m, err
+	}
+	if m.Target = m.Source; len(parts) == 2 && parts[1] != parts[0] {
+		m.Target = parts[1]
+	}
+	if strings.HasPrefix(m.Target, "~/") { // the shell expands only the first of two
+		m.Target, err = absolute(m.Target)
+	}
+	return m, err
+}

@@ -1,0 +1,132 @@
+package api
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"regexp"
+	"strings"
+
+	"github.com/danielgtaylor/huma/v2"
+
+	"github.com/paddock-sandbox/paddock/client"
+	"github.com/paddock-sandbox/paddock/internal/sandbox"
+)
+
+func (s *server) addSandboxes() {
+	query(s, answering(http.StatusCreated, operation("create-sandbox", http.MethodPost, "/v1/sandboxes", "Create a sandbox that can run a command at once")), s.create)
+	query(s, operation("list-sandboxes", http.MethodGet, "/v1/sandboxes", "List sandboxes, oldest first"), s.list)
+	query(s, operation("get-sandbox", http.MethodGet, "/v1/sandboxes/{id}", "Describe a sandbox"),
+		func(_ context.Context, in *SandboxPath) (client.Sandbox, error) {
+			return described(s.Manager.Get(in.ID))
+		})
+	query(s, operation("stop-sandbox", http.MethodPost, "/v1/sandboxes/{id}/stop", "End a sandbox's processes and keep its workspace"),
+		func(ctx context.Context, in *SandboxPath) (client.Sandbox, error) {
+			return described(s.Manager.Stop(ctx, in.ID))
+		})
+	query(s, operation("start-sandbox", http.MethodPost, "/v1/sandboxes/{id}/start", "Bring a stopped sandbox back on its workspace"),
+		func(ctx context.Context, in *SandboxPath) (client.Sandbox, error) {
+			return described(s.Manager.Start(ctx, in.ID))
+		})
+	remove := operation("remove-sandbox", http.MethodDelete, "/v1/sandboxes/{id}", "Save a sandbox's work and end it")
+	remove.Responses = map[string]*huma.Response{"204": {Description: "Removed"}}
+	handle(s, remove, s.remove)
+}
+
+func (s *server) create(ctx context.Context, in *struct{ Body *client.CreateRequest }) (client.Sandbox, error) {
+	var c client.CreateRequest
+	if in.Body != nil {
+		c = *in.Body
+	}
+	return described(s.Manager.Create(ctx, sandbox.Request{
+		Name: c.Name, Trusted: c.Trusted, Boundary: c.Boundary, Template: c.Template, Code: sandbox.Placement(c.Code), Repo: c.Repo,
+		SearchPath: c.SearchPath, Env: c.Env, Metadata: c.Metadata,
+		Mounts: convertAll(c.Mounts, func(m client.Mount) sandbox.Mount { return sandbox.Mount(m) }),
+		Limits: sandbox.Limits{CPUs: c.CPUs, Memory: c.MemoryBytes, Disk: c.DiskBytes, Pids: c.Pids},
+	}))
+}
+
+type listInput struct {
+	Limit    int      `query:"limit" default:"100" minimum:"1" maximum:"1000"`
+	Cursor   string   `query:"cursor" doc:"The next_cursor of the page before."`
+	Metadata []string `query:"metadata,explode" doc:"KEY=VALUE. Repeat it to require several pairs."`
+}
+
+// cursorOf sorts as the list does, and still marks a place once its sandbox is gone.
+func cursorOf(s sandbox.Sandbox) string { return fmt.Sprintf("%016x%s", s.CreatedAt.UnixNano(), s.ID) }
+
+var cursorPattern = regexp.MustCompile(`^([0-9a-f]{16}[a-z0-9]+)?$`)
+
+func (s *server) list(_ context.Context, in *listInput) (client.SandboxPage, error) {
+	page := client.SandboxPage{Sandboxes: []client.Sandbox{}}
+	if !cursorPattern.MatchString(in.Cursor) {
+		return page, sandbox.Errorf(sandbox.Invalid, "cursor is not valid; pass the next_cursor of the page before")
+	}
+	for _, pair := range in.Metadata {
+		if !strings.Contains(pair, "=") {
+			return page, sandbox.Errorf(sandbox.Invalid, "metadata %.80q is not valid; write KEY=VALUE", pair)
+		}
+	}
+	var last string
+	for _, found := range s.Manager.List() {
+		if cursorOf(found) <= in.Cursor || !hasAll(found.Metadata, in.Metadata) {
+			continue
+		} else if len(page.Sandboxes) == in.Limit {
+			page.NextCursor = last
+			break
+		}
+		page.Sandboxes, last = append(page.Sandboxes, wireSandbox(found)), cursorOf(found)
+	}
+	return page, nil
+}
+
+func hasAll(metadata map[string]string, pairs []string) bool {
+	for _, pair := range pairs {
+		key, wanted, _ := strings.Cut(pair, "=")
+		if value, ok := metadata[key]; !ok || value != wanted {
+			return false
+		}
+	}
+	return true
+}
+
+type removeInput struct {
+	SandboxPath
+	Discard bool   `query:"discard" doc:"Deletes its work instead of saving it."`
+	Prefer  string `header:"Prefer" doc:"With return=representation, the answer is 200 and says where the work went. Otherwise it is 204."`
+}
+
+type removeOutput struct {
+	Status int
+	Body   *client.Removal
+}
+
+func (s *server) remove(ctx context.Context, in *removeInput) (*removeOutput, error) {
+	r, err := s.Manager.Remove(ctx, in.ID, in.Discard)
+	if err != nil || !strings.Contains(in.Prefer, "return=representation") {
+		return &removeOutput{Status: http.StatusNoContent}, err
+	}
+	removal := &client.Removal{ID: r.Sandbox.ID, Name: r.Sandbox.Name, Branch: r.Saved.Branch, Commit: r.Saved.Commit, Refs: r.Saved.Refs}
+	if r.Remains != nil {
+		removal.Remains = new(wireRemains(*r.Remains))
+	}
+	return &removeOutput{http.StatusOK, removal}, nil
+}
+
+func described(s sandbox.Sandbox, err error) (client.Sandbox, error) { return wireSandbox(s), err }
+
+func wireSandbox(s sandbox.Sandbox) client.Sandbox {
+	limits := s.Enforcement.Kept(s.Limits)
+	return client.Sandbox{
+		ID: s.ID, Name: s.Name, State: string(s.State), Reason: s.Reason, Boundary: s.Boundary, Isolation: s.Isolation.String(),
+		Owner: s.Owner, Trusted: s.Trusted, Template: s.Template, Code: string(s.Code), Repo: s.Repo,
+		Workspace: s.Workspace, Workdir: s.Workdir, Env: s.Env, Metadata: s.Metadata, Notices: s.Notices, CreatedAt: s.CreatedAt,
+		Mounts:      convertAll(s.Mounts, func(m sandbox.Mount) client.Mount { return client.Mount(m) }),
+		Limits:      client.Limits{CPUs: limits.CPUs, MemoryBytes: limits.Memory, DiskBytes: limits.Disk, Pids: limits.Pids},
+		Enforcement: wireEnforcement(s.Enforcement),
+	}
+}
+
+func wireEnforcement(e sandbox.Enforcement) client.Enforcement {
+	return client.Enforcement{CPUs: string(e.CPUs), Memory: string(e.Memory), Disk: string(e.Disk), Pids: string(e.Pids)}
+}
