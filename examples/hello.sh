@@ -3,7 +3,7 @@ set -e
 echo "kernel:  $(uname -sr) ($(dmesg | head -n 1 | sed 's/.*\] //'))"
 echo "user:    $(id -un), in $PWD"
 echo "homes:   $(ls /home)"
-echo "network: $(ls /sys/class/net 2>/dev/null | xargs | grep . || echo lo)"
+echo "network: $(sed -n "s/^ *\(.*\):.*/\1/p" /proc/net/dev | xargs)"
 
 cd /tmp
 if command -v cc >/dev/null; then

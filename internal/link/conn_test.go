@@ -101,16 +101,16 @@ func TestEventsComeInOrder(t *testing.T) {
 
 func TestMalformedAnswers(t *testing.T) {
 	for name, wire := range map[string][]byte{
-		"nothing":        nil,
-		"garbage":        []byte("HTTP/1.1 200 OK\r\n"),
-		"huge message":   header(KindMessage, 1<<32-1),
-		"huge output":    frame(KindOutput, strings.Repeat("x", MaxData+1)),
-		"cut short":      accepted[:headerSize+1],
-		"not JSON":       frame(KindMessage, "\x1b[2J"),
-		"too many parts": frame(KindMessage, `{"processes":[`+strings.Repeat("{},", 100_000)+`{}]}`),
-		"input":          frame(KindInput, "x"),
-		"empty output":   frame(KindOutput, ""),
-		"short count":    frame(KindDropped, "x"),
+		"nothing":       nil,
+		"garbage":       []byte("HTTP/1.1 200 OK\r\n"),
+		"huge message":  header(KindMessage, 1<<32-1),
+		"huge output":   frame(KindOutput, strings.Repeat("x", MaxData+1)),
+		"cut short":     accepted[:headerSize+1],
+		"not JSON":      frame(KindMessage, "\x1b[2J"),
+		"not processes": frame(KindMessage, `{"processes":[`+strings.Repeat("0,", 100_000)+`0]}`),
+		"input":         frame(KindInput, "x"),
+		"empty output":  frame(KindOutput, ""),
+		"short count":   frame(KindDropped, "x"),
 	} {
 		if _, err := serve(t, sends(wire)).Processes(t.Context()); !errors.Is(err, ErrBroken) || !printable(err.Error()) {
 			t.Errorf("%s as the reply: got %q", name, err)
@@ -127,6 +127,7 @@ func TestMalformedAnswers(t *testing.T) {
 func TestMisbehaviourEndsTheLink(t *testing.T) {
 	for name, misbehave := range map[string]func(net.Conn){
 		"garbage": func(agent net.Conn) { _, _ = io.WriteString(agent, "this is no multiplexer") },
+		"a ping":  func(agent net.Conn) { _, _ = agent.Write([]byte{0, muxPing, 0, 1, 0, 0, 0, 0, 0, 0, 0, 0}) },
 		"opening a stream": func(agent net.Conn) {
 			if session, err := yamux.Server(agent, muxConfig()); err == nil {
 				_, _ = session.OpenStream()

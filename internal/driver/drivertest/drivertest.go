@@ -1,0 +1,88 @@
+// Package drivertest is the conformance suite that every driver passes. It goes
+// through the client, the API and the manager, as a user's calls do, and its
+// expectations follow only what a driver declares.
+package drivertest
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+
+	"github.com/paddock-sandbox/paddock/internal/driver"
+	"github.com/paddock-sandbox/paddock/internal/testenv"
+)
+
+// cases run in parallel, each with a daemon of its own.
+var cases = map[string]func(*rig){
+	"exact bytes on separate streams":          exactBytes,
+	"exit statuses":                            exitStatuses,
+	"environment and directory":                environment,
+	"timeout":                                  timeout,
+	"timeout ends the tree":                    timeoutEndsTree,
+	"kill ends the tree":                       killEndsTree,
+	"hanging up ends the tree":                 hangUpEndsTree,
+	"timeout with a frozen agent":              frozenAgent,
+	"open input does not delay the exit":       openInput,
+	"a background child lives on":              backgroundChild,
+	"signals":                                  signals,
+	"killing everything inside":                killEverything,
+	"reattach":                                 reattach,
+	"a stalled reader blocks nobody":           stalledReader,
+	"truncation":                               truncation,
+	"a closed output":                          closedOutput,
+	"terminal":                                 terminal,
+	"files":                                    files,
+	"memory limit":                             memoryLimit,
+	"process limit":                            processLimit,
+	"disk limit":                               diskLimit,
+	"cpu limit":                                cpuLimit,
+	"containment":                              containment,
+	"privileges":                               privileges,
+	"mounts":                                   mounts,
+	"work comes back as a branch":              savedWork,
+	"work is saved from a dead sandbox":        rescuedWork,
+	"work that cannot be saved is kept":        unsavedWork,
+	"a real project builds":                    realProject,
+	"sandboxes and commands outlive a daemon":  restart,
+	"stop keeps the workspace, start finds it": stopAndStart,
+}
+
+// Run runs the suite. It must not overlap another test of the same process.
+func Run(t *testing.T, d driver.Driver) {
+	support, err := d.Probe()
+	testenv.Need(t, err)
+	testenv.Tool(t, "bash")
+	t.Setenv(canaryVariable, canary)
+	s := &suite{driver: d, traits: d.Traits(), support: support, probe: buildProbe(t)}
+
+	// These look at the whole process, so they run alone.
+	t.Run("each step of create fails cleanly", func(t *testing.T) { failedCreates(t, s) })
+	t.Run("unbounded output", func(t *testing.T) { unboundedOutput(newRig(t, s)) })
+	t.Run("parallel", func(t *testing.T) {
+		for name, run := range cases {
+			t.Run(name, func(t *testing.T) {
+				t.Parallel()
+				run(newRig(t, s))
+			})
+		}
+	})
+}
+
+type suite struct {
+	driver  driver.Driver
+	traits  driver.Traits
+	support driver.Support
+	// probe is the path of that program on the host.
+	probe string
+}
+
+func buildProbe(t *testing.T) string {
+	probe := filepath.Join(testenv.Dir(t), "probe")
+	build := exec.CommandContext(t.Context(), testenv.Tool(t, "go"), "build", "-trimpath", "-ldflags=-s", "-o", probe, "./internal/driver/drivertest/probe")
+	build.Dir, build.Env = testenv.ModuleDir(t), append(os.Environ(), "CGO_ENABLED=0")
+	if out, err := build.CombinedOutput(); err != nil {
+		t.Fatalf("build the probe: %v\n%s", err, out)
+	}
+	return probe
+}

@@ -1,0 +1,110 @@
+package drivertest
+
+import (
+	"os"
+	"path/filepath"
+	"regexp"
+	"strconv"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/paddock-sandbox/paddock/client"
+	"github.com/paddock-sandbox/paddock/internal/cgroup"
+	"github.com/paddock-sandbox/paddock/internal/sandbox"
+	"github.com/paddock-sandbox/paddock/internal/testenv"
+)
+
+// limited returns a sandbox with a limit. If the driver does not claim to hold
+// that, it checks that create refuses, and that the default is not reported as held.
+func (r *rig) limited(mechanism sandbox.Mechanism, limits client.Limits, reported func(client.Limits) bool) (box, bool) {
+	r.Helper()
+	b, err := r.tryCreate(client.CreateRequest{Limits: limits})
+	if mechanism == sandbox.Unenforced {
+		equal(r, "a limit that cannot be held", client.CodeOf(err), client.CodeUnsupported)
+		equal(r, "the default is reported as held", reported(r.empty().Limits), false)
+		return b, false
+	}
+	r.must(err)
+	equal(r, "the limit is reported", reported(b.Limits), true)
+	return b.withProbe(), true
+}
+
+func memoryLimit(r *rig) {
+	b, held := r.limited(r.support.Enforcement.Memory, client.Limits{MemoryBytes: 192 * sandbox.MiB}, func(l client.Limits) bool { return l.MemoryBytes > 0 })
+	if !held {
+		return
+	}
+	r.empty().withProbe().sh("./probe hog 600")
+	b.sh("./probe hog 32")
+	bystander := b.open("read line; echo $line")
+	for _, script := range []string{"exec ./probe hog 600", "./probe hog 600 || exit 2", "for i in 1 2 3 4; do ./probe hog 600 & done; wait -n; s=$?; wait; exit $s"} {
+		got := b.try(script)
+		equal(r, script, got.Cause, client.Cause{OutOfMemory: true})
+		r.contains("the note", got.Note, "--memory")
+		equal(r, "a later failure", b.try("exit 1").Exit, client.Exit{ExitCode: 1})
+	}
+	bystander.say("unharmed\n")
+	bystander.expect("unharmed")
+}
+
+func processLimit(r *rig) {
+	b, held := r.limited(r.support.Enforcement.Pids, client.Limits{Pids: 48}, func(l client.Limits) bool { return l.Pids > 0 })
+	if !held {
+		return
+	}
+	equal(r, "processes under the default", r.empty().withProbe().sh("./probe fork 100"), "100")
+	if n, err := strconv.Atoi(b.sh("ulimit -u unlimited 2>/dev/null || ulimit -u $(ulimit -Hu); ./probe fork 100")); err != nil || n > 48 || n < 16 {
+		r.Errorf("it had %d processes (%v)", n, err)
+	}
+	equal(r, "the next command", b.sh("echo works"), "works")
+}
+
+func diskLimit(r *rig) {
+	limits := client.Limits{DiskBytes: 32 * sandbox.MiB}
+	const fill = "for i in $(seq 12); do head -c 4M /dev/zero >file$i || exit 28; done"
+	for _, dir := range []string{".", "/tmp"} {
+		b, held := r.limited(r.support.Enforcement.Disk, limits, func(l client.Limits) bool { return l.DiskBytes > 0 })
+		if !held {
+			return
+		}
+		r.empty().sh("cd " + dir + "; " + fill)
+		got := b.exec(client.Command{Cmd: fill + "; sleep 600", Workdir: dir})
+		if !got.OutOfDisk && got.ExitCode != 28 {
+			r.Errorf("filling %s: %+v", dir, got)
+		}
+		testenv.Eventually(r, "its files can be deleted", func() bool { return b.try("rm -f "+dir+"/file*").ExitCode == 0 })
+		equal(r, "the next command", b.sh("echo works >note; cat note"), "works")
+	}
+}
+
+func cpuLimit(r *rig) {
+	mechanism := r.support.Enforcement.CPUs
+	limits := client.Limits{CPUs: 0.5}
+	if mechanism == sandbox.ByAffinity {
+		_, err := r.tryCreate(client.CreateRequest{Limits: limits})
+		equal(r, "part of a CPU", client.CodeOf(err), client.CodeUnsupported)
+		limits.CPUs = 1
+	}
+	b, held := r.limited(mechanism, limits, func(l client.Limits) bool { return l.CPUs > 0 })
+	if !held {
+		return
+	}
+	b.open("./probe spin").expect("spinning")
+	if mechanism == sandbox.ByCgroup {
+		stat := filepath.Join(b.handle().Cgroup.Dirs[cgroup.CPU], "cpu.stat")
+		throttled := func() string {
+			data, err := os.ReadFile(stat)
+			r.must(err)
+			return regexp.MustCompile(`nr_throttled \d+`).FindString(string(data))
+		}
+		before := throttled()
+		testenv.Eventually(r, "the kernel throttles it", func() bool { return throttled() != before })
+		return
+	}
+	for _, p := range b.onHost() {
+		var cpus unix.CPUSet
+		if unix.SchedGetaffinity(p.PID, &cpus) == nil {
+			equal(r, "CPUs of a process on the host", cpus.Count(), 1)
+		}
+	}
+}

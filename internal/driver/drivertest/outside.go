@@ -1,0 +1,148 @@
+package drivertest
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/paddock-sandbox/paddock/internal/cgroup"
+	"github.com/paddock-sandbox/paddock/internal/driver"
+	"github.com/paddock-sandbox/paddock/internal/driver/leader"
+	"github.com/paddock-sandbox/paddock/internal/manager"
+	"github.com/paddock-sandbox/paddock/internal/proctree"
+	"github.com/paddock-sandbox/paddock/internal/rollback"
+	"github.com/paddock-sandbox/paddock/internal/sandbox"
+	"github.com/paddock-sandbox/paddock/internal/template"
+	"github.com/paddock-sandbox/paddock/internal/testenv"
+)
+
+// This file looks at sandboxes from the host's side.
+
+func (b box) dir() string { return filepath.Join(b.r.home.Data(), "sandboxes", b.ID) }
+
+func (b box) handle() leader.Handle {
+	h, err := leader.Load(filepath.Join(b.dir(), "run"))
+	b.r.must(err)
+	return h
+}
+
+func (b box) onHost() []proctree.Proc {
+	all, err := proctree.List()
+	b.r.must(err)
+	procs := proctree.Trees(all, b.handle().Is)
+	if len(procs) == 0 {
+		b.r.Fatal("the sandbox has no process on the host")
+	}
+	return procs
+}
+
+func (b box) residentOnHost() (bytes int64) {
+	for _, p := range b.onHost() {
+		bytes += p.Resident * int64(os.Getpagesize())
+	}
+	return bytes
+}
+
+func (b box) signalFromOutside(signal syscall.Signal) []proctree.Proc {
+	procs := b.onHost()
+	for _, p := range procs {
+		_ = syscall.Kill(p.PID, signal) // it may have died with its parent
+	}
+	return procs
+}
+
+func countAlive(procs []proctree.Proc) (n int) {
+	for _, p := range procs {
+		if now, err := proctree.Stat(p.PID); err == nil && now.Started == p.Started && !now.Dead {
+			n++
+		}
+	}
+	return n
+}
+
+// leftovers lists the files, cgroups, mounts and processes of sandboxes.
+func leftovers(data string, ids []string) []string {
+	found, _ := filepath.Glob(filepath.Join(data, "sandboxes", "*")) // the patterns are well formed
+	for _, id := range ids {
+		for _, dir := range cgroup.Discover().Plan("paddock-"+id, cgroup.Limits{CPUs: 1, Memory: 1, Pids: 1}).Paths() {
+			if _, err := os.Stat(dir); err == nil {
+				found = append(found, dir)
+			}
+		}
+	}
+	if mounts, _ := os.ReadFile("/proc/self/mountinfo"); strings.Contains(string(mounts), data) { // without it nothing could have started
+		found = append(found, "a mount")
+	}
+	// A runtime or an agent has its log open, and a command on the host its workspace.
+	links, _ := filepath.Glob("/proc/[0-9]*/fd/2")
+	dirs, _ := filepath.Glob("/proc/[0-9]*/cwd")
+	for _, link := range append(links, dirs...) {
+		if target, _ := os.Readlink(link); strings.HasPrefix(target, data) {
+			found = append(found, link+" -> "+target)
+		}
+	}
+	return found
+}
+
+func checkNothingLeft(t *testing.T, data string, ids []string) {
+	t.Helper()
+	if found := leftovers(data, ids); len(found) > 0 {
+		t.Errorf("left behind: %q", found)
+	}
+}
+
+func children(t *testing.T) []proctree.Proc {
+	all, err := proctree.List()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return proctree.Trees(all, func(p proctree.Proc) bool { return p.Parent == os.Getpid() })
+}
+
+func failedCreates(t *testing.T, s *suite) {
+	r := &rig{T: t, suite: s}
+	data, repo := testenv.Dir(t), testenv.NewRepo(t, map[string]string{"file": "text"})
+	m, err := manager.Open(t.Context(), manager.Config{Dir: data, Drivers: []driver.Driver{s.driver}, Private: template.FindPrivate(data), Log: slog.New(slog.DiscardHandler)})
+	r.must(err)
+	defer func() { r.must(m.Close()) }()
+	request := sandbox.Request{Name: "fails", Boundary: s.traits.Name, Trusted: true, Repo: repo.Dir}
+	if s.support.Enforcement.CPUs != sandbox.Unenforced {
+		request.Limits.CPUs = 1
+	}
+	injected := errors.New("injected")
+	var steps []string
+	for failAt := 0; ; failAt++ {
+		var id string
+		steps = nil
+		_, err := m.Create(rollback.WithFaults(t.Context(), func(step string) error {
+			if id, steps = m.List()[0].ID, append(steps, step); len(steps) > failAt {
+				return injected
+			}
+			return nil
+		}), request)
+		if err == nil {
+			// The control: the check does see a sandbox that is there.
+			found := leftovers(data, []string{id})
+			equal(r, fmt.Sprint("a live sandbox's process is among ", found), slices.ContainsFunc(found, func(f string) bool { return strings.HasPrefix(f, "/proc/") }), true)
+			_, err = m.Remove(t.Context(), id, false)
+			r.must(err)
+			break
+		} else if !errors.Is(err, injected) {
+			t.Fatalf("after %q: %v", steps, err)
+		}
+		checkNothingLeft(t, data, []string{id})
+		remains, err := m.Remains(t.Context())
+		r.must(err)
+		equal(r, fmt.Sprintf("records and processes after %q", steps), len(m.List())+len(remains)+len(children(t)), 0)
+		equal(r, "worktrees and refs", repo.Git("for-each-ref", "--format=%(refname)")+fmt.Sprint(strings.Count(repo.Git("worktree", "list"), "\n")), "refs/heads/main0")
+	}
+	if len(steps) < 7 {
+		t.Errorf("only these steps could be failed: %q", steps)
+	}
+}

@@ -1,0 +1,91 @@
+// Command probe does, inside a sandbox under test, what a shell cannot.
+package main
+
+import (
+	"fmt"
+	"net"
+	"os"
+	"runtime"
+	"strconv"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+func main() {
+	if err := run(os.Args[1], os.Args[2:]); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+}
+
+func run(verb string, args []string) error {
+	switch verb {
+	case "dial":
+		_, err := net.DialTimeout(args[0], args[1], 10*time.Second) //nolint:noctx // It has a timeout.
+		return err
+	case "listen", "bind":
+		listener, err := net.Listen("tcp", args[0]) //nolint:noctx // It does not block.
+		if err != nil || verb == "bind" {
+			return err
+		}
+		fmt.Println(listener.Addr())
+		for err == nil {
+			_, err = listener.Accept()
+		}
+		return err
+	case "hog":
+		return hog(args[0])
+	case "spin":
+		all := unix.CPUSet{^unix.CPUSet{}[0]}
+		runtime.LockOSThread()
+		_ = unix.SchedSetaffinity(0, &all) // whether it works is the test's question
+		fmt.Println("spinning")
+		for end := time.Now().Add(time.Minute); time.Now().Before(end); {
+			continue
+		}
+		return nil
+	case "fork":
+		return fork(args[0])
+	}
+	return fmt.Errorf("unknown verb %q", verb)
+}
+
+// hog takes so many MiB at a real program's pace, and holds them for a moment.
+func hog(size string) error {
+	n, err := strconv.Atoi(size)
+	for ; err == nil && n > 0; n-- {
+		var block []byte
+		block, err = unix.Mmap(-1, 0, 1<<20, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
+		for i := 0; i < len(block); i += 4096 {
+			block[i] = 1
+		}
+		time.Sleep(2 * time.Millisecond)
+	}
+	return err
+}
+
+// fork prints how many of so many processes it could have at once.
+func fork(count string) error {
+	n, err := strconv.Atoi(count)
+	if err != nil {
+		return err
+	}
+	var children []int
+	for len(children) < n {
+		pid, _, errno := unix.RawSyscall6(unix.SYS_CLONE, uintptr(unix.SIGCHLD), 0, 0, 0, 0, 0)
+		if errno != 0 {
+			break
+		}
+		for pid == 0 { // the child has no runtime to return to
+			_, _, _ = unix.RawSyscall6(unix.SYS_PPOLL, 0, 0, 0, 0, 0, 0)
+		}
+		children = append(children, int(pid))
+	}
+	for _, pid := range children {
+		_ = unix.Kill(pid, unix.SIGKILL) // it is our child, and not yet reaped
+		_, _ = unix.Wait4(pid, nil, 0, nil)
+	}
+	fmt.Println(len(children))
+	return nil
+}
