@@ -156,13 +156,3 @@ func (p *process) closeStream(stream sandbox.Stream) error {
 	}
 	return nil
 }
-
-func (p *process) resize(size sandbox.TerminalSize) error {
-	if !p.info.Terminal {
-		return sandbox.Errorf(sandbox.Conflict, "process %d has no terminal", p.info.ID)
-	}
-	if err := setSize(p.stdio.input, size); err != nil {
-		return sandbox.Errorf(sandbox.Conflict, "the terminal of process %d is closed", p.info.ID)
-	}
-	return nil
-}

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/paddock-sandbox/paddock/internal/daemon"
 	"github.com/paddock-sandbox/paddock/internal/driver"
 	"github.com/paddock-sandbox/paddock/internal/testenv"
 )
@@ -54,6 +55,9 @@ func Run(t *testing.T, d driver.Driver) {
 	testenv.Need(t, err)
 	testenv.Tool(t, "bash")
 	t.Setenv(canaryVariable, canary)
+	if err := daemon.DropInherited(false, 0); err != nil {
+		t.Fatal(err)
+	}
 	s := &suite{driver: d, traits: d.Traits(), support: support, probe: buildProbe(t)}
 
 	// These look at the whole process, so they run alone.

@@ -1,0 +1,85 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/opencontainers/runtime-spec/specs-go"
+	"golang.org/x/sys/unix"
+)
+
+// writeBundle makes the least that a runtime will run: a root with only true
+// and its libraries, no limits and no seccomp filter.
+func writeBundle(ctx context.Context, dir string) error {
+	program, err := exec.LookPath("true")
+	if err != nil {
+		return err
+	}
+	libraries, _ := exec.CommandContext(ctx, "ldd", program).Output() // a static program has none
+	for _, name := range append(regexp.MustCompile(`/\S+`).FindAllString(string(libraries), -1), program) {
+		data, err := os.ReadFile(name)
+		target := filepath.Join(dir, "root", name)
+		if err := errors.Join(err, os.MkdirAll(filepath.Dir(target), 0o755), os.WriteFile(target, data, 0o755)); err != nil {
+			return err
+		}
+	}
+	config, err := json.Marshal(specs.Spec{
+		Version: "1.0.2",
+		Root:    &specs.Root{Path: "root", Readonly: true},
+		Process: &specs.Process{Args: []string{program}, Cwd: "/", Env: []string{"HOME=/"}},
+		Mounts: []specs.Mount{
+			{Destination: "/proc", Type: "proc", Source: "proc"},
+			{Destination: "/dev", Type: "tmpfs", Source: "tmpfs"},
+		},
+		Linux: &specs.Linux{Namespaces: []specs.LinuxNamespace{
+			{Type: specs.PIDNamespace}, {Type: specs.NetworkNamespace}, {Type: specs.IPCNamespace}, {Type: specs.UTSNamespace}, {Type: specs.MountNamespace},
+		}},
+	})
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(filepath.Join(dir, "config.json"), config, 0o644)
+}
+
+const timeVerb = "time-inside"
+
+// timeBare runs a runtime in namespaces that let it work for any user. Making
+// those is not counted against it.
+func timeBare(ctx context.Context, dir, runtime string, flags []string) (time.Duration, error) {
+	argv := slices.Concat([]string{timeVerb, runtime, "--root", filepath.Join(dir, "state-"+filepath.Base(runtime))}, flags, []string{"run", "--bundle", dir, filepath.Base(dir)})
+	cmd := exec.CommandContext(ctx, "/proc/self/exe", argv...)
+	cmd.Stderr, cmd.SysProcAttr = os.Stderr, &syscall.SysProcAttr{Unshareflags: unix.CLONE_NEWNS}
+	if os.Geteuid() != 0 {
+		cmd.SysProcAttr = &syscall.SysProcAttr{
+			Cloneflags:  unix.CLONE_NEWUSER | unix.CLONE_NEWNS,
+			UidMappings: []syscall.SysProcIDMap{{HostID: os.Geteuid(), Size: 1}},
+			GidMappings: []syscall.SysProcIDMap{{HostID: os.Getegid(), Size: 1}},
+		}
+	}
+	out, err := cmd.Output()
+	if err != nil {
+		return 0, fmt.Errorf("run bare %s: %w", runtime, err)
+	}
+	return time.ParseDuration(string(out))
+}
+
+func timeInside(ctx context.Context, argv []string) error {
+	if strings.Contains(filepath.Base(argv[0]), "crun") { // it refuses a host that has both versions of cgroups
+		if err := unix.Mount("empty", "/sys/fs/cgroup", "tmpfs", 0, ""); err != nil {
+			return err
+		}
+	}
+	took, err := timed(exec.CommandContext(ctx, argv[0], argv[1:]...))
+	fmt.Print(took)
+	return err
+}
