@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io/fs"
+	"math"
 	"path/filepath"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
@@ -94,7 +95,7 @@ func (g *GVisor) describe(spec driver.Spec) (*launch, error) {
 	// Root inside is the sandbox's own kernel's business, and needs no host id.
 	l.plan.ID = sandbox.UserID
 	l.mapID(sandbox.UserID)
-	if l.plan.Seccomp, err = singleIDFilter(); err != nil {
+	if l.plan.Seccomp, err = runscFilter(); err != nil {
 		return nil, err
 	}
 	for _, e := range spec.Root.Entries {
@@ -134,7 +135,7 @@ func (g *GVisor) describe(spec driver.Spec) (*launch, error) {
 	l.plan.Env = []string{"PATH=" + tools}
 	l.plan.Argv = []string{
 		runtime + "/" + filepath.Base(runsc), "--root", stateDir,
-		"--network=none", "--ignore-cgroups", "--host-settings=ignore",
+		"--platform=systrap", "--network=none", "--ignore-cgroups", "--host-settings=ignore",
 		fmt.Sprintf("--overlay2=root:dir=%s,size=%d", overlay, spec.Limits.Disk),
 		// Nothing else writes to a cloned workspace, so gVisor may cache it.
 		"--file-access-mounts=exclusive",
@@ -157,11 +158,14 @@ func (l *launch) isMountPoint(name string) bool {
 	return false
 }
 
-// singleIDFilter makes runsc's own changes of id and of owner succeed without
-// effect. With one id they could only fail or do nothing; unfiltered, runsc
-// could not start a root process, and root could not write to the workspace.
-func singleIDFilter() ([]byte, error) {
-	var rules []seccomp.Rule
+// runscFilter makes some of runsc's own calls succeed without effect.
+func runscFilter() ([]byte, error) {
+	// Each of the processes that runsc starts in turn would wait milliseconds
+	// for this, which only its KVM platform uses.
+	const registerPrivateExpedited = 1 << 4
+	rules := []seccomp.Rule{{Call: unix.SYS_MEMBARRIER, If: &seccomp.Condition{Mask: math.MaxUint32, Value: registerPrivateExpedited}, Action: seccomp.Return(0)}}
+	// With one id, changes of id and of owner could only fail or do nothing. Unfiltered,
+	// runsc could not start a root process, and root could not write to the workspace.
 	for _, call := range []int{unix.SYS_SETUID, unix.SYS_SETGID, unix.SYS_FCHOWNAT, unix.SYS_FCHOWN} {
 		rules = append(rules, seccomp.Rule{Call: call, Action: seccomp.Return(0)})
 	}
