@@ -83,7 +83,9 @@ func (m *Manager) plan(ctx context.Context, req sandbox.Request) (*box, workspac
 	req.Name = cmp.Or(req.Name, sandbox.NameFor(r.ID))
 	req.Boundary, req.Template, req.Limits = d.Traits().Name, sandbox.BaseTemplate, req.Limits.WithDefaults()
 	r.Request = req
-	_, err = m.rootFor(d, req)
+	if len(req.Mounts) > 0 { // refuse a bad one before the code is copied
+		_, err = m.rootFor(d, req)
+	}
 	return m.newBox(r, d), source, err
 }
 

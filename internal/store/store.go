@@ -1,5 +1,5 @@
 // Package store keeps the daemon's records in SQLite. A write that has returned
-// survives a crash and a power failure.
+// survives a crash and, unless its method says otherwise, a power failure.
 package store
 
 import (
@@ -28,10 +28,19 @@ type Store struct {
 	db *sql.DB
 }
 
+// durability is a value of SQLite's synchronous setting. A power failure may
+// undo the latest unsynced writes, and never corrupts the database.
+type durability string
+
+const (
+	synced   durability = "FULL"
+	unsynced durability = "NORMAL"
+)
+
 // Open opens or creates the database at path, and brings it up to date.
 func Open(ctx context.Context, path string) (*Store, error) {
 	// One daemon owns the file. Saying so spares a shared-memory file, which a full disk turns into SIGBUS.
-	options := url.Values{"_pragma": {"locking_mode(EXCLUSIVE)", "synchronous(FULL)", "secure_delete(FAST)"}}
+	options := url.Values{"_pragma": {"locking_mode(EXCLUSIVE)", "secure_delete(FAST)"}}
 	db, err := sql.Open("sqlite", (&url.URL{Scheme: "file", Path: path, RawQuery: options.Encode()}).String())
 	if err != nil {
 		return nil, err
@@ -65,7 +74,7 @@ func (s *Store) migrate(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if err := s.write(ctx, statement{query: fmt.Sprintf("%s; PRAGMA user_version = %d", script, applied+1)}); err != nil {
+		if err := s.write(ctx, synced, statement{query: fmt.Sprintf("%s; PRAGMA user_version = %d", script, applied+1)}); err != nil {
 			return fmt.Errorf("apply %s: %w", names[applied], err)
 		}
 	}
@@ -82,9 +91,17 @@ type statement struct {
 
 // write runs statements as one transaction. It finishes even if ctx ends, so
 // that the caller always knows whether it took effect.
-func (s *Store) write(ctx context.Context, statements ...statement) error {
+func (s *Store) write(ctx context.Context, d durability, statements ...statement) error {
 	ctx = context.WithoutCancel(ctx)
-	tx, err := s.db.BeginTx(ctx, nil)
+	conn, err := s.db.Conn(ctx)
+	if err != nil {
+		return translate(err)
+	}
+	defer conn.Close()
+	if _, err := conn.ExecContext(ctx, "PRAGMA synchronous = "+string(d)); err != nil {
+		return translate(err)
+	}
+	tx, err := conn.BeginTx(ctx, nil)
 	if err != nil {
 		return translate(err)
 	}

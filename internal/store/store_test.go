@@ -79,7 +79,7 @@ func TestAnUnknownFormatIsRefused(t *testing.T) {
 	for _, version := range []int{999, -1} {
 		path := newPath(t)
 		s := open(t, path)
-		must(t, s.write(t.Context(), statement{query: fmt.Sprint("PRAGMA user_version = ", version)}), s.Close())
+		must(t, s.write(t.Context(), synced, statement{query: fmt.Sprint("PRAGMA user_version = ", version)}), s.Close())
 		if _, err := Open(t.Context(), path); err == nil || !strings.Contains(err.Error(), fmt.Sprint("format ", version)) {
 			t.Errorf("format %d: got %v", version, err)
 		}
@@ -88,7 +88,7 @@ func TestAnUnknownFormatIsRefused(t *testing.T) {
 
 func TestAFullDatabaseLosesNothing(t *testing.T) {
 	s, ctx := open(t, newPath(t)), t.Context()
-	must(t, s.Put(ctx, record("a", "kept")), s.write(ctx, statement{query: "PRAGMA max_page_count = 1"}))
+	must(t, s.Put(ctx, record("a", "kept")), s.write(ctx, synced, statement{query: "PRAGMA max_page_count = 1"}))
 	if err := s.Delete(ctx, "a", &sandbox.Remains{Name: strings.Repeat("x", 1<<16)}); sandbox.CodeOf(err) != sandbox.NoSpace {
 		t.Errorf("Delete = %v", err)
 	}
@@ -118,7 +118,7 @@ func TestFormat1IsStillRead(t *testing.T) {
 	path := testenv.Dir(t) + "/db"
 	db, err := sql.Open("sqlite", path)
 	must(t, errSchema, errRecord, errRemains, err)
-	must(t, (&Store{db}).write(t.Context(),
+	must(t, (&Store{db}).write(t.Context(), synced,
 		statement{query: string(schema) + "; PRAGMA user_version = 1"},
 		statement{"INSERT INTO sandboxes VALUES ('abcdefgh2345', 'fix-login', ?)", []any{string(oldRecord)}},
 		statement{"INSERT INTO remains VALUES ('abcdefgh2345', ?)", []any{string(oldRemains)}},
