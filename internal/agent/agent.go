@@ -111,7 +111,7 @@ func (t *table) serveProcess(call *link.Call) (link.Reply, error) {
 	case link.OpResize:
 		err = p.resize(*call.Size)
 	case link.OpCloseStream:
-		err = p.closeStream(call.Stream)
+		p.closeStream(call.Stream)
 	default:
 		err = t.kill(p, call.Cause)
 	}

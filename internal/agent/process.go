@@ -148,11 +148,10 @@ func (p *process) feed(input io.Reader) bool {
 	}
 }
 
-func (p *process) closeStream(stream sandbox.Stream) error {
+func (p *process) closeStream(stream sandbox.Stream) {
 	if stream == sandbox.Stdin {
 		p.stdio.endInput(false)
 	} else if f := p.stdio.outputs[stream]; f != nil {
 		f.Close()
 	}
-	return nil
 }

@@ -48,6 +48,8 @@ func TestLocate(t *testing.T) {
 		"v2, its own namespace":    {v2("/", "/cg"), "0::/\n", nil, "/cg"},
 		"v2, out of its namespace": {v2("/", "/cg"), "0::/../other\n", nil, ""},
 		"v2, a foreign subtree":    {v2("/ab", "/other") + v2("/a", "/cg"), "0::/a/b\n", nil, "/cg/b"},
+		"v2, mounted from outside": {v2("/..", "/cg"), "0::/a\n", nil, ""},
+		"v2, a space in its path":  {v2("/", `/c\040g`), "0::/a\n", nil, "/c g/a"},
 		"v2, no membership":        {v2("/", "/cg"), "", nil, ""},
 		"v1": {
 			v1("/", "/cg/cpu", "cpu,cpuacct") + v1("/", "/cg/cpuset", "cpuset") + v1("/", "/cg/memory", "memory") + v1("/", "/cg/pids", "pids"),

@@ -177,11 +177,12 @@ func (s *session) sendInput(ctx context.Context, raw bool, leave func(error)) {
 		if _, writeErr := s.stream.Write(buf[:n]); writeErr != nil {
 			return
 		}
-		if err == nil {
+		switch {
+		case err == nil:
 			continue
-		} else if !errors.Is(err, io.EOF) && !errors.Is(err, syscall.EBADF) && !errors.Is(err, syscall.EIO) { // nohup leaves it unreadable
+		case !errors.Is(err, io.EOF) && !errors.Is(err, syscall.EBADF) && !errors.Is(err, syscall.EIO): // nohup leaves it unreadable
 			leave(fmt.Errorf("read the command's input: %w", err))
-		} else if s.owner || !s.stream.Process.Terminal { // a visitor with no input must not log a shell out
+		case s.owner || !s.stream.Process.Terminal: // a visitor with no input must not log a shell out
 			_ = s.stream.CloseInput() // a failure shows in Next
 		}
 		return

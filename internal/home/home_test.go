@@ -88,7 +88,7 @@ func TestSocketsWorkAtAnyDepth(t *testing.T) {
 	for _, length := range []int{maxSocketPath, maxSocketPath + 1, 108, 250} {
 		dir := Dir(top + "/" + strings.Repeat("d", max(0, length-len(Dir(top).Socket())-1)))
 		must(t, dir.Create(), WithSocketPath(dir.Socket(), func(short string) error {
-			listener, err := net.Listen("unix", short)
+			listener, err := new(net.ListenConfig).Listen(t.Context(), "unix", short)
 			must(t, err)
 			if info, err := os.Stat(dir.Socket()); err != nil || info.Mode().Type() != fs.ModeSocket {
 				t.Errorf("at %d bytes: got %v, %v", length, info, err)

@@ -65,12 +65,13 @@ func Answer(bell int) (*os.File, error) {
 	control := make([]byte, unix.CmsgSpace(4))
 	for {
 		_, n, _, _, err := unix.Recvmsg(bell, make([]byte, 1), control, unix.MSG_CMSG_CLOEXEC)
-		if errors.Is(err, unix.EAGAIN) {
+		switch {
+		case errors.Is(err, unix.EAGAIN):
 			_, _ = unix.Poll([]unix.PollFd{{Fd: int32(bell), Events: unix.POLLIN}}, -1) // Recvmsg reports any error
 			continue
-		} else if errors.Is(err, unix.EINTR) {
+		case errors.Is(err, unix.EINTR):
 			continue
-		} else if err != nil {
+		case err != nil:
 			return nil, fmt.Errorf("answer the doorbell: %w", err)
 		}
 		messages, err := unix.ParseSocketControlMessage(control[:n])

@@ -96,7 +96,7 @@ func TestTreesAgainstClimbingToEachAncestor(t *testing.T) {
 // with no environment. All three end with the test, when their input does.
 func startMarked(t *testing.T, mark Mark, label uint64) (pids []int) {
 	testenv.Tool(t, "setsid")
-	cmd := exec.Command("sh", "-c", `read go; exec 3<&0; echo $$; cat <&3 & echo $!; (setsid env -i sh -c 'echo $$; read end' <&3 &); echo 0; wait`)
+	cmd := exec.CommandContext(t.Context(), "sh", "-c", `read go; exec 3<&0; echo $$; cat <&3 & echo $!; (setsid env -i sh -c 'echo $$; read end' <&3 &); echo 0; wait`)
 	in, errIn := cmd.StdinPipe()
 	out, errOut := cmd.StdoutPipe()
 	must(t, errIn, errOut, cmd.Start())

@@ -77,7 +77,7 @@ func TestNamesAreHostNamesAndBranches(t *testing.T) {
 		} else if err != nil {
 			_, name, _ = strings.Cut(err.Error(), "such as ") // the suggestion must do
 		}
-		if err := errors.Join(validateName(name), exec.Command(git, "check-ref-format", "refs/heads/"+name).Run()); err != nil {
+		if err := errors.Join(validateName(name), exec.CommandContext(t.Context(), git, "check-ref-format", "refs/heads/"+name).Run()); err != nil {
 			t.Fatalf("%q: %v", name, err)
 		}
 	})

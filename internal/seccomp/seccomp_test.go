@@ -98,7 +98,7 @@ func TestOtherNumberingsCannotSlipPastARule(t *testing.T) {
 func TestInstall(t *testing.T) {
 	const marker = "PADDOCK_TEST_FILTERED"
 	if os.Getenv(marker) == "" {
-		child := exec.Command(os.Args[0], "-test.run=^TestInstall$", "-test.v")
+		child := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^TestInstall$", "-test.v")
 		child.Env = append(os.Environ(), marker+"=1", "GORACE=atexit_sleep_ms=0")
 		if out, err := child.CombinedOutput(); err != nil || !strings.Contains(string(out), "--- PASS") {
 			t.Fatalf("%v\n%s", err, out)

@@ -99,7 +99,7 @@ func cleanEnv() []string {
 func (f *fixture) sh(dir, script string) string {
 	f.t.Helper()
 	const prelude = `commit() { echo "$1" >"$1"; git add -- "$1"; git commit -qm "$1"; }` + "\n"
-	cmd := exec.Command("sh", "-ec", prelude+script)
+	cmd := exec.CommandContext(f.t.Context(), "sh", "-ec", prelude+script)
 	var stderr strings.Builder
 	cmd.Dir, cmd.Stderr = dir, &stderr
 	cmd.Env = append(cleanEnv(), "GIT_AUTHOR_NAME=Test", "GIT_AUTHOR_EMAIL=test@example.com",

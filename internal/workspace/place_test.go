@@ -44,7 +44,7 @@ func TestEveryKindOfCheckoutGoesInAndComesBack(t *testing.T) {
 		"shallow":           {script: reclone("--depth=1") + "; echo e >b"},
 		"partial":           {script: reclone("--filter=blob:none") + "; echo e >b"},
 		"treeless":          {script: reclone("--filter=tree:0")},
-		"borrowed objects":  {script: `mv .git/objects .git/o:ther; mkdir -p .git/objects/info; echo "$PWD/.git/o:ther" >.git/objects/info/alternates`},
+		"borrowed objects":  {script: `mv .git/objects .git/a:side; mkdir -p .git/objects/info; echo "$PWD/.git/a:side" >.git/objects/info/alternates`},
 		"split index":       {script: "git config core.splitIndex true; git update-index --split-index; echo e >a"},
 		"conflict":          {script: conflict},
 		"stale lock":        {script: "echo e >a; touch .git/index.lock"},

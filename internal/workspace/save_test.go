@@ -80,7 +80,7 @@ func TestNoChangeMakesNoBranch(t *testing.T) {
 		"visiting history": "git checkout -q HEAD~2",
 	} {
 		t.Run(name, func(t *testing.T) {
-			eachKind(t, func(t *testing.T, f *fixture) {
+			eachKind(t, func(_ *testing.T, f *fixture) {
 				f.atSource("git tag -am v1 v1; commit x; echo carried >b")
 				f.place()
 				f.inside(script)

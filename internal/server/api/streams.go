@@ -59,7 +59,7 @@ func (s *server) stream(w http.ResponseWriter, r *http.Request, id string, open 
 	}
 	conn, err := websocket.Accept(w, r, nil)
 	if err != nil {
-		return nil //nolint:nilerr // Accept has answered.
+		return nil // Accept has answered
 	}
 	defer conn.CloseNow()
 	ctx := context.WithoutCancel(r.Context())
