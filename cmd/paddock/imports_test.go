@@ -1,0 +1,45 @@
+//go:build linux
+
+package main
+
+import (
+	"debug/elf"
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/paddock-sandbox/paddock/internal/testenv"
+)
+
+func TestImports(t *testing.T) {
+	t.Parallel()
+	for program, forbidden := range map[string]map[string]string{
+		"paddock": {
+			"/internal/driver": "it is a thin client", "/internal/manager": "it has no private path to the daemon",
+			"sqlite": "it must start in milliseconds", "huma": "it must start in milliseconds",
+		},
+		"paddock-agent": {"net/http": "it runs in every sandbox", "sqlite": "it runs in every sandbox", "/internal/manager": "it decides nothing"},
+	} {
+		out, err := exec.CommandContext(t.Context(), testenv.Tool(t, "go"), "list", "-deps", "../"+program).Output()
+		must(t, err)
+		if !strings.Contains(string(out), "/internal/sandbox\n") {
+			t.Fatalf("these are not the imports of %s: %s", program, out)
+		}
+		for name, why := range forbidden {
+			if strings.Contains(string(out), name) {
+				t.Errorf("%s imports %s, but %s", program, name, why)
+			}
+		}
+	}
+}
+
+func TestAgentNeedsNoCLibrary(t *testing.T) {
+	t.Parallel()
+	f, err := elf.Open(testenv.Program(t, "paddock-agent"))
+	must(t, err)
+	if slices.ContainsFunc(f.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP }) {
+		t.Error("it is dynamically linked")
+	}
+	must(t, f.Close())
+}
