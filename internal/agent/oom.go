@@ -48,7 +48,7 @@ func (w *oomWatch) count() int64 {
 	return cgroup.ParseOOMKills(data[:n])
 }
 
-// claim reports whether a failed command lost a process to the killer. The
+// claim reports whether a command lost a process to the killer. The
 // kernel does not say whom it killed, so a kill goes to every command that died
 // of SIGKILL meanwhile, or else to the first that fails after it.
 func (w *oomWatch) claim(before int64, code int) bool {

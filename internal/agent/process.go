@@ -9,12 +9,14 @@ import (
 	"time"
 
 	"github.com/paddock-sandbox/paddock/internal/link"
+	"github.com/paddock-sandbox/paddock/internal/proctree"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 )
 
 // process is a started command: its streams and how it ended.
 type process struct {
 	info   sandbox.Process // without Exit, which output holds
+	first  proctree.Proc
 	stdio  *stdio
 	output *output
 	// flushed counts the pumps that have yet to hand over all that the command wrote.

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/paddock-sandbox/paddock/internal/link"
+	"github.com/paddock-sandbox/paddock/internal/proctree"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 )
 
@@ -97,6 +98,7 @@ func (t *table) start(command sandbox.Command) (*process, error) {
 		return nil, err
 	}
 	t.lastID++
+	p.first, _ = proctree.Stat(pid) // without it, every stray counts as later
 	title := cmp.Or(command.Script, strings.Join(command.Argv, " "))
 	p.info = sandbox.Process{
 		ID: t.lastID, PID: pid, Command: strings.Clone(title[:min(len(title), titleBytes)]), User: l.user.name,
@@ -143,11 +145,12 @@ func (t *table) exitLocked(p *process, status syscall.WaitStatus) sandbox.Exit {
 		exit.Code = 128 + int(status.Signal())
 	}
 	switch {
-	case exit.Code == 0:
-		exit.Cause = "" // it beat the kill, or got over the loss of a child
+	case exit.Code == 0 && exit.Cause != "" && exit.Cause != sandbox.OutOfMemory:
+		exit.Cause = "" // it beat the kill
 	case exit.Cause == sandbox.TimedOut:
 		exit.Code = sandbox.ExitTimedOut
-	case exit.Cause == "" && t.oom.claim(p.oomBefore, exit.Code):
+	// A pipeline can lose a process and still succeed. It is blamed if no other command can be.
+	case exit.Cause == "" && (exit.Code != 0 || len(t.byPID) == 0) && t.oom.claim(p.oomBefore, exit.Code):
 		exit.Cause = sandbox.OutOfMemory
 	}
 	return exit

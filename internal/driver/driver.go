@@ -68,6 +68,9 @@ type Spec struct {
 	Dir string
 	// Workspace is a host directory, which the instance may change freely.
 	Workspace string
+	// Home is where a driver with OwnRoot keeps the user's home. It is absent at
+	// the first start, and afterwards is as the last instance left it.
+	Home string
 	// Root is set if the driver has OwnRoot.
 	Root template.Root
 	// SearchPath is the caller's PATH.

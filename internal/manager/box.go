@@ -37,6 +37,9 @@ func (m *Manager) newBox(r store.Record, d driver.Driver) *box {
 // runDir belongs to the driver.
 func runDir(dir string) string { return filepath.Join(dir, "run") }
 
+// homeDir lasts until the sandbox ends.
+func homeDir(dir string) string { return filepath.Join(dir, "home") }
+
 // workspace returns nil if no code was placed.
 func (b *box) workspace() *workspace.Workspace {
 	if b.record.Origin == nil {

@@ -165,6 +165,9 @@ func (m *Manager) build(ctx context.Context, b *box, source workspace.Source) er
 		if err != nil {
 			return fmt.Errorf("copy the code of %s: %w", source.Top, err)
 		}
+		if err := checkFits(b.dir, r.Enforcement.Kept(r.Limits).Disk); err != nil {
+			return err
+		}
 		r.Origin, r.Notices = &w.Origin, append(r.Notices, notices...)
 	} else if err := fstree.Give(workspace.Files(b.dir), owner); err != nil {
 		return err

@@ -27,7 +27,10 @@ const (
 func (m *Manager) leaveRemains(ctx context.Context, id, name string, covers func(string) bool) (*sandbox.Remains, error) {
 	dir := m.endedDir(id)
 	files := workspace.Files(dir)
-	var err error
+	err := fstree.Remove(homeDir(dir))
+	if err != nil {
+		return nil, err
+	}
 	if covers("") {
 		err = fstree.Remove(files)
 	} else if err = fstree.Unlock(files); err == nil {
@@ -114,13 +117,17 @@ func (m *Manager) Remains(ctx context.Context) ([]sandbox.Remains, error) {
 	return m.store.Remains(ctx)
 }
 
-// FindRemains describes what one sandbox left.
+// FindRemains describes what one sandbox left. A name means the latest that had it.
 func (m *Manager) FindRemains(ctx context.Context, ref string) (sandbox.Remains, error) {
 	all, err := m.store.Remains(ctx)
 	if err != nil {
 		return sandbox.Remains{}, err
 	}
-	return resolve(all, ref, func(r sandbox.Remains) (string, string) { return r.ID, r.Name },
+	latest := make(map[string]string)
+	for _, r := range all {
+		latest[r.Name] = r.ID
+	}
+	return resolve(all, cmp.Or(latest[ref], ref), func(r sandbox.Remains) (string, string) { return r.ID, r.Name },
 		sandbox.Errorf(sandbox.NotFound, "no files are kept of a sandbox %.80q; paddock recover lists what is", ref))
 }
 

@@ -46,7 +46,7 @@ func (m *Manager) save(ctx context.Context, b *box, w *workspace.Workspace) (wor
 	return m.saveThrough(ctx, b, w, l)
 }
 
-// launchRescue starts the same boundary with none of the sandbox's settings.
+// launchRescue starts the same boundary with none of the sandbox's settings, and an empty home.
 func (m *Manager) launchRescue(ctx context.Context, b *box) (*live, error) {
 	if err := m.clear(ctx, b); err != nil {
 		return nil, err
@@ -59,7 +59,7 @@ func (m *Manager) launchRescue(ctx context.Context, b *box) (*live, error) {
 	if b.driver.Traits().OwnRoot {
 		_, req.Mounts = template.Missing("git", req, m.Private)
 	}
-	l, err := m.launch(ctx, b, req, func(top string) string { return top })
+	l, err := m.launch(ctx, b, req, homeDir(runDir(b.dir)), func(top string) string { return top })
 	if err != nil {
 		return nil, err
 	}

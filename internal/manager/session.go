@@ -109,7 +109,7 @@ func (s *Session) note(exit sandbox.Exit) string {
 	limits := s.box.describe().Limits
 	switch {
 	case exit.Cause == sandbox.OutOfMemory:
-		return fmt.Sprintf("the command ran out of memory: the sandbox has %s; create one with more, with --memory", sandbox.FormatSize(limits.Memory))
+		return fmt.Sprintf("a process was killed because the sandbox ran out of memory: it has %s; create one with more, with --memory", sandbox.FormatSize(limits.Memory))
 	case exit.Cause == sandbox.OutOfDisk:
 		return fmt.Sprintf("the command was ended because the sandbox passed its %s of disk; delete files, or create one with more, with --disk", sandbox.FormatSize(limits.Disk))
 	case exit.Cause == sandbox.TimedOut:

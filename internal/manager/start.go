@@ -48,7 +48,7 @@ func (m *Manager) Start(ctx context.Context, ref string) (sandbox.Sandbox, error
 // run starts the sandbox and records it as r, running. workdir says where
 // commands start, given the workspace's path inside.
 func (m *Manager) run(ctx context.Context, b *box, r store.Record, workdir func(top string) string) error {
-	l, err := m.launch(ctx, b, r.Request, func(top string) string {
+	l, err := m.launch(ctx, b, r.Request, homeDir(b.dir), func(top string) string {
 		r.Workspace, r.Workdir = top, workdir(top)
 		return r.Workdir
 	})
@@ -80,7 +80,7 @@ func (m *Manager) rootFor(d driver.Driver, req sandbox.Request) (template.Root, 
 }
 
 // launch starts an instance on the sandbox's workspace. After a failure, call clear.
-func (m *Manager) launch(ctx context.Context, b *box, req sandbox.Request, workdir func(top string) string) (*live, error) {
+func (m *Manager) launch(ctx context.Context, b *box, req sandbox.Request, home string, workdir func(top string) string) (*live, error) {
 	root, err := m.rootFor(b.driver, req)
 	if err != nil {
 		return nil, err
@@ -92,7 +92,7 @@ func (m *Manager) launch(ctx context.Context, b *box, req sandbox.Request, workd
 		return nil, err
 	}
 	instance, setup, err := b.driver.Start(ctx, driver.Spec{
-		ID: b.id, Name: b.name, Dir: runDir(b.dir), Workspace: workspace.Files(b.dir),
+		ID: b.id, Name: b.name, Dir: runDir(b.dir), Workspace: workspace.Files(b.dir), Home: home,
 		Root: root, SearchPath: req.SearchPath, Limits: req.Limits,
 	})
 	if err != nil {
@@ -110,7 +110,7 @@ func (m *Manager) launch(ctx context.Context, b *box, req sandbox.Request, workd
 	return l, nil
 }
 
-// clear ends the sandbox's instance, if any, and deletes its files outside the workspace.
+// clear ends the sandbox's instance, if any, and deletes its files outside the workspace and the home.
 func (m *Manager) clear(ctx context.Context, b *box) error {
 	ctx, cancel := rollback.Detach(ctx)
 	defer cancel()
@@ -120,7 +120,7 @@ func (m *Manager) clear(ctx context.Context, b *box) error {
 	return fstree.Remove(runDir(b.dir))
 }
 
-// Stop ends a sandbox's processes and keeps its workspace.
+// Stop ends a sandbox's processes and keeps its workspace and its home.
 func (m *Manager) Stop(ctx context.Context, ref string) (sandbox.Sandbox, error) {
 	b, err := m.lock(ref)
 	if err != nil {

@@ -22,6 +22,12 @@ type Proc struct {
 	Resident int64  // in pages
 }
 
+// Follows reports whether p started after other. Numbers decide within a tick
+// of the clock, and under gVisor, which tells no times.
+func (p Proc) Follows(other Proc) bool {
+	return p.Started > other.Started || p.Started == other.Started && p.PID > other.PID
+}
+
 // Stat reads one process.
 func Stat(pid int) (Proc, error) {
 	data, err := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")

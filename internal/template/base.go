@@ -33,7 +33,7 @@ var defaultPath = []string{"/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/u
 // under a generated /etc. No part of the private host directories is shown,
 // wherever they lie.
 func Base(req sandbox.Request, private Private) (Root, error) {
-	r := Root{Scratch: []string{Home, "/tmp", "/var/tmp"}}
+	r := Root{Scratch: []string{"/tmp", "/var/tmp"}}
 	for _, dir := range []string{"/dev", "/proc", "/sys", "/run", "/opt", "/mnt", Home, Workspace, OwnDir} {
 		r.addDir(dir, 0o755)
 	}

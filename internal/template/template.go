@@ -33,7 +33,7 @@ type Root struct {
 	System []sandbox.Mount
 	// Hidden are directories beneath System that appear empty.
 	Hidden []string
-	// Scratch are the directories that the user can write, apart from the workspace.
+	// Scratch are the directories that the user can write, apart from Workspace and Home.
 	Scratch []string
 	// Mounts are the caller's, with their sources resolved.
 	Mounts []sandbox.Mount

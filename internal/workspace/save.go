@@ -86,6 +86,9 @@ func (w *Workspace) Save(ctx context.Context, inside Runner, limit int64) (_ Out
 	if err == nil {
 		err = s.uncoverFiltered(ctx, g)
 	}
+	if err == nil && (k.tip != "" || s.isDirty()) {
+		err = s.uncoverConverted(ctx, g, w.Origin.Tree)
+	}
 	if err != nil {
 		return Outcome{}, err
 	}
@@ -185,6 +188,7 @@ func (w *Workspace) commitEdits(ctx context.Context, g git, s *survey, k *work) 
 	if err != nil {
 		return err
 	}
+	s.tree = files
 	if index != "" && index != files {
 		staged, err := g.commit(ctx, w.Origin.Author, index, s.head, "Staged edits from sandbox "+w.Name)
 		if err != nil {

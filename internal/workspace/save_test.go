@@ -244,6 +244,24 @@ func TestFilteredFilesAreNotCovered(t *testing.T) {
 	})
 }
 
+func TestConvertedFilesAreNotCovered(t *testing.T) {
+	for name, script := range map[string]string{
+		"line endings":           `echo '* text eol=lf' >.gitattributes; printf 'PNG\r\n\0' >n`,
+		"line endings, in HEAD":  `echo '* text' >.gitattributes; printf 'PNG\r\n\0' >n; git add .; git commit -qm n`,
+		"line endings by config": `git config core.autocrlf input; printf 'x\r\n' >n`,
+		"ident":                  `echo 'n ident' >.gitattributes; echo '$Id: lost $' >n`,
+	} {
+		t.Run(name, func(t *testing.T) {
+			eachKind(t, func(t *testing.T, f *fixture) {
+				f.place()
+				f.inside("echo plain >a; ln -s absent l; " + script)
+				o := f.save()
+				equal(t, "whether n, a, b and l are covered", [4]bool{o.Covers("n"), o.Covers("a"), o.Covers("b"), o.Covers("l")}, [4]bool{false, true, true, true})
+			})
+		})
+	}
+}
+
 func TestCoversInTheRepository(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, false)

@@ -5,9 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"maps"
 	"path"
-	"slices"
 	"strings"
 
 	"golang.org/x/sync/errgroup"
@@ -18,6 +16,8 @@ type survey struct {
 	head   string // empty before the first commit
 	branch string // a full name; empty if HEAD is detached
 	refs   refs
+	// tree holds the files, if they differ from HEAD.
+	tree string
 	// staged are lines for update-index --index-info.
 	staged []string
 	// edited are files that differ from the index or are not in it.
@@ -228,19 +228,4 @@ func (s *survey) writeTrees(ctx context.Context, g git) (files, index string, er
 	}
 	clear(s.covered)
 	return files, index, s.parseFiles(listing)
-}
-
-// uncoverFiltered takes back the files that pass through a filter, which may
-// drop part of them, as those for notebooks do.
-func (s *survey) uncoverFiltered(ctx context.Context, g git) error {
-	if len(s.filters) == 0 || len(s.covered) == 0 {
-		return nil
-	}
-	listing, err := g.feed(ctx, joinEnded(slices.Collect(maps.Keys(s.covered)), "\x00"), "check-attr", "-z", "--stdin", "filter")
-	for f := splitEnded(listing, "\x00"); len(f) >= 3; f = f[3:] { // path attribute value
-		if s.filters[f[2]] {
-			delete(s.covered, f[0])
-		}
-	}
-	return err
 }

@@ -53,7 +53,8 @@ func timeout(r *rig) {
 const family = `trap '' TERM INT HUP; mkfifo up; exec 3<>up
 sh -c 'echo $$ >>pids; echo >&3; exec sleep 600' &
 (setsid env -i sh -c 'echo $$ >>pids; echo >&3; exec /bin/sleep 600' >/dev/null 2>&1 &)
-read -u 3; read -u 3
+(ulimit -m 4000000; setsid sh -c 'echo $$ >>pids; echo >&3; exec sleep 600' &)
+read -u 3; read -u 3; read -u 3
 (setsid sh -c 'echo $$ >>pids; exec ./probe listen 127.0.0.1:0' >&3 &)
 read -u 3 address; echo $$ >>pids; echo $address; wait`
 
@@ -65,16 +66,17 @@ func (b box) survivors() string {
 func endsTree(r *rig, timeoutSeconds float64, end func(box, *talk)) {
 	b := r.empty().withProbe()
 	bystander := b.open("read line; echo $line")
+	b.sh(`ulimit -m 4000000; mkfifo earlier; (setsid sh -c 'echo $$ >earlier; exec sleep 600' &); cat earlier >earlier.pid`)
 	t := b.start(client.StartRequest{Command: client.Command{Cmd: family, TimeoutSeconds: timeoutSeconds}})
 	address := t.expect("\n")
 	if timeoutSeconds == 0 { // with one, the controls would race it
-		equal(r, "processes before", b.survivors(), "4")
+		equal(r, "processes before", b.survivors(), "5")
 		equal(r, "binding the port before", b.try("./probe bind "+address).ExitCode, 1)
 	}
 	end(b, t)
-	equal(r, "processes started", b.sh("wc -l <pids"), "4")
+	equal(r, "processes started", b.sh("wc -l <pids"), "5")
 	equal(r, "processes after", b.survivors(), "0")
-	b.sh("./probe bind " + address)
+	b.sh("kill -0 $(cat earlier.pid); ./probe bind " + address)
 	bystander.say("unharmed\n")
 	bystander.expect("unharmed")
 }

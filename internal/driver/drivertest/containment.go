@@ -159,4 +159,8 @@ func mounts(r *rig) {
 	data, err := os.ReadFile(file)
 	r.must(err)
 	equal(r, "the host's file", string(data), "from the host")
+
+	b.sh("! cat /opt/tool/later")
+	r.must(os.WriteFile(file, []byte("changed on the host, "), 0o666), os.WriteFile(filepath.Join(dir, "later"), []byte("added"), 0o600), os.Chmod(filepath.Join(dir, "later"), 0o644))
+	equal(r, "the host's later changes", b.sh("cat /opt/tool/file /opt/tool/later"), "changed on the host, added")
 }

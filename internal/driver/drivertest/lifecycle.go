@@ -24,6 +24,9 @@ func restart(r *rig) {
 func stopAndStart(r *rig) {
 	b := r.empty()
 	b.sh("echo kept >file; setsid sleep 600 &")
+	if r.traits.OwnRoot {
+		b.sh("echo kept >~/file; touch /tmp/file")
+	}
 	procs := b.onHost()
 	_, err := r.api.Stop(r.ctx, b.ID)
 	r.must(err)
@@ -33,4 +36,7 @@ func stopAndStart(r *rig) {
 	_, err = r.api.Start(r.ctx, b.ID)
 	r.must(err)
 	equal(r, "the file", b.sh("cat file"), "kept")
+	if r.traits.OwnRoot {
+		equal(r, "the home and /tmp", b.sh("cat ~/file; ls -A /tmp"), "kept")
+	}
 }

@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strconv"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -45,6 +46,9 @@ func memoryLimit(r *rig) {
 	}
 	bystander.say("unharmed\n")
 	bystander.expect("unharmed")
+	equal(r, "the bystander", bystander.wait(), client.Exit{})
+	got := b.try("./probe hog 600 | cat")
+	equal(r, "a pipeline that hides it", got.ExitCode == 0 && got.OutOfMemory, true)
 }
 
 func processLimit(r *rig) {
@@ -75,6 +79,16 @@ func diskLimit(r *rig) {
 		testenv.Eventually(r, "its files can be deleted", func() bool { return b.try("rm -f "+dir+"/file*").ExitCode == 0 })
 		equal(r, "the next command", b.sh("echo works >note; cat note"), "works")
 	}
+
+	const preallocate = "fallocate --length 1M room"
+	equal(r, "the control for preallocating", r.succeedsOnHost(preallocate), true)
+	b := r.empty()
+	equal(r, "preallocating succeeds", b.try(preallocate).ExitCode == 0, false)
+	equal(r, "the C library's way round", b.sh("fallocate --posix --length 1M room; stat -c %s room"), "1048576")
+
+	repo := testenv.NewRepo(r, map[string]string{"large": strings.Repeat("x", int(limits.DiskBytes))})
+	_, err := r.tryCreate(client.CreateRequest{Repo: repo.Dir, Limits: limits})
+	equal(r, "code that does not fit", client.CodeOf(err), client.CodeExhausted)
 }
 
 func cpuLimit(r *rig) {

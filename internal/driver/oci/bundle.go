@@ -1,6 +1,7 @@
 package oci
 
 import (
+	"errors"
 	"fmt"
 	"io/fs"
 	"math"
@@ -73,7 +74,11 @@ func (h Host) newLaunch(spec driver.Spec, limits cgroup.Limits) (*launch, error)
 			{Type: specs.IPCNamespace}, {Type: specs.UTSNamespace}, {Type: specs.MountNamespace},
 		}},
 	}
-	return l, l.mount(sandbox.Mount{Source: spec.Workspace, Target: template.Workspace, Writable: true})
+	if err := l.ownedDir(spec.Home, 0o755); err != nil && !errors.Is(err, fs.ErrExist) {
+		return nil, err
+	}
+	return l, l.mount(sandbox.Mount{Source: spec.Workspace, Target: template.Workspace, Writable: true},
+		sandbox.Mount{Source: spec.Home, Target: template.Home, Writable: true})
 }
 
 // mount has the runtime show host paths inside, in the order given.

@@ -150,12 +150,8 @@ func (c *Container) describe(spec driver.Spec) (*launch, error) {
 // writable layer over directories whose owner has no id inside.
 func (l *launch) addScratch(root template.Root) error {
 	for i, target := range root.Scratch {
-		mode := fs.ModeSticky | 0o777
-		if target == template.Home {
-			mode = 0o755
-		}
-		dir, err := l.ownedDir("scratch"+strconv.Itoa(i), mode)
-		if err != nil {
+		dir := filepath.Join(l.dir, "scratch"+strconv.Itoa(i))
+		if err := l.ownedDir(dir, fs.ModeSticky|0o777); err != nil {
 			return err
 		}
 		if err := l.mount(sandbox.Mount{Source: dir, Target: target, Writable: true}); err != nil {

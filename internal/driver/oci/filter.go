@@ -13,6 +13,19 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/seccomp"
 )
 
+// noPreallocation keeps a sandbox from taking the disk faster than it can write,
+// which the manager could not measure in time. Programs fall back to writing,
+// as they do on file systems that lack the call.
+var noPreallocation = seccomp.Rule{
+	Call: unix.SYS_FALLOCATE, If: &seccomp.Condition{Index: 1, Mask: unix.FALLOC_FL_PUNCH_HOLE}, Action: seccomp.Return(unix.EOPNOTSUPP),
+}
+
+// guestFilter is for gVisor's own kernel to apply.
+func guestFilter() ([]byte, error) {
+	program, err := seccomp.Assemble([]seccomp.Rule{noPreallocation}, seccomp.Allow)
+	return program.Bytes(), err
+}
+
 // containerFilter is Docker's default profile for a process with no capabilities.
 var containerFilter = sync.OnceValues(func() ([]byte, error) {
 	profile, err := profiles.GetDefaultProfile(&specs.Spec{Process: &specs.Process{Capabilities: &specs.LinuxCapabilities{}}})
@@ -24,7 +37,7 @@ var containerFilter = sync.OnceValues(func() ([]byte, error) {
 		return nil, fmt.Errorf("translate the seccomp profile: %w", err)
 	}
 	// A C library falls back to an older call only if the newer seems not to exist.
-	program, err := seccomp.Assemble(rules, seccomp.Return(unix.ENOSYS))
+	program, err := seccomp.Assemble(append([]seccomp.Rule{noPreallocation}, rules...), seccomp.Return(unix.ENOSYS))
 	return program.Bytes(), err
 })
 

@@ -17,7 +17,6 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/link"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 	"github.com/paddock-sandbox/paddock/internal/seccomp"
-	"github.com/paddock-sandbox/paddock/internal/template"
 )
 
 // GVisor runs each sandbox on a kernel of its own, in user space.
@@ -86,7 +85,10 @@ func (g *GVisor) describe(spec driver.Spec) (*launch, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := l.mount(spec.Root.Mounts...); err != nil {
+	if err := l.mountShared(spec.Root.Mounts); err != nil {
+		return nil, err
+	}
+	if l.setup.Seccomp, err = guestFilter(); err != nil {
 		return nil, err
 	}
 	l.plan.MemTotal = spec.Limits.Memory // runsc shows this much inside
@@ -99,7 +101,7 @@ func (g *GVisor) describe(spec driver.Spec) (*launch, error) {
 		return nil, err
 	}
 	for _, e := range spec.Root.Entries {
-		if e.Path != template.Home && !l.isMountPoint(e.Path) && e.Mode.Type() != fs.ModeSymlink {
+		if !l.isMountPoint(e.Path) && e.Mode.Type() != fs.ModeSymlink {
 			l.setup.GiveToRoot = append(l.setup.GiveToRoot, e.Path)
 		}
 	}
@@ -127,8 +129,8 @@ func (g *GVisor) describe(spec driver.Spec) (*launch, error) {
 		return nil, err
 	}
 	l.stage(filepath.Dir(runsc), runtime, fs.ModeDir, false) // newer versions keep helpers beside them
-	overlayDir, err := l.ownedDir("overlay", 0o700)
-	if err != nil {
+	overlayDir := filepath.Join(l.dir, "overlay")
+	if err := l.ownedDir(overlayDir, 0o700); err != nil {
 		return nil, err
 	}
 	l.stage(overlayDir, overlay, fs.ModeDir, true)
@@ -137,11 +139,26 @@ func (g *GVisor) describe(spec driver.Spec) (*launch, error) {
 		runtime + "/" + filepath.Base(runsc), "--root", stateDir,
 		"--platform=systrap", "--network=none", "--ignore-cgroups", "--host-settings=ignore",
 		fmt.Sprintf("--overlay2=root:dir=%s,size=%d", overlay, spec.Limits.Disk),
-		// Nothing else writes to a cloned workspace, so gVisor may cache it.
+		// Nothing else writes to a cloned workspace or the home, so gVisor may cache them.
 		"--file-access-mounts=exclusive",
 		"run", "--bundle", bundleDir, spec.ID,
 	}
 	return l, nil
+}
+
+// mountShared tells gVisor that the host may change these, so that it shows no stale copy.
+func (l *launch) mountShared(mounts []sandbox.Mount) error {
+	first := len(l.config.Mounts)
+	if err := l.mount(mounts...); err != nil {
+		return err
+	}
+	l.config.Annotations = make(map[string]string)
+	for i, m := range l.config.Mounts[first:] {
+		for field, value := range map[string]string{"source": m.Source, "type": m.Type, "share": "shared"} {
+			l.config.Annotations[fmt.Sprintf("dev.gvisor.spec.mount.m%d.%s", i, field)] = value
+		}
+	}
+	return nil
 }
 
 func (l *launch) isMountPoint(name string) bool {

@@ -8,7 +8,6 @@ import (
 	"encoding/json"
 	"io/fs"
 	"os"
-	"path"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 
@@ -77,12 +76,11 @@ func (l *launch) stage(source, name string, mode fs.FileMode, writable bool) {
 }
 
 // ownedDir makes a directory on the host that the sandbox can write.
-func (l *launch) ownedDir(name string, mode fs.FileMode) (string, error) {
-	dir := path.Join(l.dir, name)
+func (l *launch) ownedDir(dir string, mode fs.FileMode) error {
 	if err := mkdirExact(dir, mode); err != nil {
-		return "", err
+		return err
 	}
-	return dir, fstree.Give(dir, l.owner)
+	return fstree.Give(dir, l.owner)
 }
 
 func (l *launch) start(ctx context.Context) (*leader.Leader, error) {
