@@ -20,12 +20,6 @@ var noPreallocation = seccomp.Rule{
 	Call: unix.SYS_FALLOCATE, If: &seccomp.Condition{Index: 1, Mask: unix.FALLOC_FL_PUNCH_HOLE}, Action: seccomp.Return(unix.EOPNOTSUPP),
 }
 
-// guestFilter is for gVisor's own kernel to apply.
-func guestFilter() ([]byte, error) {
-	program, err := seccomp.Assemble([]seccomp.Rule{noPreallocation}, seccomp.Allow)
-	return program.Bytes(), err
-}
-
 // containerFilter is Docker's default profile for a process with no capabilities.
 var containerFilter = sync.OnceValues(func() ([]byte, error) {
 	profile, err := profiles.GetDefaultProfile(&specs.Spec{Process: &specs.Process{Capabilities: &specs.LinuxCapabilities{}}})

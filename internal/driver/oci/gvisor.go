@@ -88,9 +88,6 @@ func (g *GVisor) describe(spec driver.Spec) (*launch, error) {
 	if err := l.mountShared(spec.Root.Mounts); err != nil {
 		return nil, err
 	}
-	if l.setup.Seccomp, err = guestFilter(); err != nil {
-		return nil, err
-	}
 	l.plan.MemTotal = spec.Limits.Memory // runsc shows this much inside
 
 	// The one host id appears as the user, who therefore owns the workspace.
@@ -175,12 +172,14 @@ func (l *launch) isMountPoint(name string) bool {
 	return false
 }
 
-// runscFilter makes some of runsc's own calls succeed without effect.
+// runscFilter answers some of runsc's own calls in the kernel's place.
 func runscFilter() ([]byte, error) {
 	// Each of the processes that runsc starts in turn would wait milliseconds
 	// for this, which only its KVM platform uses.
 	const registerPrivateExpedited = 1 << 4
 	rules := []seccomp.Rule{{Call: unix.SYS_MEMBARRIER, If: &seccomp.Condition{Mask: math.MaxUint32, Value: registerPrivateExpedited}, Action: seccomp.Return(0)}}
+	// gVisor preallocates only when a program asks, and passes the refusal on.
+	rules = append(rules, noPreallocation)
 	// With one id, changes of id and of owner could only fail or do nothing. Unfiltered,
 	// runsc could not start a root process, and root could not write to the workspace.
 	for _, call := range []int{unix.SYS_SETUID, unix.SYS_SETGID, unix.SYS_FCHOWNAT, unix.SYS_FCHOWN} {
