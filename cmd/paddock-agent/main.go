@@ -1,6 +1,12 @@
 // Command paddock-agent is the init process of a sandbox. Being small and
 // quick to start, it is also the daemon's helper for the few jobs that need a
 // process of their own. Only the daemon runs it.
+//
+// The settings below spare system calls, each of which is slow under gVisor.
+//
+//go:debug decoratemappings=0
+//go:debug containermaxprocs=0
+//go:debug updatemaxprocs=0
 package main
 
 import (

@@ -52,10 +52,10 @@ func Run(bell int) error {
 }
 
 // swallowSignals keeps a stray pkill from ending the sandbox. Ignoring them
-// instead would be inherited by commands.
+// instead would be inherited by commands. These are the ones that Go exits on;
+// each costs a handshake between threads, which is slow under gVisor.
 func swallowSignals() {
-	signal.Notify(make(chan os.Signal, 1), unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGABRT,
-		unix.SIGUSR1, unix.SIGUSR2, unix.SIGPIPE, unix.SIGTSTP, unix.SIGTTIN, unix.SIGTTOU)
+	signal.Notify(make(chan os.Signal, 1), unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGABRT)
 }
 
 func (a *agent) handle(call *link.Call) {

@@ -165,7 +165,7 @@ func signals(r *rig) {
 
 func killEverything(r *rig) {
 	b := r.empty()
-	script := "kill -TERM $PPID; kill -INT $PPID"
+	script := "for s in TERM INT HUP USR1 PIPE; do kill -$s $PPID; done"
 	if r.traits.OwnRoot { // elsewhere -1 means all of the user's processes
 		script += "; kill -TERM 1; kill -TERM -1"
 	}

@@ -53,7 +53,7 @@ func (h Host) newLaunch(spec driver.Spec, limits cgroup.Limits) (*launch, error)
 		Root:     &specs.Root{Path: rootDir},
 		Process: &specs.Process{
 			Cwd:             "/",
-			Env:             []string{"HOME=/", "GOMAXPROCS=2"},
+			Env:             []string{"HOME=/", "GOMAXPROCS=1"}, // the agent only moves bytes, and idle threads spin
 			NoNewPrivileges: true,
 			Rlimits: []specs.POSIXRlimit{
 				rlimit("RLIMIT_NOFILE", unix.RLIMIT_NOFILE, 65536),
