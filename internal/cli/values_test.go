@@ -13,7 +13,7 @@ import (
 )
 
 func TestParseSeconds(t *testing.T) {
-	for text, want := range map[string]float64{"30": 30, "0.5": 0.5, "250ms": 0.25, " 1H 30m ": 5400, "2d": 172800, "0": 0} {
+	for text, want := range map[string]float64{"30": 30, "0.5": 0.5, "250ms": 0.25, "1H 30m": 5400, "  2m  ": 120, "2d": 172800, "0": 0} {
 		if got, err := parseSeconds(text); got != want || err != nil {
 			t.Errorf("%q: got %v, %v", text, got, err)
 		}
