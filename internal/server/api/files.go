@@ -17,7 +17,10 @@ import (
 
 const tarType = "application/x-tar"
 
-var tarContent = map[string]*huma.MediaType{tarType: {Schema: &huma.Schema{Type: huma.TypeString, Format: "binary"}}}
+// tarContent is made anew each time, because huma writes to a schema that it is given.
+func tarContent() map[string]*huma.MediaType {
+	return map[string]*huma.MediaType{tarType: {Schema: &huma.Schema{Type: huma.TypeString, Format: "binary"}}}
+}
 
 // FilePath is the parameters of every route about a sandbox's file.
 type FilePath struct {
@@ -37,7 +40,7 @@ type packInput struct {
 
 func givingTar(op huma.Operation) huma.Operation {
 	op.Description = "If it fails part of the way, the connection is broken; after TE: trailers, the trailer " + client.ErrorTrailer + " holds the error instead."
-	op.Responses = map[string]*huma.Response{"200": {Description: "A tar archive", Content: tarContent}}
+	op.Responses = map[string]*huma.Response{"200": {Description: "A tar archive", Content: tarContent()}}
 	return op
 }
 
@@ -55,7 +58,7 @@ func (s *server) addFiles() {
 			return s.sendTar(w, r, in.As, func(w io.Writer) error { return s.Manager.Pack(r.Context(), in.ID, in.Path, in.As, w) })
 		})
 	unpack := operation("write-archive", http.MethodPut, "/v1/sandboxes/{id}/archive", "Extract a tar archive into a directory, which is created if need be")
-	unpack.RequestBody = &huma.RequestBody{Required: true, Content: tarContent}
+	unpack.RequestBody = &huma.RequestBody{Required: true, Content: tarContent()}
 	unpack.Responses = map[string]*huma.Response{"204": {Description: "Extracted"}}
 	raw(s, answering(http.StatusNoContent, unpack), func(w http.ResponseWriter, r *http.Request, in *FilePath) error {
 		if err := s.Manager.Unpack(r.Context(), in.ID, in.Path, r.Body); err != nil {
