@@ -196,14 +196,14 @@ func reattach(r *rig) {
 }
 
 func terminal(r *rig) {
-	b := r.empty()
+	b := r.empty().withProbe()
 	t := b.start(client.StartRequest{Terminal: &client.TerminalSize{Cols: 101, Rows: 37}, Command: client.Command{
-		Cmd: `test -t 0 -a -t 1 -a -t 2 && echo ok >/dev/tty; trap 'echo "now $(stty size)"' WINCH; stty size; while :; do sleep 0.1; done`,
+		Cmd: `test -t 0 -a -t 1 -a -t 2 && echo ok >/dev/tty; exec ./probe sizes`,
 	}})
 	equal(r, "at the start", t.expect("37 101\r\n"), "ok\r\n")
 	for _, size := range []client.TerminalSize{{Cols: 80, Rows: 24}, {Cols: 213, Rows: 61}} {
 		r.must(r.api.Resize(r.ctx, b.ID, t.Process.ID, size))
-		t.expect(fmt.Sprintf("now %d %d\r\n", size.Rows, size.Cols))
+		t.expect(fmt.Sprintf("%d %d\r\n", size.Rows, size.Cols))
 	}
 
 	size := &client.TerminalSize{Cols: 80, Rows: 24}

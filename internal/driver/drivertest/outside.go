@@ -127,9 +127,11 @@ func failedCreates(t *testing.T, s *suite) {
 			return nil
 		}), request)
 		if err == nil {
-			// The control: the check does see a sandbox that is there.
+			// The control: the checks do see a sandbox that is there. Only root sees an agent's open files.
 			found := leftovers(data, []string{id})
-			equal(r, fmt.Sprint("a live sandbox's process is among ", found), slices.ContainsFunc(found, func(f string) bool { return strings.HasPrefix(f, "/proc/") }), true)
+			seen := slices.ContainsFunc(found, func(f string) bool { return strings.HasPrefix(f, "/proc/") || os.Geteuid() != 0 })
+			equal(r, fmt.Sprint("a live sandbox is among ", found), seen, true)
+			equal(r, "a live sandbox is among this process's children", len(children(t)) > 0, true)
 			_, err = m.Remove(t.Context(), id, false)
 			r.must(err)
 			break

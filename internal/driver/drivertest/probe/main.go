@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"os/signal"
 	"runtime"
 	"strconv"
 	"time"
@@ -45,10 +46,25 @@ func run(verb string, args []string) error {
 			continue
 		}
 		return nil
+	case "sizes":
+		return sizes()
 	case "fork":
 		return fork(args[0])
 	}
 	return fmt.Errorf("unknown verb %q", verb)
+}
+
+// sizes prints the terminal's size, and again at each SIGWINCH. A shell would
+// lose a signal that comes while its trap is running.
+func sizes() error {
+	changed := make(chan os.Signal, 1)
+	for signal.Notify(changed, unix.SIGWINCH); ; <-changed {
+		size, err := unix.IoctlGetWinsize(0, unix.TIOCGWINSZ)
+		if err != nil {
+			return err
+		}
+		fmt.Println(size.Row, size.Col)
+	}
 }
 
 // hog takes so many MiB at a real program's pace, and holds them for a moment.
