@@ -57,7 +57,12 @@ func processLimit(r *rig) {
 		return
 	}
 	equal(r, "processes under the default", r.empty().withProbe().sh("./probe fork 100"), "100")
-	if n, err := strconv.Atoi(b.sh("ulimit -u unlimited 2>/dev/null || ulimit -u $(ulimit -Hu); ./probe fork 100")); err != nil || n > 48 || n < 16 {
+	// A command's hard limit is final once its start has been acknowledged.
+	t := b.open("read; ulimit -u unlimited 2>/dev/null || ulimit -u $(ulimit -Hu); ./probe fork 100")
+	t.say("go\n")
+	count := t.expect("\n")
+	equal(r, "exit", t.wait(), client.Exit{})
+	if n, err := strconv.Atoi(count); err != nil || n > 48 || n < 16 {
 		r.Errorf("it had %d processes (%v)", n, err)
 	}
 	equal(r, "the next command", b.sh("echo works"), "works")
