@@ -87,7 +87,7 @@ func (a *agent) dispatch(call *link.Call) (link.Reply, error) {
 	case link.OpKillAll:
 		return link.Reply{}, t.killAll(call.Cause)
 	case link.OpKillLargest:
-		killed, err := t.killLargest()
+		killed, err := t.killLargest(call.Bytes)
 		return link.Reply{Killed: killed}, err
 	case link.OpStat, link.OpPack, link.OpUnpack:
 		return serveFiles(call, t.setup)

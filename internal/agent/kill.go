@@ -97,28 +97,46 @@ func (t *table) killAll(cause sandbox.Cause) error {
 	return nil
 }
 
-// killLargest ends the process that holds the most memory, and returns how
-// many it ended.
-func (t *table) killLargest() (int, error) {
+// killLargest ends the process that holds the most memory, if all together hold
+// at least so many bytes. It returns how many it ended.
+func (t *table) killLargest(least int64) (int, error) {
 	procs, err := descendants()
 	procs = slices.DeleteFunc(procs, func(p proctree.Proc) bool { return p.Dead })
-	if err != nil || len(procs) == 0 {
+	var held int64
+	for _, p := range procs {
+		held += p.Resident * int64(os.Getpagesize())
+	}
+	if err != nil || len(procs) == 0 || held < least {
 		return 0, err
 	}
 	victim := slices.MaxFunc(procs, func(a, b proctree.Proc) int { return int(a.Resident - b.Resident) })
-	_ = syscall.Kill(victim.PID, syscall.SIGSTOP) // it takes no more while its command is found
+	// It is still growing, so only its own line is searched. It must not be stopped
+	// meanwhile: gVisor hangs up on a group in which one process is stopped and one ends.
+	line := lineage(procs, victim)
 	for _, p := range t.running() {
-		if slices.Contains(t.members(p, procs), victim) {
+		if slices.Contains(t.members(p, line), victim) {
 			t.blame(p, sandbox.OutOfMemory)
 			break
 		}
 	}
+	_ = syscall.Kill(victim.PID, syscall.SIGKILL) // it may have exited
 	return 1, killFound(func() ([]proctree.Proc, error) {
 		if p, err := proctree.Stat(victim.PID); err == nil && p.Started == victim.Started {
 			return []proctree.Proc{p}, nil
 		}
 		return nil, nil
 	})
+}
+
+// lineage returns a process and its ancestors, of a list in which parents come first.
+func lineage(procs []proctree.Proc, youngest proctree.Proc) []proctree.Proc {
+	line := []proctree.Proc{youngest}
+	for _, p := range slices.Backward(procs) {
+		if p.PID == line[len(line)-1].Parent {
+			line = append(line, p)
+		}
+	}
+	return line
 }
 
 func (t *table) signal(p *process, signal syscall.Signal) error {

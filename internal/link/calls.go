@@ -75,10 +75,10 @@ func (c *Conn) KillAll(ctx context.Context, cause sandbox.Cause) error {
 	return err
 }
 
-// KillLargest does what a kernel does when memory runs out. It reports whether
-// there was a process to kill.
-func (c *Conn) KillLargest(ctx context.Context) (bool, error) {
-	reply, err := c.call(ctx, Request{Op: OpKillLargest})
+// KillLargest does what a kernel does when memory runs out, unless all processes
+// together hold fewer than least bytes. It reports whether it killed one.
+func (c *Conn) KillLargest(ctx context.Context, least int64) (bool, error) {
+	reply, err := c.call(ctx, Request{Op: OpKillLargest, Bytes: least})
 	return reply.Killed > 0, err
 }
 

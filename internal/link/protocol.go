@@ -71,6 +71,7 @@ type Request struct {
 	Cause   sandbox.Cause         `json:"cause,omitempty"`
 	Path    string                `json:"path,omitempty"`
 	Name    string                `json:"name,omitempty"`
+	Bytes   int64                 `json:"bytes,omitempty"`
 }
 
 // Reply answers a Request. A second one ends the frames that follow the first.

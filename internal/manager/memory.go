@@ -11,8 +11,10 @@ import (
 
 const (
 	memoryInterval = 10 * time.Millisecond
-	// settling is how long the memory of an ended process may take to be freed.
+	// settling is how long the memory of an ended process usually takes to be freed.
 	settling = time.Second
+	// lingering is how long that may take on a busy host.
+	lingering = 5 * time.Second
 	// runaway is how far past its limit memory may grow while the agent acts.
 	runaway = 256 * sandbox.MiB
 )
@@ -22,44 +24,84 @@ const (
 func (l *live) watchMemory(meter driver.MemoryMeter, limit int64) ending {
 	full := ending{cause: sandbox.OutOfMemory,
 		reason: fmt.Sprintf("it passed its limit of %s of memory, and ending single processes did not mend that", sandbox.FormatSize(limit))}
-	type attempt struct {
-		at     time.Time
-		used   int64
-		killed bool
-	}
 	var last attempt // since memory was last within the limit
 	for used := int64(0); l.sleep(timeToFill(limit-used, memoryInterval)); {
 		var err error
 		if used, err = meter.MemoryUsed(); err != nil {
 			return l.unmeasurable("memory", err)
 		}
-		switch tried := !last.at.IsZero(); {
-		case used <= limit:
+		if used <= limit {
 			last = attempt{}
 			continue
-		case tried && time.Since(last.at) < settling && used < last.used+16*sandbox.MiB:
-			continue
-		case tried && !last.killed: // finding nothing is forgiven once: the culprit may just have exited
-			return full
 		}
-		killed, inTime := l.killLargest(meter, max(used, limit)+runaway)
+		step := last.next(used, time.Now())
+		least := limit / 3
+		switch step {
+		case wait:
+			continue
+		case giveUp:
+			return full
+		case killAny:
+			least = 0
+		case killIfLarge:
+		}
+		killed, inTime := l.killLargest(meter, least, used+runaway)
 		if !inTime {
 			return full
 		}
 		after, _ := meter.MemoryUsed() // the next round reports a failure
-		last = attempt{time.Now(), max(used, after), killed}
+		last = attempt{step, time.Now(), max(used, after), killed}
 	}
 	return ending{}
 }
 
+// remedy is what to do about memory that is past the limit.
+type remedy int
+
+const (
+	wait remedy = iota
+	// killIfLarge spares bystanders when the culprit has just ended, and its memory is not yet free.
+	killIfLarge
+	// killAny is for memory that is in no process's size, such as that of pipes.
+	killAny
+	giveUp
+)
+
+// attempt is the remedy that was last tried.
+type attempt struct {
+	remedy remedy
+	at     time.Time
+	used   int64
+	killed bool
+}
+
+func (a attempt) next(used int64, now time.Time) remedy {
+	patience := lingering
+	if a.killed {
+		patience = settling
+	}
+	switch {
+	case a.remedy == wait:
+		return killIfLarge
+	case now.Sub(a.at) < patience && used < a.used+16*sandbox.MiB:
+		return wait
+	case a.killed:
+		return killIfLarge
+	case a.remedy == killIfLarge:
+		return killAny
+	default:
+		return giveUp
+	}
+}
+
 // killLargest keeps measuring meanwhile, since the agent may never answer.
-func (l *live) killLargest(meter driver.MemoryMeter, ceiling int64) (killed, inTime bool) {
+func (l *live) killLargest(meter driver.MemoryMeter, least, ceiling int64) (killed, inTime bool) {
 	ctx, cancel := context.WithTimeout(l.ctx, 2*grace)
 	defer cancel()
 	type result struct{ killed, answered bool }
 	done := make(chan result, 1)
 	go func() {
-		killed, err := l.conn.KillLargest(ctx)
+		killed, err := l.conn.KillLargest(ctx, least)
 		done <- result{killed, err == nil}
 	}()
 	for {

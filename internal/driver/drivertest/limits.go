@@ -35,10 +35,12 @@ func memoryLimit(r *rig) {
 	if !held {
 		return
 	}
-	r.empty().withProbe().sh("./probe hog 600")
+	r.empty().withProbe().sh("./probe hog 300")
 	b.sh("./probe hog 32")
 	bystander := b.open("read line; echo $line")
-	for _, script := range []string{"exec ./probe hog 600", "./probe hog 600 || exit 2", "for i in 1 2 3 4; do ./probe hog 600 & done; wait -n; s=$?; wait; exit $s"} {
+	// These stay just past the limit, so the outcome does not depend on how soon a monitor acts.
+	const several = "for i in 1 2 3 4; do ./probe hoard 80 & done; wait -n; s=$?; kill $(jobs -p); wait; exit $s"
+	for _, script := range []string{"exec ./probe hoard 300", "./probe hoard 300 || exit 2", several} {
 		got := b.try(script)
 		equal(r, script, got.Cause, client.Cause{OutOfMemory: true})
 		r.contains("the note", got.Note, "--memory")
@@ -47,8 +49,9 @@ func memoryLimit(r *rig) {
 	bystander.say("unharmed\n")
 	bystander.expect("unharmed")
 	equal(r, "the bystander", bystander.wait(), client.Exit{})
-	got := b.try("./probe hog 600 | cat")
-	equal(r, "a pipeline that hides it", got.ExitCode == 0 && got.OutOfMemory, true)
+	got := b.try("./probe hoard 300 | cat")
+	got.Note = ""
+	equal(r, "a pipeline that hides it", got.Exit, client.Exit{Cause: client.Cause{OutOfMemory: true}})
 }
 
 func processLimit(r *rig) {
@@ -81,8 +84,9 @@ func diskLimit(r *rig) {
 		if !got.OutOfDisk && got.ExitCode != 28 {
 			r.Errorf("filling %s: %+v", dir, got)
 		}
+		// The monitor's verdict may come late, and end these too.
 		testenv.Eventually(r, "its files can be deleted", func() bool { return b.try("rm -f "+dir+"/file*").ExitCode == 0 })
-		equal(r, "the next command", b.sh("echo works >note; cat note"), "works")
+		testenv.Eventually(r, "it can write again", func() bool { return b.try("echo works >note; cat note").Stdout == "works\n" })
 	}
 
 	const preallocate = "fallocate --length 1M room"

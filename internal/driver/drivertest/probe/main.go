@@ -35,8 +35,12 @@ func run(verb string, args []string) error {
 			_, err = listener.Accept()
 		}
 		return err
-	case "hog":
-		return hog(args[0])
+	case "hog", "hoard":
+		err := hog(args[0])
+		if err == nil && verb == "hoard" {
+			time.Sleep(time.Minute) // the test expects it to be killed
+		}
+		return err
 	case "spin":
 		all := unix.CPUSet{^unix.CPUSet{}[0]}
 		runtime.LockOSThread()
@@ -67,7 +71,7 @@ func sizes() error {
 	}
 }
 
-// hog takes so many MiB at a real program's pace, and holds them for a moment.
+// hog takes so many MiB at a real program's pace.
 func hog(size string) error {
 	n, err := strconv.Atoi(size)
 	for ; err == nil && n > 0; n-- {
