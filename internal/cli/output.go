@@ -8,27 +8,14 @@ import (
 	"strings"
 	"text/tabwriter"
 	"time"
-	"unicode"
 
 	"github.com/paddock-sandbox/paddock/client"
+	"github.com/paddock-sandbox/paddock/internal/sandbox"
 )
-
-// plain replaces what would steer a terminal or break a table.
-func plain(text string) string {
-	return strings.Map(func(r rune) rune {
-		switch {
-		case unicode.IsSpace(r):
-			return ' '
-		case !unicode.IsPrint(r):
-			return unicode.ReplacementChar
-		}
-		return r
-	}, text)
-}
 
 // notice writes a line to standard error, which is where all but results go.
 func notice(format string, args ...any) {
-	fmt.Fprintln(os.Stderr, "paddock:", plain(strings.Join(strings.Fields(fmt.Sprintf(format, args...)), " ")))
+	fmt.Fprintln(os.Stderr, "paddock:", sandbox.Plain(strings.Join(strings.Fields(fmt.Sprintf(format, args...)), " ")))
 }
 
 func (a *app) complain(err error) {
@@ -55,7 +42,7 @@ func report[T any](a *app, value T, rows ...[]string) error {
 	w := tabwriter.NewWriter(&table, 0, 0, 2, ' ', 0)
 	for _, row := range rows {
 		for i := range row {
-			row[i] = plain(row[i])
+			row[i] = sandbox.Plain(row[i])
 		}
 		fmt.Fprintln(w, strings.TrimRight(strings.Join(row, "\t"), "\t"))
 	}

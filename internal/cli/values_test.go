@@ -64,7 +64,7 @@ func FuzzValues(f *testing.F) {
 		if m, err := parseMount(text); err == nil && (!filepath.IsAbs(m.Source) || m.Target == "") {
 			t.Errorf("the mount %+v", m)
 		}
-		if shown := plain(text); strings.ContainsAny(shown, "\x1b\x07\t\r\n\u009b\u202e") {
+		if shown := sandbox.Plain(text); strings.ContainsAny(shown, "\x1b\x07\t\r\n\u009b\u202e") {
 			t.Errorf("%q would steer a terminal", shown)
 		}
 	})

@@ -4,9 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
-	"strings"
 	"time"
-	"unicode"
 
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 )
@@ -97,13 +95,5 @@ func tameExit(e *sandbox.Exit) {
 // Printable shortens a sandbox's text and replaces what would steer a terminal.
 func Printable(text string) string {
 	const limit = 2048
-	return strings.Map(func(r rune) rune {
-		switch {
-		case unicode.IsSpace(r):
-			return ' '
-		case !unicode.IsPrint(r):
-			return unicode.ReplacementChar
-		}
-		return r
-	}, text[:min(len(text), limit)])
+	return sandbox.Plain(text[:min(len(text), limit)])
 }
