@@ -144,13 +144,15 @@ func (t *table) exitLocked(p *process, status syscall.WaitStatus) sandbox.Exit {
 	if status.Signaled() {
 		exit.Code = 128 + int(status.Signal())
 	}
+	// Running out of memory costs one process. Any other cause ends them all.
+	doomed := exit.Cause != "" && exit.Cause != sandbox.OutOfMemory
 	switch {
-	case exit.Code == 0 && exit.Cause != "" && exit.Cause != sandbox.OutOfMemory:
+	case doomed && exit.Code == 0:
 		exit.Cause = "" // it beat the kill
 	case exit.Cause == sandbox.TimedOut:
 		exit.Code = sandbox.ExitTimedOut
 	// gVisor may hang up on a tree that has been stopped for the kill.
-	case exit.Cause != "" && exit.Cause != sandbox.OutOfMemory && status.Signaled() && status.Signal() == syscall.SIGHUP:
+	case doomed && status.Signaled() && status.Signal() == syscall.SIGHUP:
 		exit.Code = sandbox.ExitKilled
 	// A pipeline can lose a process and still succeed. It is blamed if no other command can be.
 	case exit.Cause == "" && (exit.Code != 0 || len(t.byPID) == 0) && t.oom.claim(p.oomBefore, exit.Code):

@@ -43,7 +43,6 @@ func (l *live) watchMemory(meter driver.MemoryMeter, limit int64) ending {
 			return full
 		case killAny:
 			least = 0
-		case killIfLarge:
 		}
 		killed, inTime := l.killLargest(meter, least, used+runaway)
 		if !inTime {
