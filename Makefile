@@ -1,6 +1,7 @@
 # make run     builds what is missing and runs a small job in gVisor (CMD='...' runs yours)
 # make test    builds what is missing and runs the tests
 # make build   puts the four programs in bin/
+# make crash   kills the daemon at 200 random points of a mixed workload (SEED=n picks them)
 # make check   runs the linters (it needs golangci-lint)
 # make bench   compares Paddock with bare runtimes
 # make install copies the programs to PREFIX/bin
@@ -14,7 +15,7 @@ BUILD := CGO_ENABLED=0 $(GO) build -trimpath
 LDFLAGS := -s -w -X github.com/paddock-sandbox/paddock/internal/version.Version=$(VERSION)
 PROGRAMS := bin/paddock bin/paddockd bin/paddock-agent bin/paddock-runsc
 
-.PHONY: run test build check bench install clean
+.PHONY: run test crash build check bench install clean
 
 # Passing it as a variable keeps make and the shell from expanding it.
 unexport CMD
@@ -35,6 +36,10 @@ bin/paddock-runsc: third_party/runsc/go.mod third_party/runsc/go.sum
 # The tests run the programs in bin/, which go test's cache cannot see.
 test: build
 	$(GO) test -count=1 -timeout=20m $(TESTFLAGS) ./...
+
+SEED ?= 1
+crash: build
+	$(GO) test -count=1 -timeout=30m -v -run=TestCrashes ./internal/daemon -crashes=200 -seed=$(SEED)
 
 check:
 	golangci-lint run

@@ -1,12 +1,8 @@
-// Package client is the Go client of Paddock's HTTP API, and the definition of
-// that API's types. The paddock command uses nothing else.
-//
-// Wherever a method takes an id, a sandbox's name or a unique prefix of its id
-// does as well. An error that the daemon reported is an [*Error].
 package client
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -21,11 +17,20 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/home"
 )
 
-// Config says how to reach a daemon. Its zero value reaches the user's own, and
-// starts it if need be.
+// Config says how to reach a daemon. Its zero value does as the paddock command
+// does: it reaches PADDOCK_URL with PADDOCK_KEY if that is set, and otherwise
+// the user's own daemon, which it starts if need be.
 type Config struct {
-	// Home is the daemon's directory. The default is PADDOCK_HOME, or else
-	// paddock under the XDG state directory.
+	// URL is that of a daemon's TCP listener, such as https://paddock.example.com:7420.
+	URL string
+	// Key is a machine key. With a URL, the default is PADDOCK_KEY.
+	Key string
+	// CAFile holds, as PEM, the only certificates to trust for the URL. The
+	// default is PADDOCK_CA_FILE, or else the system's.
+	CAFile string
+
+	// Home is the directory of a daemon on this machine. The default is
+	// PADDOCK_HOME, or else paddock under the XDG state directory.
 	Home string
 	// Daemon is the paddockd to start. The default is the one beside the running
 	// program, or else the one on PATH.
@@ -36,34 +41,59 @@ type Config struct {
 
 // Client is safe for concurrent use.
 type Client struct {
-	local local
+	// local is nil for a daemon that is reached by its URL.
+	local *local
+	base  string
+	key   string
 	http  *http.Client
 }
 
 // New returns a client. It does not connect until the first call.
 func New(config Config) (*Client, error) {
+	if config.Home != "" && config.URL != "" {
+		return nil, errors.New("both Home and URL are set; give one of them")
+	} else if config.Home == "" {
+		config.URL = cmp.Or(config.URL, os.Getenv("PADDOCK_URL"))
+	}
+	transport := &http.Transport{DisableCompression: true, MaxIdleConnsPerHost: 64}
+	c := &Client{base: "http://paddock", key: config.Key, http: &http.Client{
+		Transport:     transport,
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }, // it would turn a POST into a GET
+	}}
+	if config.URL != "" {
+		return c, c.aimAt(config, transport)
+	}
 	dir, err := home.Find()
 	if config.Home != "" {
 		var abs string
 		abs, err = filepath.Abs(config.Home)
 		dir = home.Dir(abs)
-	} else if os.Getenv("PADDOCK_URL") != "" {
-		return nil, errors.New("PADDOCK_URL is set, but this Paddock reaches only the daemon on this machine; unset it")
 	}
-	if err != nil {
-		return nil, err
+	c.local = &local{dir: dir, daemon: config.Daemon, noStart: config.NoStart}
+	transport.DialContext = c.local.dial
+	return c, err
+}
+
+// IsRemote reports whether the daemon is reached by a URL, and so may not share this machine's files.
+func (c *Client) IsRemote() bool { return c.local == nil }
+
+// authorize adds the key to a header, which may be nil.
+func (c *Client) authorize(header http.Header) http.Header {
+	if header == nil {
+		header = make(http.Header)
 	}
-	c := &Client{local: local{dir: dir, daemon: config.Daemon, noStart: config.NoStart}}
-	c.http = &http.Client{Transport: &http.Transport{DialContext: c.local.dial, DisableCompression: true, MaxIdleConnsPerHost: 64}}
-	return c, nil
+	if c.key != "" {
+		header.Set("Authorization", "Bearer "+c.key)
+	}
+	return header
 }
 
 // Close closes idle connections. Sandboxes and open streams are not affected.
 func (c *Client) Close() { c.http.CloseIdleConnections() }
 
-// route returns the URL of a path under /v1. Each part stays one segment.
+// route returns a path under /v1. Each part stays one segment.
 func route(query url.Values, parts ...string) string {
-	address := "http://paddock/v1"
+	address := "/v1"
 	for _, part := range parts {
 		if part == "" {
 			part = " " // it names nothing, where an empty segment would name the collection
@@ -78,13 +108,11 @@ func route(query url.Values, parts ...string) string {
 
 // send returns a successful response, whose body the caller closes.
 func (c *Client) send(ctx context.Context, method, address string, header http.Header, body io.Reader) (*http.Response, error) {
-	request, err := http.NewRequestWithContext(ctx, method, address, body)
+	request, err := http.NewRequestWithContext(ctx, method, c.base+address, body)
 	if err != nil {
 		return nil, err
 	}
-	if header != nil {
-		request.Header = header
-	}
+	request.Header = c.authorize(header)
 	response, err := c.http.Do(request)
 	if err != nil {
 		return nil, c.explain(ctx, err)
@@ -105,14 +133,20 @@ func (c *Client) explain(ctx context.Context, err error) error {
 	} else if wrapped, ok := errors.AsType[*url.Error](err); ok {
 		err = wrapped.Err
 	}
+	if c.IsRemote() {
+		return c.explainRemote(err)
+	}
 	return fmt.Errorf("lost the connection to the daemon (%w); its sandboxes carry on, and %s may say why", err, c.local.dir.Log())
 }
 
 // none stands for a request or a reply without a body.
 type none struct{}
 
-func call[Reply, Request any](ctx context.Context, c *Client, method, address string, request Request) (reply Reply, err error) {
-	header := http.Header{"Prefer": {"return=representation"}}
+func call[Reply, Request any](ctx context.Context, c *Client, method, address string, request Request) (Reply, error) {
+	return callWith[Reply](ctx, c, method, address, http.Header{"Prefer": {"return=representation"}}, request)
+}
+
+func callWith[Reply, Request any](ctx context.Context, c *Client, method, address string, header http.Header, request Request) (reply Reply, err error) {
 	var body io.Reader
 	if _, empty := any(request).(none); !empty {
 		data, err := json.Marshal(request)
@@ -122,6 +156,10 @@ func call[Reply, Request any](ctx context.Context, c *Client, method, address st
 		body = bytes.NewReader(data)
 		header.Set("Content-Type", "application/json")
 	}
+	return exchange[Reply](ctx, c, method, address, header, body)
+}
+
+func exchange[Reply any](ctx context.Context, c *Client, method, address string, header http.Header, body io.Reader) (reply Reply, err error) {
 	response, err := c.send(ctx, method, address, header, body)
 	if err != nil {
 		return reply, err
@@ -133,7 +171,18 @@ func call[Reply, Request any](ctx context.Context, c *Client, method, address st
 	} else if len(data) == 0 {
 		return reply, nil
 	}
-	return reply, json.Unmarshal(data, &reply)
+	if err := json.Unmarshal(data, &reply); err != nil {
+		return reply, fmt.Errorf("the answer from %s is not Paddock's (%w); check the daemon's URL", c.base, err)
+	}
+	return reply, nil
+}
+
+// setIf adds a parameter unless it has its zero value.
+func setIf[T comparable](query url.Values, name string, value T) {
+	var zero T
+	if value != zero {
+		query.Set(name, fmt.Sprint(value))
+	}
 }
 
 func get[Reply any](ctx context.Context, c *Client, address string) (Reply, error) {

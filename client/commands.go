@@ -82,6 +82,22 @@ type Process struct {
 	Cause
 }
 
+// Output is what the sandbox still holds of a command's output.
+type Output struct {
+	Process      Process `json:"process"`
+	Stdout       string  `json:"stdout"`
+	Stderr       string  `json:"stderr"`
+	DroppedBytes int64   `json:"dropped_bytes" doc:"How much earlier output is missing."`
+}
+
+// ExecEvent is one server-sent event of a command. One field is set. Go programs use Open instead.
+type ExecEvent struct {
+	Process *Process `json:"process,omitempty" doc:"The first event."`
+	Stdout  string   `json:"stdout,omitempty"`
+	Stderr  string   `json:"stderr,omitempty"`
+	Exit    *Exit    `json:"exit,omitempty" doc:"The last event."`
+}
+
 // SignalRequest names a signal.
 type SignalRequest struct {
 	Signal string `json:"signal" doc:"A name such as TERM or SIGTERM, or Linux's number."`
@@ -106,6 +122,11 @@ func (c *Client) Detach(ctx context.Context, id string, request StartRequest) (P
 // Processes lists a sandbox's running commands and its latest finished ones.
 func (c *Client) Processes(ctx context.Context, id string) ([]Process, error) {
 	return get[[]Process](ctx, c, route(nil, "sandboxes", id, "processes"))
+}
+
+// Output returns a command's recent output, as text, and its state.
+func (c *Client) Output(ctx context.Context, id string, process int) (Output, error) {
+	return get[Output](ctx, c, processRoute(id, process, "output"))
 }
 
 func processRoute(id string, process int, action string) string {

@@ -13,6 +13,9 @@ type Daemon struct {
 	Socket    string    `json:"socket"`
 	StartedAt time.Time `json:"started_at,omitzero"`
 	Sandboxes int       `json:"sandboxes"`
+	URL       string    `json:"url,omitempty" doc:"That of its TCP listener, if it has one."`
+	OnDemand  bool      `json:"on_demand" doc:"A client started it, so it gives way to one that is given settings."`
+	Capacity  int       `json:"capacity" doc:"How many sandboxes may run."`
 }
 
 // Report says what works on the daemon's host.
@@ -37,17 +40,32 @@ type BoundaryReport struct {
 	LimitsFix   string      `json:"limits_fix,omitempty" doc:"How to get the limits that are not enforced."`
 }
 
-// Daemon describes the daemon.
+// Health is the answer of a daemon that serves.
+type Health struct {
+	Status string `json:"status" enum:"ok"`
+}
+
+// Health fails unless the daemon serves. It needs no key.
+func (c *Client) Health(ctx context.Context) error {
+	_, err := get[Health](ctx, c, "/healthz")
+	return err
+}
+
+// Daemon describes the daemon. Like StopDaemon and Doctor, it is not for a key.
 func (c *Client) Daemon(ctx context.Context) (Daemon, error) {
 	return get[Daemon](ctx, c, route(nil, "daemon"))
 }
 
 // StopDaemon returns once the daemon has exited. Sandboxes and their commands carry on.
 func (c *Client) StopDaemon(ctx context.Context) error {
-	return c.local.stop(ctx, func() error {
+	ask := func() error {
 		defer c.Close()
 		return post(ctx, c, route(nil, "daemon", "stop"), none{})
-	})
+	}
+	if c.IsRemote() {
+		return ask()
+	}
+	return c.local.stop(ctx, ask)
 }
 
 // Doctor tries every boundary.

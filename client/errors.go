@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"time"
 )
 
 // ErrNoDaemon reports that no daemon runs and Config.NoStart is set.
@@ -19,6 +20,7 @@ const (
 	CodeInvalid         Code = "invalid"                // correct the request
 	CodeNotFound        Code = "not_found"              // name something that exists
 	CodeConflict        Code = "conflict"               // resolve the clash, then retry
+	CodeUnauthenticated Code = "unauthenticated"        // present a key that is valid
 	CodeRefused         Code = "refused"                // policy or permissions forbid it
 	CodeUnsupported     Code = "unsupported"            // this host or boundary cannot do it
 	CodeNotRunning      Code = "not_running"            // start the sandbox
@@ -26,6 +28,8 @@ const (
 	CodeNoSpace         Code = "no_space"               // free some disk
 	CodeUnsaved         Code = "unsaved"                // the work could not be saved, so the sandbox is kept
 	CodeUnavailable     Code = "unavailable"            // retry later
+	CodeFull            Code = "full"                   // the host has no room: retry later
+	CodeQuotaExceeded   Code = "quota_exceeded"         // the project has no room: retry later
 	CodeCommandNotFound Code = "command_not_found"      // a shell's 127
 	CodeNotExecutable   Code = "command_not_executable" // a shell's 126
 	CodeInternal        Code = "internal"
@@ -33,10 +37,12 @@ const (
 
 // Error is an RFC 9457 problem document.
 type Error struct {
-	Status int    `json:"status" doc:"The HTTP status."`
-	Title  string `json:"title" doc:"The name of the status."`
-	Code   Code   `json:"code" doc:"The class of error, for programs. It is stable."`
-	Detail string `json:"detail" doc:"The cause and the fix, for people."`
+	Status            int    `json:"status" doc:"The HTTP status."`
+	Title             string `json:"title" doc:"The name of the status."`
+	Code              Code   `json:"code" doc:"The class of error, for programs. It is stable."`
+	Detail            string `json:"detail" doc:"The cause and the fix, for people."`
+	Field             string `json:"field,omitempty" doc:"The field, parameter or header at fault, if one is."`
+	RetryAfterSeconds int    `json:"retry_after_seconds,omitempty" doc:"As in the Retry-After header. It is set if the same call may succeed later."`
 }
 
 func (e *Error) Error() string { return e.Detail }
@@ -47,6 +53,15 @@ func CodeOf(err error) Code {
 		return e.Code
 	}
 	return ""
+}
+
+// RetryAfter reports whether the daemon asked for the call to
+// be made again, and after how long.
+func RetryAfter(err error) (time.Duration, bool) {
+	if e, ok := errors.AsType[*Error](err); ok && e.RetryAfterSeconds > 0 {
+		return time.Duration(e.RetryAfterSeconds) * time.Second, true
+	}
+	return 0, false
 }
 
 func readError(response *http.Response) error {

@@ -4,7 +4,9 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
+	"io/fs"
 	"net/http"
 	"net/url"
 	"time"
@@ -17,23 +19,96 @@ type FileInfo struct {
 	SizeBytes  int64     `json:"size_bytes"`
 	Mode       uint32    `json:"mode" doc:"The permission bits."`
 	ModifiedAt time.Time `json:"modified_at"`
+	Target     string    `json:"target,omitempty" doc:"What a symlink holds."`
 }
 
-// Remains are the files of an ended sandbox that git does not cover.
-type Remains struct {
-	ID        string    `json:"id" doc:"The sandbox's."`
-	Name      string    `json:"name"`
-	SizeBytes int64     `json:"size_bytes"`
-	EndedAt   time.Time `json:"ended_at"`
-	ExpiresAt time.Time `json:"expires_at" doc:"They may go sooner, to make room for later ones."`
+// FilePage is part of a directory, in the order of the names.
+type FilePage struct {
+	Files      []FileInfo `json:"files" nullable:"false"`
+	NextCursor string     `json:"next_cursor,omitempty" doc:"Pass it as cursor for the next page. The last page has none."`
 }
 
-// ErrorTrailer carries an Error, as JSON, after an archive that broke off.
+// MoveRequest renames a file or directory.
+type MoveRequest struct {
+	From      string `json:"from"`
+	To        string `json:"to" doc:"Its whole new name. The directories above it are created."`
+	Overwrite bool   `json:"overwrite,omitempty" doc:"Replaces what has that name. Otherwise that is a conflict."`
+}
+
+// MakeDirRequest names a directory.
+type MakeDirRequest struct {
+	Path string `json:"path"`
+}
+
+// FileChange is one thing that happened under a watched directory.
+type FileChange struct {
+	Type string `json:"type" doc:"create, write, remove, chmod, rename (of the old name; the new one is created), or overflow if changes were missed."`
+	Path string `json:"path" doc:"From the watched directory."`
+}
+
+// ErrorTrailer carries an Error, as JSON, after a download that broke off.
 const ErrorTrailer = "Paddock-Error"
 
 // Stat describes a file, following links. A relative path starts where commands do.
 func (c *Client) Stat(ctx context.Context, id, path string) (FileInfo, error) {
 	return get[FileInfo](ctx, c, route(url.Values{"path": {path}}, "sandboxes", id, "files", "stat"))
+}
+
+// ReadFile returns a file's content. If that breaks off, reading it fails.
+func (c *Client) ReadFile(ctx context.Context, id, path string) (io.ReadCloser, error) {
+	return c.download(ctx, route(url.Values{"path": {path}}, "sandboxes", id, "files"))
+}
+
+// WriteFile creates or replaces a file, whole or not at all, and creates the
+// directories above it. A mode of 0 keeps an old file's, and gives a new one 0644.
+func (c *Client) WriteFile(ctx context.Context, id, path string, content io.Reader, mode fs.FileMode) (FileInfo, error) {
+	query := url.Values{"path": {path}}
+	if mode != 0 {
+		query.Set("mode", fmt.Sprintf("%03o", uint32(mode.Perm())))
+	}
+	header := http.Header{"Content-Type": {"application/octet-stream"}}
+	return exchange[FileInfo](ctx, c, http.MethodPut, route(query, "sandboxes", id, "files"), header, io.NopCloser(content))
+}
+
+// ListDir describes what a directory holds, in the order of the names. It follows no link in it.
+func (c *Client) ListDir(ctx context.Context, id, dir string) ([]FileInfo, error) {
+	all, query := []FileInfo{}, url.Values{"path": {dir}, "limit": {"10000"}}
+	for {
+		page, err := get[FilePage](ctx, c, route(query, "sandboxes", id, "files", "list"))
+		if err != nil {
+			return nil, err
+		}
+		if all = append(all, page.Files...); page.NextCursor == "" {
+			return all, nil
+		}
+		query.Set("cursor", page.NextCursor)
+	}
+}
+
+// MakeDir creates a directory and those above it, unless it is there.
+func (c *Client) MakeDir(ctx context.Context, id, dir string) error {
+	return post(ctx, c, route(nil, "sandboxes", id, "files", "mkdir"), MakeDirRequest{dir})
+}
+
+// Move renames a file or directory.
+func (c *Client) Move(ctx context.Context, id string, request MoveRequest) error {
+	return post(ctx, c, route(nil, "sandboxes", id, "files", "move"), request)
+}
+
+// RemoveFile deletes a file, a link, or a directory that is empty unless recursive is set.
+func (c *Client) RemoveFile(ctx context.Context, id, path string, recursive bool) error {
+	query := url.Values{"path": {path}}
+	setIf(query, "recursive", recursive)
+	_, err := call[none](ctx, c, http.MethodDelete, route(query, "sandboxes", id, "files"), none{})
+	return err
+}
+
+// Watch returns the changes in a directory, and beneath it if recursive is set,
+// from the moment at which it returns. It does not keep the sandbox from being idle.
+func (c *Client) Watch(ctx context.Context, id, dir string, recursive bool) (*Feed[FileChange], error) {
+	query := url.Values{"path": {dir}}
+	setIf(query, "recursive", recursive)
+	return openFeed[FileChange](ctx, c, route(query, "sandboxes", id, "files", "watch"))
 }
 
 // ReadArchive returns a tar archive of a file or directory, under the top-level
@@ -52,27 +127,6 @@ func (c *Client) WriteArchive(ctx context.Context, id, dir string, archive io.Re
 	return response.Body.Close()
 }
 
-// ListRemains lists what ended sandboxes left, oldest first.
-func (c *Client) ListRemains(ctx context.Context) ([]Remains, error) {
-	return get[[]Remains](ctx, c, route(nil, "remains"))
-}
-
-// GetRemains describes what one sandbox left.
-func (c *Client) GetRemains(ctx context.Context, id string) (Remains, error) {
-	return get[Remains](ctx, c, route(nil, "remains", id))
-}
-
-// ReadRemains returns them as a tar archive, under the top-level name as.
-func (c *Client) ReadRemains(ctx context.Context, id, as string) (io.ReadCloser, error) {
-	return c.download(ctx, route(url.Values{"as": {as}}, "remains", id, "archive"))
-}
-
-// DiscardRemains deletes them now.
-func (c *Client) DiscardRemains(ctx context.Context, id string) error {
-	_, err := call[none](ctx, c, http.MethodDelete, route(nil, "remains", id), none{})
-	return err
-}
-
 func (c *Client) download(ctx context.Context, address string) (io.ReadCloser, error) {
 	response, err := c.send(ctx, http.MethodGet, address, http.Header{"Te": {"trailers"}}, nil) //nolint:bodyclose // The caller closes it.
 	if err != nil {
@@ -88,7 +142,7 @@ func (d download) Close() error { return d.response.Body.Close() }
 func (d download) Read(p []byte) (int, error) {
 	n, err := d.response.Body.Read(p)
 	if errors.Is(err, io.EOF) && d.response.Trailer.Get(ErrorTrailer) != "" {
-		e := Error{Code: CodeInternal, Detail: "the archive broke off"}
+		e := Error{Code: CodeInternal, Detail: "the download broke off"}
 		_ = json.Unmarshal([]byte(d.response.Trailer.Get(ErrorTrailer)), &e) // the words above will do
 		return n, &e
 	}

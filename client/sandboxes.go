@@ -22,6 +22,32 @@ type CreateRequest struct {
 	Mounts     []Mount           `json:"mounts,omitempty"`
 	Metadata   map[string]string `json:"metadata,omitempty" doc:"The caller's own labels."`
 	Limits
+	TTLSeconds      float64 `json:"ttl_seconds,omitempty" minimum:"1" maximum:"31536000" doc:"The idle clock: how long it may go unused. The default is 900."`
+	LifetimeSeconds float64 `json:"lifetime_seconds,omitempty" minimum:"1" maximum:"31536000" doc:"A hard cap, which only extend moves. The default is 28800, or the project's quota if that is less."`
+	OnIdle          string  `json:"on_idle,omitempty" doc:"remove, the default, or stop. It applies at the end of its lifetime too. Work is saved first."`
+
+	// IdempotencyKey makes a repeat of this request return the sandbox that it
+	// made, for as long as that exists. It is sent as a header.
+	IdempotencyKey string `json:"-"`
+}
+
+// The idle actions.
+const (
+	OnIdleRemove = "remove"
+	OnIdleStop   = "stop"
+)
+
+// ExtendRequest moves the end of a sandbox's lifetime.
+type ExtendRequest struct {
+	Seconds float64 `json:"seconds" minimum:"1" maximum:"31536000" doc:"Added to its end, or to now if that has passed."`
+}
+
+// Metrics are what a sandbox uses, as measured from outside it.
+type Metrics struct {
+	MeasuredAt  time.Time `json:"measured_at"`
+	CPUSeconds  float64   `json:"cpu_seconds" doc:"Since it last started, with what its boundary used for it."`
+	MemoryBytes int64     `json:"memory_bytes"`
+	DiskBytes   int64     `json:"disk_bytes"`
 }
 
 // Mount shows a path of the daemon's host inside a sandbox.
@@ -62,7 +88,8 @@ type Sandbox struct {
 	Reason      string            `json:"reason,omitempty" doc:"Why it stopped."`
 	Boundary    string            `json:"boundary"`
 	Isolation   string            `json:"isolation" doc:"none, shared_kernel or own_kernel."`
-	Owner       string            `json:"owner"`
+	Project     string            `json:"project"`
+	Owner       string            `json:"owner" doc:"Who made it: the host's user, or key:NAME."`
 	Trusted     bool              `json:"trusted"`
 	Template    string            `json:"template"`
 	Code        string            `json:"code"`
@@ -76,6 +103,14 @@ type Sandbox struct {
 	Enforcement Enforcement       `json:"enforcement"`
 	Notices     []string          `json:"notices,omitempty" doc:"What the caller should know about it."`
 	CreatedAt   time.Time         `json:"created_at"`
+
+	TTLSeconds      float64   `json:"ttl_seconds"`
+	LifetimeSeconds float64   `json:"lifetime_seconds" doc:"With its extensions."`
+	OnIdle          string    `json:"on_idle"`
+	LastUsedAt      time.Time `json:"last_used_at"`
+	IdleAt          time.Time `json:"idle_at" doc:"When the idle clock runs out, unless it is used first."`
+	ExpiresAt       time.Time `json:"expires_at" doc:"The end of its lifetime."`
+	RemoveAt        time.Time `json:"remove_at" doc:"When it is removed, as its clocks stand."`
 }
 
 // SandboxPage is part of a list of sandboxes, oldest first.
@@ -91,11 +126,13 @@ type Removal struct {
 	Branch  string   `json:"branch,omitempty" doc:"Holds its commits and edits. There is none if nothing changed."`
 	Commit  string   `json:"commit,omitempty"`
 	Refs    []string `json:"refs,omitempty" doc:"Hold its other branches, tags and stashes."`
-	Remains *Remains `json:"remains,omitempty" doc:"Its changed files that git does not cover."`
+	Remains *Remains `json:"remains,omitempty" doc:"What the daemon keeps of it: files that git does not cover, and the bundle that holds branch if it had no source repository."`
 }
 
-// Create returns a sandbox that can run a command at once. If it fails, or ctx
-// ends first, no sandbox is left.
+// Create returns a sandbox that can run a command at once. On a busy host it
+// waits its turn, and may fail with CodeFull or CodeQuotaExceeded: see [RetryAfter].
+// If it fails, or ctx ends first, no sandbox is left, except that one with an
+// IdempotencyKey may be, for a repeat to find.
 func (c *Client) Create(ctx context.Context, request CreateRequest) (Sandbox, error) {
 	if err := ctx.Err(); err != nil {
 		return Sandbox{}, err
@@ -112,13 +149,18 @@ func (c *Client) Create(ctx context.Context, request CreateRequest) (Sandbox, er
 			stop = context.AfterFunc(ctx, func() { _ = conn.CloseWrite() }) // it may be closed already
 		}
 	}}
-	s, err := call[Sandbox](httptrace.WithClientTrace(patient, trace), c, http.MethodPost, route(nil, "sandboxes"), request)
+	header := make(http.Header)
+	if request.IdempotencyKey != "" {
+		header.Set("Idempotency-Key", request.IdempotencyKey)
+	}
+	s, err := callWith[Sandbox](httptrace.WithClientTrace(patient, trace), c, http.MethodPost, route(nil, "sandboxes"), header, request)
 	if stop(); ctx.Err() == nil {
 		return s, err
-	} else if err != nil {
+	}
+	c.Close()                                       // the half-closed connection must not be used again
+	if err != nil || request.IdempotencyKey != "" { // another caller may have been given it too
 		return Sandbox{}, ctx.Err()
 	}
-	c.Close() // the half-closed connection must not be used again
 	_, err = c.Discard(patient, s.ID)
 	return Sandbox{}, errors.Join(ctx.Err(), err)
 }
@@ -132,11 +174,15 @@ func (c *Client) Get(ctx context.Context, id string) (Sandbox, error) {
 type ListOptions struct {
 	// Metadata keeps the sandboxes that have all of these pairs.
 	Metadata map[string]string
+	// State and Project keep those that have the one given.
+	State, Project string
 }
 
 // List returns sandboxes, oldest first.
 func (c *Client) List(ctx context.Context, options ListOptions) ([]Sandbox, error) {
 	all, query := []Sandbox{}, url.Values{}
+	setIf(query, "state", options.State)
+	setIf(query, "project", options.Project)
 	for key, value := range options.Metadata {
 		query.Add("metadata", key+"="+value)
 	}
@@ -160,6 +206,16 @@ func (c *Client) Stop(ctx context.Context, id string) (Sandbox, error) {
 // Start brings a stopped sandbox back on its workspace.
 func (c *Client) Start(ctx context.Context, id string) (Sandbox, error) {
 	return call[Sandbox](ctx, c, http.MethodPost, route(nil, "sandboxes", id, "start"), none{})
+}
+
+// Extend moves the end of a sandbox's lifetime later.
+func (c *Client) Extend(ctx context.Context, id string, by time.Duration) (Sandbox, error) {
+	return call[Sandbox](ctx, c, http.MethodPost, route(nil, "sandboxes", id, "extend"), ExtendRequest{by.Seconds()})
+}
+
+// Metrics measures a sandbox.
+func (c *Client) Metrics(ctx context.Context, id string) (Metrics, error) {
+	return get[Metrics](ctx, c, route(nil, "sandboxes", id, "metrics"))
 }
 
 // Remove saves a sandbox's work and ends it. If the work cannot be saved, the

@@ -78,13 +78,18 @@ func (c *Client) Attach(ctx context.Context, id string, process int) (*Stream, e
 	return c.openStream(ctx, processRoute(id, process, "stream"), nil)
 }
 
-// Replay is Attach that stops at the output so far.
+// Follow is Attach that takes no input, and does not keep the sandbox from being idle.
+func (c *Client) Follow(ctx context.Context, id string, process int) (*Stream, error) {
+	return c.openStream(ctx, processRoute(id, process, "stream")+"?read_only=true", nil)
+}
+
+// Replay is Follow that stops at the output so far.
 func (c *Client) Replay(ctx context.Context, id string, process int) (*Stream, error) {
 	return c.openStream(ctx, processRoute(id, process, "stream")+"?follow=false", nil)
 }
 
 func (c *Client) openStream(ctx context.Context, address string, first []byte) (*Stream, error) {
-	conn, response, err := websocket.Dial(ctx, address, &websocket.DialOptions{HTTPClient: c.http}) //nolint:bodyclose // Dial closes it.
+	conn, response, err := websocket.Dial(ctx, c.base+address, &websocket.DialOptions{HTTPClient: c.http, HTTPHeader: c.authorize(nil)}) //nolint:bodyclose // Dial closes it.
 	if err != nil && response != nil && response.StatusCode >= http.StatusBadRequest {
 		return nil, readError(response)
 	} else if err != nil {

@@ -4,7 +4,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"log/slog"
 	"os"
 	"os/signal"
 	"path/filepath"
@@ -23,7 +22,7 @@ import (
 )
 
 func main() {
-	var readyFD int
+	var s settings
 	var installProfile bool
 	cmd := &cobra.Command{
 		Use:   "paddockd",
@@ -31,20 +30,27 @@ func main() {
 		Long: `paddockd runs sandboxes and serves the API on a socket in PADDOCK_HOME.
 The paddock command starts it on demand. Sandboxes outlive it.
 
+Run it yourself to give it settings. It then takes over from a daemon that was
+started on demand. With --listen it also serves TCP, where each call needs a key
+from paddock key create.
+
 Environment:
   PADDOCK_HOME               holds the state and the socket (default ~/.local/state/paddock)
   PADDOCK_RUNSC              the absolute path of a runsc to use instead of paddock-runsc
   PADDOCK_CONTAINER_RUNTIME  crun or runc, or the absolute path of one (default: the first installed)`,
+		Example: `  paddockd --listen 127.0.0.1:7420
+  paddockd --listen :7420 --tls-cert cert.pem --tls-key key.pem --capacity 100`,
 		Version: version.Version, Args: cobra.NoArgs, SilenceUsage: true, SilenceErrors: true,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if installProfile {
 				return install(cmd.Context())
 			}
-			return serve(cmd.Context(), readyFD)
+			s.Displace = s.readyFD == 0 && cmd.Flags().NFlag() > 0
+			return serve(cmd.Context(), s)
 		},
 	}
+	s.addFlags(cmd.Flags())
 	cmd.Flags().BoolVar(&installProfile, "install-apparmor-profile", false, "let this program create user namespaces, as Ubuntu 24.04 requires, and exit")
-	cmd.Flags().IntVar(&readyFD, "ready-fd", 0, "write \"ready\", or why it cannot start, to this descriptor and close it")
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
 	err := cmd.ExecuteContext(ctx)
 	if stop(); err != nil {
@@ -65,8 +71,8 @@ func install(ctx context.Context) error {
 	return err
 }
 
-func serve(ctx context.Context, readyFD int) (err error) {
-	onDemand := readyFD > 2
+func serve(ctx context.Context, s settings) (err error) {
+	readyFD, onDemand := s.readyFD, s.readyFD > 2
 	tell := func(string) {}
 	if onDemand {
 		ready := os.NewFile(uintptr(readyFD), "ready")
@@ -84,19 +90,21 @@ func serve(ctx context.Context, readyFD int) (err error) {
 	if err := daemon.DropInherited(onDemand, readyFD); err != nil {
 		return err
 	}
-	dir, err := home.Find()
-	if err != nil {
+	if s.Log, err = s.logger(); err != nil {
+		return err
+	}
+	if s.Home, err = home.Find(); err != nil {
 		return err
 	}
 	cgroups := cgroup.Discover()
 	if cgroups.Version() == 0 && onDemand {
 		daemon.EnterScope(ctx, readyFD)
 	}
-	drivers, err := newDrivers(cgroups)
-	if err != nil {
+	if s.Drivers, err = newDrivers(cgroups); err != nil {
 		return err
 	}
-	return daemon.Run(ctx, daemon.Config{Home: dir, Drivers: drivers, Log: slog.New(slog.NewTextHandler(os.Stderr, nil)), Ready: func() { tell(home.Ready) }})
+	s.OnDemand, s.Ready = onDemand, func() { tell(home.Ready) }
+	return daemon.Run(ctx, s.Config)
 }
 
 func newDrivers(cgroups cgroup.Hierarchy) ([]driver.Driver, error) {

@@ -89,9 +89,12 @@ func (a *agent) dispatch(call *link.Call) (link.Reply, error) {
 	case link.OpKillLargest:
 		killed, err := t.killLargest(call.Bytes)
 		return link.Reply{Killed: killed}, err
-	case link.OpStat, link.OpPack, link.OpUnpack:
+	case link.OpQuiet:
+		quiet, err := t.activity.quiet()
+		return link.Reply{Quiet: quiet}, err
+	case link.OpStat, link.OpRead, link.OpWrite, link.OpList, link.OpMakeDir, link.OpMove, link.OpRemove, link.OpWatch, link.OpPack, link.OpUnpack:
 		return serveFiles(call, t.setup)
-	case link.OpAttach, link.OpSignal, link.OpResize, link.OpCloseStream, link.OpKill:
+	case link.OpAttach, link.OpWait, link.OpSignal, link.OpResize, link.OpCloseStream, link.OpKill:
 		return t.serveProcess(call)
 	default:
 		return link.Reply{}, sandbox.Errorf(sandbox.Unsupported, "this sandbox was made by an older Paddock and cannot %s; create a new one", call.Op)
@@ -106,6 +109,8 @@ func (t *table) serveProcess(call *link.Call) (link.Reply, error) {
 	switch call.Op {
 	case link.OpAttach:
 		return p.relay(call, p.output.replay(call.Follow))
+	case link.OpWait:
+		return p.wait(call)
 	case link.OpSignal:
 		err = t.signal(p, syscall.Signal(call.Signal))
 	case link.OpResize:
@@ -154,11 +159,11 @@ func classify(err error) sandbox.Code {
 		return sandbox.NotFound
 	case errors.Is(err, fs.ErrPermission), errors.Is(err, syscall.EROFS):
 		return sandbox.Refused
-	case errors.Is(err, fs.ErrExist), errors.Is(err, syscall.EISDIR):
+	case errors.Is(err, fs.ErrExist), errors.Is(err, syscall.EISDIR), errors.Is(err, syscall.EBUSY):
 		return sandbox.Conflict
 	case errors.Is(err, syscall.EFBIG):
 		return sandbox.NoSpace
-	case errors.Is(err, fs.ErrInvalid), errors.Is(err, syscall.ENAMETOOLONG), errors.Is(err, syscall.ELOOP):
+	case errors.Is(err, fs.ErrInvalid), errors.Is(err, syscall.EINVAL), errors.Is(err, syscall.ENAMETOOLONG), errors.Is(err, syscall.ELOOP):
 		return sandbox.Invalid
 	default:
 		return code

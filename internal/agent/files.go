@@ -8,6 +8,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
+	"syscall"
 
 	"github.com/paddock-sandbox/paddock/internal/archive"
 	"github.com/paddock-sandbox/paddock/internal/link"
@@ -21,16 +23,37 @@ func serveFiles(call *link.Call, setup link.Setup) (reply link.Reply, err error)
 		return reply, err
 	}
 	name := resolve(setup.Dir, call.Path)
-	err = user.do(func() error {
+	err = user.do(func() (err error) {
 		switch call.Op {
-		case link.OpPack:
-			return pack(call, name)
-		case link.OpUnpack:
-			return unpack(call, name)
-		default:
+		case link.OpStat:
 			reply.File, err = stat(name)
 			return err
+		case link.OpWatch:
+			return watch(call, name)
 		}
+		// The rest may take long, so the daemon is told that they have begun.
+		if err := call.Reply(link.Reply{}); err != nil {
+			return err
+		}
+		switch call.Op {
+		case link.OpRead:
+			err = read(call, name)
+		case link.OpWrite:
+			reply.File, err = write(name, call.Mode, call.Input())
+		case link.OpList:
+			reply.Files, reply.Next, err = list(name, string(call.After), call.Limit)
+		case link.OpMakeDir:
+			err = makeDir(name)
+		case link.OpMove:
+			err = move(user, name, resolve(setup.Dir, call.Name), call.Overwrite)
+		case link.OpRemove:
+			err = remove(name, call.Recursive)
+		case link.OpPack:
+			err = pack(call, name)
+		default:
+			err = unpack(call, name)
+		}
+		return err
 	})
 	return reply, err
 }
@@ -47,17 +70,92 @@ func stat(name string) (sandbox.FileInfo, error) {
 	if err != nil {
 		return sandbox.FileInfo{}, err
 	}
-	kind, ok := map[fs.FileMode]string{0: "file", fs.ModeDir: "directory"}[info.Mode().Type()]
+	return describeFile(info), nil
+}
+
+func describeFile(info fs.FileInfo) sandbox.FileInfo {
+	kind, ok := map[fs.FileMode]string{0: "file", fs.ModeDir: "directory", fs.ModeSymlink: "symlink"}[info.Mode().Type()]
 	if !ok {
 		kind = "other"
 	}
-	return sandbox.FileInfo{Name: info.Name(), Type: kind, Size: info.Size(), Mode: uint32(info.Mode().Perm()), ModifiedAt: info.ModTime()}, nil
+	return sandbox.FileInfo{Name: info.Name(), Type: kind, Size: info.Size(), Mode: uint32(info.Mode().Perm()), ModifiedAt: info.ModTime()}
+}
+
+// needRegular refuses what has no content, or might have no end.
+func needRegular(name string, info fs.FileInfo) error {
+	if info.Mode().IsRegular() {
+		return nil
+	} else if info.IsDir() {
+		return sandbox.Errorf(sandbox.Conflict, "%s is a directory; name a file in it, or copy it as an archive", name)
+	}
+	return sandbox.Errorf(sandbox.Conflict, "%s is not a regular file; use a command to reach it", name)
+}
+
+func read(call *link.Call, name string) error {
+	f, err := os.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0) // a pipe would wait for a writer
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	info, err := f.Stat()
+	if err != nil {
+		return err
+	} else if err := needRegular(name, info); err != nil {
+		return err
+	}
+	_, err = io.CopyBuffer(call.Output(link.KindOutput), struct{ io.Reader }{f}, make([]byte, link.MaxData))
+	return err
+}
+
+// pageBytes keeps a page within a reply, though JSON take six bytes for each of a name's.
+const pageBytes = 3 << 20
+
+func list(dir, after string, limit int) (files []sandbox.FileInfo, next []byte, err error) {
+	names, err := firstNames(dir, after, limit+1)
+	if err != nil {
+		return nil, nil, err
+	}
+	size := 0
+	for i, name := range names {
+		if i == limit || size > pageBytes {
+			return files, []byte(names[i-1]), nil
+		}
+		info, err := os.Lstat(dir + "/" + name)
+		if errors.Is(err, fs.ErrNotExist) {
+			continue
+		} else if err != nil {
+			return nil, nil, err
+		}
+		file := describeFile(info)
+		if info.Mode().Type() == fs.ModeSymlink {
+			file.Target, _ = os.Readlink(dir + "/" + name) // it may have gone since
+		}
+		files, size = append(files, file), size+150+6*(len(file.Name)+len(file.Target))
+	}
+	return files, nil, nil
+}
+
+// firstNames returns the n least names past after, in memory that does not grow with the directory.
+func firstNames(dir, after string, n int) (names []string, err error) {
+	f, err := os.OpenFile(dir, os.O_RDONLY|syscall.O_DIRECTORY, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	for {
+		batch, err := f.Readdirnames(max(n, 1024))
+		if errors.Is(err, io.EOF) {
+			return names, nil
+		} else if err != nil {
+			return nil, err
+		}
+		names = append(names, slices.DeleteFunc(batch, func(name string) bool { return name <= after })...)
+		slices.Sort(names)
+		names = names[:min(n, len(names))]
+	}
 }
 
 func pack(call *link.Call, name string) error {
-	if err := call.Reply(link.Reply{}); err != nil {
-		return err
-	}
 	w := bufio.NewWriterSize(call.Output(link.KindOutput), link.MaxData)
 	if err := archive.PackPath(w, name, call.Name); err != nil {
 		return err
@@ -66,9 +164,6 @@ func pack(call *link.Call, name string) error {
 }
 
 func unpack(call *link.Call, dir string) error {
-	if err := call.Reply(link.Reply{}); err != nil {
-		return err
-	}
 	err := archive.Unpack(call.Input(), dir)
 	if errors.Is(err, tar.ErrHeader) || errors.Is(err, io.ErrUnexpectedEOF) {
 		return sandbox.Errorf(sandbox.Invalid, "%v; send a whole, uncompressed tar archive", err)

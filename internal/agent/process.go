@@ -19,6 +19,8 @@ type process struct {
 	first  proctree.Proc
 	stdio  *stdio
 	output *output
+	// activity is the whole sandbox's.
+	activity *activity
 	// flushed counts the pumps that have yet to hand over all that the command wrote.
 	flushed sync.WaitGroup
 	done    chan struct{}
@@ -51,6 +53,7 @@ func (p *process) pump(stream sandbox.Stream, f *os.File) {
 	for {
 		n, err := f.Read(buf)
 		if n > 0 {
+			p.activity.sawOutput()
 			p.output.write(stream, buf[:n])
 		}
 		if n == len(buf) && n < link.MaxData {
@@ -129,6 +132,17 @@ func (p *process) relay(call *link.Call, c *cursor) (link.Reply, error) {
 			return link.Reply{}, err
 		}
 	}
+}
+
+func (p *process) wait(call *link.Call) (link.Reply, error) {
+	if err := call.Reply(link.Reply{}); err != nil {
+		return link.Reply{}, err
+	}
+	select {
+	case <-p.done:
+	case <-call.HungUp():
+	}
+	return link.Reply{Exit: p.describe().Exit}, nil
 }
 
 // feed passes input on until its end, and reports whether the daemon is still there.

@@ -26,7 +26,8 @@ const (
 
 // table holds the commands of the sandbox, and reaps every child.
 type table struct {
-	setup link.Setup
+	setup    link.Setup
+	activity *activity
 
 	mu       sync.Mutex
 	oom      *oomWatch
@@ -41,7 +42,7 @@ func newTable(setup link.Setup) (*table, error) {
 	if err != nil {
 		return nil, err
 	}
-	t := &table{setup: setup, oom: oom, byID: make(map[int]*process), byPID: make(map[int]*process)}
+	t := &table{setup: setup, activity: newActivity(), oom: oom, byID: make(map[int]*process), byPID: make(map[int]*process)}
 	children := make(chan os.Signal, 1)
 	signal.Notify(children, syscall.SIGCHLD)
 	go func() {
@@ -91,7 +92,7 @@ func (t *table) start(command sandbox.Command) (*process, error) {
 		s.closeOurs()
 		return nil, sandbox.Errorf(sandbox.Exhausted, "the sandbox is already running %d commands; end some with paddock kill", link.MaxRunning)
 	}
-	p := &process{stdio: s, output: newOutput(), done: make(chan struct{}), oomBefore: t.oom.count()}
+	p := &process{stdio: s, output: newOutput(), activity: t.activity, done: make(chan struct{}), oomBefore: t.oom.count()}
 	pid, err := t.spawnLocked(l, s, t.lastID+1)
 	if err != nil {
 		s.closeOurs()
@@ -101,7 +102,7 @@ func (t *table) start(command sandbox.Command) (*process, error) {
 	p.first, _ = proctree.Stat(pid) // without it, every stray counts as later
 	title := cmp.Or(command.Script, strings.Join(command.Argv, " "))
 	p.info = sandbox.Process{
-		ID: t.lastID, PID: pid, Command: strings.Clone(title[:min(len(title), titleBytes)]), User: l.user.name,
+		ID: t.lastID, PID: pid, Tag: command.Tag, Command: strings.Clone(title[:min(len(title), titleBytes)]), User: l.user.name,
 		Detached: command.Detach, Terminal: s.terminal, Stdin: s.input != nil, StartedAt: time.Now(),
 	}
 	if command.Timeout > 0 {
@@ -126,7 +127,11 @@ func (t *table) reapOne() bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	var status syscall.WaitStatus
-	pid, err := syscall.Wait4(-1, &status, syscall.WNOHANG, nil)
+	var usage syscall.Rusage
+	pid, err := syscall.Wait4(-1, &status, syscall.WNOHANG, &usage)
+	if pid > 0 {
+		t.activity.sawExit(time.Duration(usage.Utime.Nano() + usage.Stime.Nano()))
+	}
 	if p := t.byPID[pid]; p != nil {
 		delete(t.byPID, pid)
 		p.reaped = true

@@ -18,6 +18,9 @@ const (
 	maxEntries = 5_000_000
 )
 
+// TempPrefix starts the name of a file that is still being written.
+const TempPrefix = ".paddock-"
+
 // Unpack extracts a tar stream into dir, which it creates if need be.
 func Unpack(r io.Reader, dir string) error {
 	return unpack(r, dir, func(name string) (string, bool) { return name, true })
@@ -121,7 +124,7 @@ func (u *unpacker) entry(header *tar.Header, content io.Reader) error {
 	}
 	mode := fs.FileMode(header.Mode).Perm()
 	// Writing under another name first keeps the old file if the stream breaks.
-	temp := path.Join(path.Dir(name), ".paddock-"+rand.Text())
+	temp := path.Join(path.Dir(name), TempPrefix+rand.Text())
 	switch header.Typeflag {
 	case tar.TypeDir:
 		return u.makeDir(name, mode|0o700)

@@ -66,7 +66,7 @@ func byName(candidates []Candidate, named string, trusted bool) (Choice, error) 
 			continue
 		}
 		if !trusted && c.Isolation < sandbox.OwnKernel {
-			return Choice{}, sandbox.Errorf(sandbox.Refused,
+			return Choice{}, sandbox.Refused.At("boundary",
 				"untrusted code needs a kernel of its own, which %s does not give; leave out --boundary, or add --trusted if a person wrote or reviewed the code", named)
 		}
 		if err := c.Probe(); err != nil {
@@ -77,5 +77,5 @@ func byName(candidates []Candidate, named string, trusted bool) (Choice, error) 
 		}
 		return Choice{Name: named}, nil
 	}
-	return Choice{}, sandbox.Errorf(sandbox.Invalid, "there is no boundary %q here; use one of: %s", named, strings.Join(names, ", "))
+	return Choice{}, sandbox.Invalid.At("boundary", "there is no boundary %.80q here; use one of: %s", named, strings.Join(names, ", "))
 }

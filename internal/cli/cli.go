@@ -84,8 +84,9 @@ fails or refuses. 126, 127 and 128+N mean what they do in a shell.`,
 		title    string
 		commands []*cobra.Command
 	}{
-		{"Sandboxes:", []*cobra.Command{a.run(), a.create(), a.ls(), a.inspect(), a.stop(), a.start(), a.rm(), a.recover()}},
+		{"Sandboxes:", []*cobra.Command{a.run(), a.create(), a.ls(), a.inspect(), a.stop(), a.start(), a.extend(), a.rm(), a.recover()}},
 		{"Inside a sandbox:", []*cobra.Command{a.exec(), a.shell(), a.ps(), a.attach(), a.logs(), a.kill(), a.cp()}},
+		{"Programs that call the API:", []*cobra.Command{a.key(), a.project(), a.audit()}},
 		{"This machine:", []*cobra.Command{a.doctor(), a.daemon()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
@@ -131,6 +132,9 @@ func (a *app) doesWith(config client.Config, act action) func(*cobra.Command, []
 	return func(cmd *cobra.Command, args []string) (err error) {
 		if a.Client, err = client.New(config); err != nil {
 			return err
+		}
+		if !a.IsRemote() && os.Getenv("PADDOCK_KEY") != "" {
+			notice("PADDOCK_KEY is not used, since PADDOCK_URL is not set")
 		}
 		return act(cmd.Context(), args)
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/paddock-sandbox/paddock/client"
+	"github.com/paddock-sandbox/paddock/internal/access"
 )
 
 // source lists what the next argument could be, given those before it.
@@ -16,6 +17,9 @@ type source func(ctx context.Context, c *client.Client, args []string) ([]cobra.
 func sandboxNames(ctx context.Context, c *client.Client, _ []string) (names []cobra.Completion, err error) {
 	list, err := c.List(ctx, client.ListOptions{})
 	for _, s := range list {
+		if !c.IsRemote() && s.Project != access.LocalProject { // its name holds only in its own project
+			s.Name = s.ID
+		}
 		names = append(names, cobra.CompletionWithDesc(s.Name, s.State+", "+s.Boundary))
 	}
 	return names, err
@@ -33,6 +37,14 @@ func remainsIDs(ctx context.Context, c *client.Client, _ []string) (ids []cobra.
 	list, err := c.ListRemains(ctx)
 	for _, r := range list {
 		ids = append(ids, cobra.CompletionWithDesc(r.ID, r.Name))
+	}
+	return ids, err
+}
+
+func keyIDs(ctx context.Context, c *client.Client, _ []string) (ids []cobra.Completion, err error) {
+	list, err := c.Keys(ctx)
+	for _, k := range list {
+		ids = append(ids, cobra.CompletionWithDesc(k.ID, k.Name+" of "+k.Project+", "+k.State))
 	}
 	return ids, err
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,11 +22,15 @@ func (a *app) create() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "create",
 		Short: "Create a sandbox and print its id",
-		Long:  "Create a sandbox and print its id. It can run commands at once, and lasts until paddock rm.",
+		Long: `Create a sandbox and print its id. It can run commands at once.
+
+Left idle, or at the end of its lifetime, it is stopped and its work is saved.
+paddock start brings it back. Seven days after its lifetime it is removed.`,
 		Example: `  paddock create --name fix-login --memory 2G
   id=$(paddock create --code none) && paddock exec $id -- uname -a`,
 		Args: takes(0, 0), ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: a.does(func(ctx context.Context, _ []string) error {
+			request.OnIdle = cmp.Or(request.OnIdle, client.OnIdleStop)
 			s, err := a.createSandbox(ctx, request, catchSignals())
 			if err != nil {
 				return err
@@ -56,8 +61,12 @@ func addCreateFlags(cmd *cobra.Command, r *client.CreateRequest) {
 	f.Var(parsed("SIZE", &r.MemoryBytes, sandbox.ParseSize), "memory", "limit its memory, such as 512M (default: 4G)")
 	f.Var(parsed("SIZE", &r.DiskBytes, sandbox.ParseSize), "disk", "limit its disk, the workspace included (default: 20G)")
 	f.Var(parsed("N", &r.Pids, parseCount), "pids", "limit its processes and threads (default: 4096)")
+	f.Var(parsed("D", &r.TTLSeconds, parseSpan), "idle", "how long it may go unused (default: 15m)")
+	f.Var(parsed("D", &r.LifetimeSeconds, parseSpan), "lifetime", "how long it may run, used or not (default: 8h)")
+	f.StringVar(&r.OnIdle, "on-idle", "", "the `ACTION` when either time is up: stop or remove (default: remove for run without --keep, else stop)")
 	f.Var(metadataValue(&r.Metadata), "metadata", "label it (repeatable)")
 	offer(cmd, "boundary", "gvisor", "container", "host")
+	offer(cmd, "on-idle", client.OnIdleStop, client.OnIdleRemove)
 	offer(cmd, "code", "clone", "none")
 	offer(cmd, "template", sandbox.BaseTemplate)
 }
@@ -68,7 +77,11 @@ func (a *app) createSandbox(ctx context.Context, request client.CreateRequest, s
 	if err != nil {
 		return s, err
 	}
-	request.SearchPath = slices.DeleteFunc(filepath.SplitList(os.Getenv("PATH")), func(dir string) bool { return !utf8.ValidString(dir) })
+	if !a.IsRemote() {
+		request.SearchPath = slices.DeleteFunc(filepath.SplitList(os.Getenv("PATH")), func(dir string) bool { return !utf8.ValidString(dir) })
+	} else if request.Repo != "" {
+		return s, errors.New("a checkout cannot be cloned to the daemon at PADDOCK_URL; use --code none, and bring files in with paddock cp")
+	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	done := make(chan struct{})

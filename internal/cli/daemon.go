@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"slices"
 	"strconv"
 	"time"
 
@@ -56,6 +57,7 @@ func (a *app) daemonStatus(ctx context.Context, _ []string) error {
 	} else if err != nil {
 		return err
 	}
-	return report(a, daemonStatus{true, d}, []string{"running", "for " + span(time.Since(d.StartedAt))}, []string{"pid", strconv.Itoa(d.PID)},
-		[]string{"version", d.Version}, []string{"socket", d.Socket}, []string{"sandboxes", strconv.Itoa(d.Sandboxes)})
+	rows := [][]string{{"running", "for " + span(time.Since(d.StartedAt))}, {"pid", strconv.Itoa(d.PID)}, {"version", d.Version},
+		{"socket", d.Socket}, {"url", d.URL}, {"sandboxes", strconv.Itoa(d.Sandboxes)}, {"capacity", strconv.Itoa(d.Capacity)}}
+	return report(a, daemonStatus{true, d}, slices.DeleteFunc(rows, func(row []string) bool { return row[1] == "" })...)
 }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -34,7 +33,9 @@ func describe(s client.Sandbox) [][]string {
 	rows := [][]string{
 		{"id", s.ID}, {"name", s.Name}, {"state", s.State}, {"reason", s.Reason},
 		{"boundary", fmt.Sprintf("%s (%s)", s.Boundary, isolationText(s.Isolation))},
-		{"owner", s.Owner}, {"created", s.CreatedAt.Local().Format(time.DateTime)},
+		{"project", s.Project}, {"owner", s.Owner}, {"created", when(s.CreatedAt)}, {"last used", when(s.LastUsedAt)},
+		{"idle clock", fmt.Sprintf("%s, then %s", secondsText(s.TTLSeconds), s.OnIdle)},
+		{"lifetime", fmt.Sprintf("%s, until %s", secondsText(s.LifetimeSeconds), when(s.ExpiresAt))},
 		{"template", s.Template}, {"code", s.Code}, {"repository", s.Repo}, {"workdir", s.Workdir},
 		{"cpus", limitText(s.Limits.CPUs > 0, fmt.Sprint(s.Limits.CPUs), s.Enforcement.CPUs)},
 		{"memory", limitText(s.Limits.MemoryBytes > 0, sandbox.FormatSize(s.Limits.MemoryBytes), s.Enforcement.Memory)},

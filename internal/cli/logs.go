@@ -73,7 +73,7 @@ func (a *app) chooseLogs(ctx context.Context, args []string) ([]commandLog, erro
 func (a *app) readLog(ctx context.Context, id string, log *commandLog, follow, titled bool) error {
 	open := a.Replay
 	if follow {
-		open = a.Attach
+		open = a.Follow
 	}
 	stream, err := open(ctx, id, log.ID)
 	if err != nil {

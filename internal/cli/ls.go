@@ -23,9 +23,9 @@ func (a *app) ls() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			rows := [][]string{{"ID", "NAME", "STATE", "BOUNDARY", "AGE", "REPOSITORY"}}
+			rows := [][]string{{"ID", "NAME", "STATE", "BOUNDARY", "AGE", "LIFETIME LEFT", "PROJECT", "REPOSITORY"}}
 			for _, s := range list {
-				rows = append(rows, []string{s.ID, s.Name, s.State, s.Boundary, span(time.Since(s.CreatedAt)), s.Repo})
+				rows = append(rows, []string{s.ID, s.Name, s.State, s.Boundary, span(time.Since(s.CreatedAt)), span(time.Until(s.ExpiresAt)), s.Project, s.Repo})
 			}
 			if quiet {
 				rows = rows[1:]
@@ -38,5 +38,8 @@ func (a *app) ls() *cobra.Command {
 	}
 	cmd.Flags().BoolVarP(&quiet, "quiet", "q", false, "print only their ids")
 	cmd.Flags().Var(metadataValue(&options.Metadata), "metadata", "list only those with this label (repeatable)")
+	cmd.Flags().StringVar(&options.State, "state", "", "list only those in this `STATE`: creating, running or stopped")
+	cmd.Flags().StringVar(&options.Project, "project", "", "list only those of the project `NAME`")
+	offer(cmd, "state", client.StateCreating, client.StateRunning, client.StateStopped)
 	return cmd
 }

@@ -80,3 +80,9 @@ func span(d time.Duration) string {
 	}
 	return fmt.Sprintf("%ds", max(0, d/time.Second))
 }
+
+func when(t time.Time) string { return t.Local().Format(time.DateTime) }
+
+func duration(seconds float64) time.Duration { return time.Duration(seconds * float64(time.Second)) }
+
+func secondsText(seconds float64) string { return sandbox.FormatSpan(duration(seconds)) }

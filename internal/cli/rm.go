@@ -42,6 +42,10 @@ sandbox is stopped and kept.`,
 
 // announce says where the work went.
 func announce(r client.Removal) {
+	if r.Remains != nil && r.Remains.BundleBytes > 0 {
+		notice("saved the work as a git bundle, and kept the files; paddock recover %s gets them until %s", r.ID, when(r.Remains.ExpiresAt))
+		return
+	}
 	if r.Branch != "" {
 		notice("saved the work to branch %s", r.Branch)
 	}

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -9,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/paddock-sandbox/paddock/client"
+	"github.com/paddock-sandbox/paddock/internal/sandbox"
 )
 
 // runResult is the JSON of run.
@@ -40,6 +42,12 @@ paddock/NAME. Your checkout is not touched.`,
 			start, err := flags.request(args, a.json)
 			if err != nil {
 				return err
+			}
+			if keep {
+				request.OnIdle = cmp.Or(request.OnIdle, client.OnIdleStop)
+			}
+			if timeout := start.TimeoutSeconds; timeout >= sandbox.DefaultLifetime.Seconds() { // the default must not cut it short
+				request.LifetimeSeconds = cmp.Or(request.LifetimeSeconds, min(timeout+60, sandbox.MaxLifetime.Seconds()))
 			}
 			signals := catchSignals()
 			s, err := a.createSandbox(ctx, request, signals)

@@ -7,7 +7,6 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/paddock-sandbox/paddock/client"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
@@ -30,20 +29,16 @@ func parsed[T any](kind string, into *T, parse func(string) (T, error)) value {
 	}}
 }
 
-// parseSeconds reads a duration. A bare number is seconds, as for timeout(1).
 func parseSeconds(text string) (float64, error) {
-	text = strings.ToLower(strings.Join(strings.Fields(text), ""))
-	number, isDays := strings.CutSuffix(text, "d")
-	seconds, err := strconv.ParseFloat(number, 64)
-	if err != nil {
-		var d time.Duration
-		d, err = time.ParseDuration(text)
-		seconds = d.Seconds()
-	} else if isDays {
-		seconds *= 24 * 60 * 60
-	}
-	if err != nil || !(seconds >= 0 && seconds <= sandbox.MaxTimeout.Seconds()) {
-		return 0, errors.New("write a duration of up to 365d, such as 30s, 5m or 1h30m")
+	d, err := sandbox.ParseSpan(text)
+	return d.Seconds(), err
+}
+
+// parseSpan is parseSeconds for a clock, which cannot be turned off.
+func parseSpan(text string) (float64, error) {
+	seconds, err := parseSeconds(text)
+	if err != nil || seconds < 1 {
+		return 0, errors.New("write a duration from 1s to 365d, such as 90s, 15m or 1h30m")
 	}
 	return seconds, nil
 }

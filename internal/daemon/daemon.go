@@ -1,5 +1,5 @@
 // Package daemon is the life of the paddockd process: one to a home directory,
-// serving the API on a private socket until it is told to stop.
+// serving the API on a private socket, and perhaps on TCP, until it is told to stop.
 package daemon
 
 import (
@@ -7,11 +7,12 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net/http"
 	"os"
 	"sync"
 	"time"
 
+	"github.com/paddock-sandbox/paddock/client"
+	"github.com/paddock-sandbox/paddock/internal/admit"
 	"github.com/paddock-sandbox/paddock/internal/driver"
 	"github.com/paddock-sandbox/paddock/internal/home"
 	"github.com/paddock-sandbox/paddock/internal/manager"
@@ -22,32 +23,49 @@ import (
 
 // Config is what a daemon is made of.
 type Config struct {
-	Home    home.Dir
-	Drivers []driver.Driver
-	Log     *slog.Logger
+	Home      home.Dir
+	Drivers   []driver.Driver
+	Log       *slog.Logger
+	Admission admit.Limits
+	TCP       TCP
+	// OnDemand is set if a client started this daemon. Displace has this one take over from such a daemon.
+	OnDemand, Displace bool
 	// Ready is called once the socket takes calls.
 	Ready func()
 }
-
-// farewell is how long clients get to hear why their calls ended.
-const farewell = 2 * time.Second
 
 // Run serves until ctx ends or a caller stops it. Sandboxes are left running.
 func Run(ctx context.Context, c Config) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	if err := c.Home.Create(); err != nil {
+	secure, err := c.TCP.check(c.Log)
+	if err != nil {
 		return err
+	} else if err := c.Home.Create(); err != nil {
+		return err
+	}
+	started := func() {}
+	if c.Displace {
+		if started, err = displace(ctx, c); err != nil {
+			return err
+		}
+		defer started()
 	}
 	lock, err := takeOver(ctx, c.Home)
 	if err != nil {
 		return err
 	}
 	defer lock.Close()
+	tcp, url, err := c.TCP.listen(ctx, secure, c.Log)
+	if err != nil {
+		return err
+	} else if tcp != nil {
+		defer tcp.Close()
+	}
 	if err := os.MkdirAll(c.Home.Data(), 0o700); err != nil {
 		return c.Home.Explain(err)
 	}
-	m, err := manager.Open(ctx, manager.Config{Dir: c.Home.Data(), Drivers: c.Drivers, Private: template.FindPrivate(string(c.Home)), Log: c.Log})
+	m, err := manager.Open(ctx, manager.Config{Dir: c.Home.Data(), Drivers: c.Drivers, Private: template.FindPrivate(string(c.Home)), Admission: c.Admission, Log: c.Log})
 	if err != nil {
 		return err
 	}
@@ -56,39 +74,39 @@ func Run(ctx context.Context, c Config) error {
 		return errors.Join(c.Home.Explain(err), m.Close())
 	}
 
-	// The server does not count a call once it has become a WebSocket.
-	var calls sync.RWMutex
-	handler := api.New(api.Config{Manager: m, Home: c.Home, Stop: stop})
-	server := &http.Server{
-		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			calls.RLock()
-			defer calls.RUnlock()
-			handler.ServeHTTP(w, r)
-		}),
-		ReadHeaderTimeout: 30 * time.Second,
-		MaxHeaderBytes:    128 << 10,
-		ErrorLog:          slog.NewLogLogger(c.Log.Handler(), slog.LevelWarn),
+	s := newServer(api.New(api.Config{Manager: m, Home: c.Home, URL: url, OnDemand: c.OnDemand, Stop: stop}), socket, c.Log)
+	go s.serve(socket, stop)
+	if tcp != nil {
+		go s.serve(tcp, stop)
 	}
-	go func() {
-		c.Log.Debug("no longer listening", "error", server.Serve(socket))
-		stop()
-	}()
-	c.Log.Info("listening", "socket", c.Home.Socket(), "version", version.Version, "pid", os.Getpid())
+	c.Log.Info("listening", "socket", c.Home.Socket(), "url", url, "version", version.Version, "pid", os.Getpid())
+	started()
 	c.Ready()
 	socket.watch(ctx)
 
 	c.Log.Info("stopping; sandboxes carry on")
 	err = errors.Join(socket.Close(), m.Close())
-	parting, parted := context.WithTimeout(context.WithoutCancel(ctx), farewell)
-	defer parted()
-	go func() {
-		_ = server.Shutdown(parting) // stragglers end with the process
-		calls.Lock()
-		defer calls.Unlock()
-		parted()
-	}()
-	<-parting.Done()
+	s.part(context.WithoutCancel(ctx))
 	return err
+}
+
+// displace stops a daemon that a client started, as paddock key create does
+// before the first paddockd --listen. No client starts another until started is called.
+func displace(ctx context.Context, c Config) (started func(), _ error) {
+	lock, err := home.Lock(ctx, c.Home.StartLock())
+	if err != nil {
+		return nil, c.Home.Explain(err)
+	}
+	other, err := client.New(client.Config{Home: string(c.Home), NoStart: true})
+	if err != nil {
+		return nil, errors.Join(err, lock.Close())
+	}
+	defer other.Close()
+	if d, err := other.Daemon(ctx); err == nil && d.OnDemand {
+		c.Log.Info("taking over from the daemon that a client started", "pid", d.PID)
+		_ = other.StopDaemon(ctx) // takeOver says so if it still serves
+	}
+	return sync.OnceFunc(func() { lock.Close() }), nil
 }
 
 // takeOver waits for a daemon that is stopping, and fails beside one that serves.

@@ -40,6 +40,14 @@ type Driver interface {
 // ErrGone reports that an instance no longer runs.
 var ErrGone = errors.New("its processes ended while the daemon was not running")
 
+// ErrRebooted is an ErrGone whose cause is known.
+var ErrRebooted error = rebooted{ErrGone}
+
+type rebooted struct{ error }
+
+func (rebooted) Error() string   { return "the host restarted" }
+func (r rebooted) Unwrap() error { return r.error }
+
 // Traits are the declared differences between boundaries.
 type Traits struct {
 	Name      string
@@ -87,6 +95,8 @@ type Instance interface {
 	Done() <-chan struct{}
 	// Ending explains why it ended by itself. Call it before Destroy.
 	Ending() Ending
+	// Usage measures its CPU time and its memory, from outside.
+	Usage() (sandbox.Usage, error)
 	// Close lets go of the instance and leaves it running.
 	Close()
 }

@@ -1,11 +1,7 @@
 package link
 
 import (
-	"cmp"
 	"context"
-	"errors"
-	"fmt"
-	"io"
 	"time"
 
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
@@ -82,68 +78,14 @@ func (c *Conn) KillLargest(ctx context.Context, least int64) (bool, error) {
 	return reply.Killed > 0, err
 }
 
-// Stat describes a file, following links.
-func (c *Conn) Stat(ctx context.Context, path string) (sandbox.FileInfo, error) {
-	reply, err := c.call(ctx, Request{Op: OpStat, Path: path})
-	return reply.File, err
+// Wait returns how a command ended, once it has. Only ctx bounds it.
+func (c *Conn) Wait(ctx context.Context, process int) (*sandbox.Exit, error) {
+	reply, err := c.await(ctx, Request{Op: OpWait, Process: process})
+	return reply.Exit, err
 }
 
-// Pack writes a tar archive of path to w, under the top-level name as. It
-// refuses one of more than limit bytes.
-func (c *Conn) Pack(ctx context.Context, path, as string, w io.Writer, limit int64) error {
-	s, _, err := c.open(ctx, Request{Op: OpPack, Path: path, Name: as})
-	if err != nil {
-		return err
-	}
-	defer s.Close()
-	defer context.AfterFunc(ctx, s.Close)()
-	for sent := int64(0); ctx.Err() == nil; {
-		_ = s.raw.SetReadDeadline(time.Now().Add(callTimeout))
-		event, err := s.Next()
-		if errors.Is(err, io.EOF) {
-			return nil
-		} else if err != nil {
-			return cmp.Or(ctx.Err(), err)
-		}
-		if sent += int64(len(event.Data)) + headerSize; sent > limit {
-			return sandbox.Errorf(sandbox.Exhausted, "%s is larger than %s, the most that can be copied from this sandbox at once; copy it in parts", path, sandbox.FormatSize(limit))
-		}
-		if _, err := w.Write(event.Data); err != nil {
-			return err
-		}
-	}
-	return ctx.Err()
-}
-
-// Unpack extracts the tar archive r into the directory dir. r may still be
-// being read when it returns.
-func (c *Conn) Unpack(ctx context.Context, dir string, r io.Reader) error {
-	s, _, err := c.open(ctx, Request{Op: OpUnpack, Path: dir})
-	if err != nil {
-		return err
-	}
-	defer s.Close()
-	ctx, giveUp := context.WithCancelCause(ctx)
-	defer giveUp(nil)
-	defer context.AfterFunc(ctx, s.Close)()
-	go func() {
-		for buf := make([]byte, MaxData); ctx.Err() == nil; {
-			n, err := r.Read(buf)
-			stalled := time.AfterFunc(callTimeout, s.Close)
-			if _, err := s.Write(buf[:n]); err != nil {
-				return // the reply says why, if one comes in time
-			}
-			if errors.Is(err, io.EOF) {
-				_ = s.CloseInput() // likewise
-				return
-			}
-			if stalled.Stop(); err != nil {
-				giveUp(fmt.Errorf("read the archive: %w", err))
-			}
-		}
-	}()
-	if _, err = s.readReply(); errors.Is(err, ErrBroken) && ctx.Err() != nil {
-		return context.Cause(ctx)
-	}
-	return err
+// Quiet returns for how long no command has produced output or used the CPU.
+func (c *Conn) Quiet(ctx context.Context) (time.Duration, error) {
+	reply, err := c.call(ctx, Request{Op: OpQuiet})
+	return reply.Quiet, err
 }

@@ -118,3 +118,18 @@ func (c *Conn) call(ctx context.Context, request Request) (Reply, error) {
 	}
 	return reply, err
 }
+
+// await makes a call that is answered twice: at once, and when its work is done.
+func (c *Conn) await(ctx context.Context, request Request) (Reply, error) {
+	s, _, err := c.open(ctx, request)
+	if err != nil {
+		return Reply{}, err
+	}
+	defer s.Close()
+	defer context.AfterFunc(ctx, s.Close)()
+	reply, err := s.readReply()
+	if errors.Is(err, ErrBroken) && errors.Is(ctx.Err(), context.Canceled) {
+		err = ctx.Err()
+	}
+	return reply, err
+}

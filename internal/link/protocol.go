@@ -32,6 +32,15 @@ const (
 	OpKill        Op = "kill"
 	OpKillAll     Op = "kill_all"
 	OpKillLargest Op = "kill_largest"
+	OpWait        Op = "wait"
+	OpQuiet       Op = "quiet"
+	OpRead        Op = "read"
+	OpWrite       Op = "write"
+	OpList        Op = "list"
+	OpMakeDir     Op = "make_dir"
+	OpMove        Op = "move"
+	OpRemove      Op = "remove"
+	OpWatch       Op = "watch"
 	OpStat        Op = "stat"
 	OpPack        Op = "pack"
 	OpUnpack      Op = "unpack"
@@ -72,16 +81,27 @@ type Request struct {
 	Path    string                `json:"path,omitempty"`
 	Name    string                `json:"name,omitempty"`
 	Bytes   int64                 `json:"bytes,omitempty"`
+	Mode    *uint32               `json:"mode,omitempty"`
+	// After is a file's name, which need not be text.
+	After     []byte `json:"after,omitempty"`
+	Limit     int    `json:"limit,omitempty"`
+	Recursive bool   `json:"recursive,omitempty"`
+	Overwrite bool   `json:"overwrite,omitempty"`
 }
 
 // Reply answers a Request. A second one ends the frames that follow the first.
 type Reply struct {
-	Error     *sandbox.Error    `json:"error,omitempty"`
-	Version   int               `json:"version,omitempty"`
-	Process   sandbox.Process   `json:"process,omitzero"`
-	Processes []sandbox.Process `json:"processes,omitempty"`
-	Exit      *sandbox.Exit     `json:"exit,omitempty"`
-	File      sandbox.FileInfo  `json:"file,omitzero"`
+	Error     *sandbox.Error     `json:"error,omitempty"`
+	Version   int                `json:"version,omitempty"`
+	Process   sandbox.Process    `json:"process,omitzero"`
+	Processes []sandbox.Process  `json:"processes,omitempty"`
+	Exit      *sandbox.Exit      `json:"exit,omitempty"`
+	File      sandbox.FileInfo   `json:"file,omitzero"`
+	Files     []sandbox.FileInfo `json:"files,omitempty"`
+	// Next is the After of the next page, if there is one.
+	Next   []byte             `json:"next,omitempty"`
+	Change sandbox.FileChange `json:"change,omitzero"`
+	Quiet  time.Duration      `json:"quiet,omitempty"`
 	// Killed is how many processes a kill found.
 	Killed int `json:"killed,omitempty"`
 }
@@ -94,3 +114,6 @@ const (
 
 // callTimeout bounds the wait for a reply when the caller sets no deadline.
 const callTimeout = 30 * time.Second
+
+// workTimeout bounds the wait for the second reply of a call about many files.
+const workTimeout = 10 * time.Minute

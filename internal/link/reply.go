@@ -9,32 +9,37 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 )
 
-// processList decodes no more than an agent may hold. A short element takes
-// far more room decoded than it does as text.
-type processList []sandbox.Process
+// boundedList decodes no more than an agent has reason to send. A short element
+// takes far more room decoded than it does as text.
+type boundedList[T any] struct {
+	most  int
+	items []T
+}
 
-func (l *processList) UnmarshalJSON(data []byte) error {
+func (l *boundedList[T]) UnmarshalJSON(data []byte) error {
 	decoder := json.NewDecoder(bytes.NewReader(data))
 	if token, err := decoder.Token(); err != nil || token != nil && token != json.Delim('[') {
-		return errors.New("the processes are not a list")
+		return errors.New("a list is not one")
 	}
-	for *l = nil; decoder.More() && len(*l) < MaxRunning+MaxFinished; {
-		var p sandbox.Process
-		if err := decoder.Decode(&p); err != nil {
+	for l.items = nil; decoder.More() && len(l.items) < l.most; {
+		var item T
+		if err := decoder.Decode(&item); err != nil {
 			return err
 		}
-		*l = append(*l, p)
+		l.items = append(l.items, item)
 	}
 	return nil
 }
 
-// decodeReply reads a reply and makes its text safe to print and its numbers
-// safe to use.
+// decodeReply reads a reply and makes its numbers safe to use and its text,
+// other than the names of files, safe to print.
 func decodeReply(data []byte) (Reply, error) {
 	var bounded struct {
 		Reply
-		Processes processList `json:"processes"`
+		Processes boundedList[sandbox.Process]  `json:"processes"`
+		Files     boundedList[sandbox.FileInfo] `json:"files"`
 	}
+	bounded.Processes.most, bounded.Files.most = MaxRunning+MaxFinished, sandbox.MaxListing
 	if err := json.Unmarshal(data, &bounded); err != nil {
 		return Reply{}, broken(errors.New(Printable(err.Error())))
 	}
@@ -42,16 +47,28 @@ func decodeReply(data []byte) (Reply, error) {
 	if r.Error != nil {
 		return Reply{}, &sandbox.Error{Code: agentCode(r.Error.Code), Message: Printable(r.Error.Message)}
 	}
-	r.Processes = bounded.Processes
+	r.Processes, r.Files = bounded.Processes.items, bounded.Files.items
 	for i := range r.Processes {
 		tameProcess(&r.Processes[i])
 	}
 	tameProcess(&r.Process)
 	tameExit(r.Exit)
-	r.File.Name, r.File.Type = Printable(r.File.Name), Printable(r.File.Type)
-	r.File.Size, r.File.ModifiedAt = max(0, r.File.Size), tameTime(r.File.ModifiedAt)
+	for i := range r.Files {
+		tameFile(&r.Files[i])
+	}
+	tameFile(&r.File)
+	r.Change.Type, r.Change.Path = Printable(r.Change.Type), tamePath(r.Change.Path)
+	r.Next, r.Quiet = r.Next[:min(len(r.Next), sandbox.MaxPathBytes)], max(0, r.Quiet)
 	return r, nil
 }
+
+func tameFile(f *sandbox.FileInfo) {
+	f.Name, f.Target, f.Type = tamePath(f.Name), tamePath(f.Target), Printable(f.Type)
+	f.Size, f.Mode, f.ModifiedAt = max(0, f.Size), f.Mode&0o777, tameTime(f.ModifiedAt)
+}
+
+// tamePath leaves a name as it is, so that a caller can use it, and so it is not safe to print.
+func tamePath(name string) string { return name[:min(len(name), sandbox.MaxPathBytes)] }
 
 // agentCode keeps an agent from claiming a class that speaks for the daemon.
 func agentCode(code sandbox.Code) sandbox.Code {

@@ -8,13 +8,15 @@ import (
 	"strings"
 	"testing"
 	"testing/iotest"
+
+	"github.com/paddock-sandbox/paddock/internal/sandbox"
 )
 
 func TestRepliesAreBoundedAndEncodable(t *testing.T) {
 	r, err := decodeReply([]byte(`{"processes":[` + strings.Repeat("{},", 100_000) + `{}],"exit":{"cause":"\u001b[2J"},` +
 		`"process":{"started_at":"9999-12-31T23:59:59-24:00"},"file":{"name":"\u001b[2J","size":-5}}`))
 	must(t, err)
-	if len(r.Processes) != MaxRunning+MaxFinished || r.Exit.Cause != "" || !printable(r.File.Name) || r.File.Size != 0 {
+	if len(r.Processes) != MaxRunning+MaxFinished || r.Exit.Cause != "" || !printable(r.File.Type) || len(r.File.Name) > sandbox.MaxPathBytes || r.File.Size != 0 {
 		t.Errorf("got %d processes, %+v and %+v", len(r.Processes), r.Exit, r.File)
 	}
 	_, err = json.Marshal(r)

@@ -77,3 +77,13 @@ func (c *Call) Input() io.Reader {
 		}
 	}}
 }
+
+// HungUp is closed once the daemon abandons a call that takes no input.
+func (c *Call) HungUp() <-chan struct{} {
+	gone := make(chan struct{})
+	go func() {
+		defer close(gone)
+		_, _, _ = c.frames.Read() // whatever comes is the end
+	}()
+	return gone
+}

@@ -4,7 +4,11 @@ import (
 	"context"
 	"path/filepath"
 	"sync"
+	"time"
 
+	"github.com/paddock-sandbox/paddock/internal/access"
+	"github.com/paddock-sandbox/paddock/internal/admit"
+	"github.com/paddock-sandbox/paddock/internal/audit"
 	"github.com/paddock-sandbox/paddock/internal/driver"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 	"github.com/paddock-sandbox/paddock/internal/store"
@@ -13,25 +17,58 @@ import (
 
 // box is one sandbox.
 type box struct {
-	id, name string
-	dir      string
-	driver   driver.Driver
+	id, name, project string
+	dir               string
+	driver            driver.Driver
+	limits            sandbox.Limits
+	host              sandbox.HostUse
+	idempotency       store.Idempotency
+	// created is closed once its create has ended either way, and removed once it is no more.
+	created, removed chan struct{}
+	// changed tells its clock to look again.
+	changed chan struct{}
+	gauge   gauge
 
 	// op is held through each change of state, however long it takes.
-	op      sync.Mutex
-	removed bool
+	op    sync.Mutex
+	place *admit.Place
+	// retryAt is when its clock may next try a save that has failed.
+	retryAt time.Time
+
+	// counted is set while it counts as running against a quota. Manager.mu guards it.
+	counted bool
 
 	// Changing record or live takes both op and mu.
 	mu     sync.Mutex
 	record store.Record
 	live   *live
-	// abortSave ends the save in progress.
-	abortSave context.CancelFunc
+	idle   idleClock
+	// abortSave ends the save in progress, and abortStart the create or start.
+	abortSave, abortStart func()
 }
 
 func (m *Manager) newBox(r store.Record, d driver.Driver) *box {
 	r.Isolation = d.Traits().Isolation
-	return &box{id: r.ID, name: r.Name, dir: m.sandboxDir(r.ID), driver: d, record: r, abortSave: func() {}}
+	return &box{
+		id: r.ID, name: r.Name, project: r.Project, dir: m.sandboxDir(r.ID), driver: d, limits: r.Limits, idempotency: r.Idempotency,
+		host:    sandbox.HostUse{Trusted: r.Trusted, Unconfined: r.Isolation == sandbox.NoIsolation, Paths: r.Repo != "" || len(r.Mounts)+len(r.SearchPath) > 0},
+		created: make(chan struct{}), removed: make(chan struct{}), changed: make(chan struct{}, 1),
+		record: r, idle: newIdleClock(r), abortSave: func() {}, abortStart: func() {},
+	}
+}
+
+func (b *box) isRemoved() bool {
+	select {
+	case <-b.removed:
+		return true
+	default:
+		return false
+	}
+}
+
+// entry begins the record of something done to the sandbox.
+func (b *box) entry(action audit.Action, detail string) audit.Entry {
+	return audit.Entry{Action: action, Project: b.project, Sandbox: b.id, Name: b.name, Detail: detail}
 }
 
 // runDir belongs to the driver.
@@ -49,9 +86,20 @@ func (b *box) workspace() *workspace.Workspace {
 }
 
 func (b *box) describe() sandbox.Sandbox {
+	r, _ := b.snapshot()
+	return r.Sandbox
+}
+
+func (b *box) snapshot() (store.Record, *live) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return b.record.Sandbox
+	return b.recordLocked(), b.live
+}
+
+func (b *box) recordLocked() store.Record {
+	r := b.record
+	r.UsedAt = b.idle.usedAt()
+	return r
 }
 
 // change is the only way in which a sandbox's record changes. The caller holds op.
@@ -59,6 +107,10 @@ func (b *box) change(r store.Record, l *live) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.record, b.live = r, l
+	select {
+	case b.changed <- struct{}{}:
+	default:
+	}
 }
 
 // detach takes away the running instance, if there is one. The caller holds op.
@@ -69,42 +121,63 @@ func (b *box) detach() *live {
 }
 
 // lock begins a change of state. The caller unlocks op.
-func (m *Manager) lock(ref string) (*box, error) {
-	b, err := m.find(ref)
-	if err != nil {
-		return nil, err
-	}
+func (m *Manager) lock(b *box) (err error) {
 	b.op.Lock()
-	if b.removed {
-		err = noSandbox(ref)
+	if b.isRemoved() {
+		err = noSandbox(b.name)
 	} else if m.closing.Err() != nil {
 		err = errClosing
 	}
 	if err != nil {
 		b.op.Unlock()
-		return nil, err
 	}
-	return b, nil
+	return err
 }
 
+// manage is lock for a caller.
+func (m *Manager) manage(ctx context.Context, ref string) (*box, error) {
+	b, err := m.find(ctx, ref, access.Manage)
+	if err != nil {
+		return nil, err
+	}
+	return b, m.lock(b)
+}
+
+// purpose is what a call to a running sandbox needs, and whether it resets the idle clock.
+type purpose struct {
+	scope access.Scope
+	isUse bool
+}
+
+var (
+	forStatus   = purpose{access.Read, false}
+	forLogs     = purpose{access.Exec, false}
+	forCommands = purpose{access.Exec, true}
+	forWatching = purpose{access.Files, false}
+	forFiles    = purpose{access.Files, true}
+)
+
 // use runs a caller's call on a running sandbox. A save waits for it to return.
-func (m *Manager) use(ref string, call func(*box, *live) error) error {
-	b, err := m.find(ref)
+func (m *Manager) use(ctx context.Context, ref string, p purpose, call func(*box, *live) error) error {
+	b, err := m.find(ctx, ref, p.scope)
 	if err != nil {
 		return err
 	}
-	l, err := b.enter()
+	l, err := b.enter(p.isUse)
 	if m.closing.Err() != nil && err != nil {
 		return errClosing
 	} else if err != nil {
 		return err
+	}
+	if p.isUse {
+		m.touch(b)
 	}
 	err = call(b, l)
 	l.users.Done()
 	return l.explain(err)
 }
 
-func (b *box) enter() (*live, error) {
+func (b *box) enter(isUse bool) (*live, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	switch {
@@ -114,6 +187,9 @@ func (b *box) enter() (*live, error) {
 		return nil, stoppedError(b.name, b.record.Reason)
 	case b.live == nil || b.live.admitting.Err() != nil:
 		return nil, sandbox.Errorf(sandbox.NotRunning, "sandbox %s is ending", b.name)
+	}
+	if isUse { // under the same lock, or the clock could end it between the two
+		b.idle.reset(time.Now())
 	}
 	b.live.users.Add(1)
 	return b.live, nil

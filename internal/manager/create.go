@@ -10,6 +10,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/paddock-sandbox/paddock/internal/access"
+	"github.com/paddock-sandbox/paddock/internal/admit"
+	"github.com/paddock-sandbox/paddock/internal/audit"
 	"github.com/paddock-sandbox/paddock/internal/choose"
 	"github.com/paddock-sandbox/paddock/internal/driver"
 	"github.com/paddock-sandbox/paddock/internal/fstree"
@@ -23,43 +26,89 @@ import (
 // exists can still be saved and removed.
 const reserve = 32 * sandbox.MiB
 
-// Create returns a sandbox that can run a command at once. If it fails, or ctx
-// ends first, nothing of the sandbox is left.
+// Create returns a sandbox that can run a command at once. It waits its turn if
+// the host is busy. If it fails, or ctx ends first, nothing of the sandbox is left.
 func (m *Manager) Create(ctx context.Context, req sandbox.Request) (sandbox.Sandbox, error) {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	defer context.AfterFunc(m.closing, cancel)()
+	s, _, err := m.CreateOnce(ctx, "", req)
+	return s, err
+}
 
-	b, source, err := m.plan(ctx, req)
-	if err != nil {
-		return sandbox.Sandbox{}, m.explainDisk(err)
+// CreateOnce is Create that, while the project has a sandbox that was created
+// under the same key, returns that one instead. An empty key matches none.
+func (m *Manager) CreateOnce(ctx context.Context, key string, req sandbox.Request) (s sandbox.Sandbox, replayed bool, err error) {
+	c := access.From(ctx)
+	idempotency, keyErr := idempotencyOf(key, req)
+	if err := cmp.Or(c.Need(access.Manage), c.MayAsk(req), keyErr, req.Validate()); err != nil {
+		return s, false, err
 	}
-	b.op.Lock()
-	defer b.op.Unlock()
-	if err := m.register(b); err != nil {
+	for {
+		if earlier, err := m.awaitTwin(ctx, c.Project, idempotency); err != nil {
+			return s, false, err
+		} else if earlier != nil {
+			return earlier.describe(), true, nil
+		}
+		if s, err = m.create(ctx, req, idempotency, m.queue.Enter); !errors.Is(err, errTwin) {
+			return s, false, m.explainDisk(ctx, err)
+		}
+	}
+}
+
+// entrance gives a sandbox of a project its place on the host.
+type entrance func(ctx context.Context, project string) (*admit.Place, error)
+
+func (m *Manager) create(ctx context.Context, req sandbox.Request, idempotency store.Idempotency, enter entrance) (sandbox.Sandbox, error) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer context.AfterFunc(m.closing, func() { cancel(errClosing) })()
+
+	b, source, err := m.plan(ctx, req, idempotency)
+	if err != nil {
 		return sandbox.Sandbox{}, err
 	}
-	if err := m.build(ctx, b, source); err != nil {
+	b.abortStart = func() { cancel(sandbox.Errorf(sandbox.Conflict, "sandbox %s was removed before it was ready", b.name)) }
+	b.op.Lock()
+	defer b.op.Unlock()
+	defer close(b.created)
+	if err := m.register(b); err != nil {
+		if sandbox.CodeOf(err) == sandbox.QuotaExceeded {
+			m.Audit.Note(ctx, b.entry(audit.SandboxCreate, ""), err)
+		}
+		return sandbox.Sandbox{}, err
+	}
+	if b.place, err = enter(ctx, b.project); err != nil {
+		m.forget(b)
+	} else if err = m.build(ctx, b, source); err != nil {
 		if undoErr := m.undoCreate(ctx, b); undoErr != nil {
 			m.Log.Error("undo a create", "sandbox", b.id, "error", undoErr)
-			err = fmt.Errorf("%w (cleaning up failed too: %w; finish it with paddock rm --discard %s)", err, undoErr, b.id)
-		} else if m.closing.Err() != nil {
-			err = errClosing
+			err = fmt.Errorf("%v (cleaning up failed too: %w; finish it with paddock rm --discard %s)", err.Error(), undoErr, b.id)
 		}
-		return sandbox.Sandbox{}, m.explainDisk(err)
 	}
-	m.Log.Info("created", "sandbox", b.id, "name", b.name, "boundary", b.record.Boundary)
+	if err != nil && ctx.Err() != nil && b.isRemoved() {
+		err = context.Cause(ctx)
+	}
+	if m.Audit.Note(ctx, b.entry(audit.SandboxCreate, b.record.Boundary), err); err != nil {
+		return sandbox.Sandbox{}, err
+	}
+	m.spawn(func() { m.keepTime(b) })
 	return b.describe(), nil
 }
 
 // plan decides everything about a sandbox, and makes nothing.
-func (m *Manager) plan(ctx context.Context, req sandbox.Request) (*box, workspace.Source, error) {
+func (m *Manager) plan(ctx context.Context, req sandbox.Request, idempotency store.Idempotency) (*box, workspace.Source, error) {
 	var source workspace.Source
-	if err := req.Validate(); err != nil {
+	c := access.From(ctx)
+	req, err := m.quota(c.Project).Shape(req)
+	if err != nil {
 		return nil, source, err
 	}
-	r := store.Record{Sandbox: sandbox.Sandbox{ID: sandbox.NewID(), Owner: m.owner, State: sandbox.Creating, CreatedAt: time.Now().UTC()}}
+	req.Clocks = req.Clocks.WithDefaults()
+	now := time.Now().UTC()
+	r := store.Record{Idempotency: idempotency, Sandbox: sandbox.Sandbox{
+		ID: sandbox.NewID(), Project: c.Project, Owner: c.Name, State: sandbox.Creating, CreatedAt: now, UsedAt: now, ExpiresAt: now.Add(req.Clocks.Lifetime)}}
 	d, err := m.chooseDriver(req, &r.Sandbox)
+	if err == nil && d.Traits().Isolation == sandbox.NoIsolation {
+		err = c.NeedGrant(access.HostBoundary, "boundary", "use a boundary that isolates nothing")
+	}
 	if err != nil {
 		return nil, source, err
 	}
@@ -126,10 +175,16 @@ func (m *Manager) register(b *box) error {
 	if m.closing.Err() != nil {
 		return errClosing
 	}
+	if m.twinLocked(b.project, b.idempotency) != nil {
+		return errTwin
+	}
 	for _, other := range m.boxes {
-		if other.name == b.name || other.id == b.name {
-			return sandbox.Errorf(sandbox.Conflict, "there is already a sandbox %s; choose another --name, or remove it with paddock rm %[1]s", b.name)
+		if other.project == b.project && (other.name == b.name || other.id == b.name) {
+			return sandbox.Conflict.At("name", "there is already a sandbox %s; choose another --name, or remove it with paddock rm %[1]s", b.name)
 		}
+	}
+	if err := m.countLocked(b); err != nil {
+		return err
 	}
 	m.boxes[b.id] = b
 	return nil
@@ -137,10 +192,11 @@ func (m *Manager) register(b *box) error {
 
 // forget drops a sandbox that has no files or record left. The caller holds op.
 func (m *Manager) forget(b *box) {
-	b.removed = true
 	m.mu.Lock()
-	defer m.mu.Unlock()
 	delete(m.boxes, b.id)
+	m.mu.Unlock()
+	close(b.removed)
+	m.vacate(b)
 }
 
 // build records the sandbox before it makes anything, so that undoCreate can
@@ -172,13 +228,24 @@ func (m *Manager) build(ctx context.Context, b *box, source workspace.Source) er
 	} else if err := fstree.Give(workspace.Files(b.dir), owner); err != nil {
 		return err
 	}
-	return m.run(ctx, b, r, func(top string) string { return path.Join(top, source.Subdir) })
+	if err := m.run(ctx, b, r, func(top string) string { return path.Join(top, source.Subdir) }); err != nil {
+		return err
+	}
+	return rollback.Checkpoint(ctx, "answer") // a caller that hung up during the last write must not be left a sandbox
 }
 
 // undoCreate keeps the record if it fails, to show that something is left.
 func (m *Manager) undoCreate(ctx context.Context, b *box) error {
 	ctx, cancel := rollback.Detach(ctx)
 	defer cancel()
+	if l := b.detach(); l != nil {
+		l.release(ending{err: noSandbox(b.name)})
+		defer close(l.gone)
+		r := b.record
+		r.State = sandbox.Creating
+		b.change(r, nil)
+	}
+	defer m.vacate(b)
 	err := b.driver.Destroy(ctx, runDir(b.dir))
 	if w := b.workspace(); w != nil && err == nil {
 		err = w.Unlink()

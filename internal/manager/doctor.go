@@ -6,8 +6,11 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/paddock-sandbox/paddock/internal/access"
+	"github.com/paddock-sandbox/paddock/internal/admit"
 	"github.com/paddock-sandbox/paddock/internal/driver"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
+	"github.com/paddock-sandbox/paddock/internal/store"
 	"github.com/paddock-sandbox/paddock/internal/workspace"
 )
 
@@ -32,6 +35,9 @@ type BoundaryReport struct {
 // Doctor tries every boundary.
 func (m *Manager) Doctor(ctx context.Context) (Report, error) {
 	var report Report
+	if err := access.From(ctx).NeedHost(); err != nil {
+		return report, err
+	}
 	for _, d := range m.Drivers {
 		r := BoundaryReport{Traits: d.Traits()}
 		if r.Support, r.Problem = d.Probe(); r.Problem == nil {
@@ -49,9 +55,11 @@ func (m *Manager) Doctor(ctx context.Context) (Report, error) {
 }
 
 func (m *Manager) try(ctx context.Context, boundary string) (err error) {
-	s, err := m.Create(ctx, sandbox.Request{Boundary: boundary, Trusted: true})
+	// A full host is no fault of the boundary's.
+	atOnce := func(context.Context, string) (*admit.Place, error) { return m.queue.Occupy(), nil }
+	s, err := m.create(ctx, sandbox.Request{Boundary: boundary, Trusted: true}, store.Idempotency{}, atOnce)
 	if err != nil {
-		return err
+		return m.explainDisk(ctx, err)
 	}
 	defer func() {
 		_, removeErr := m.Remove(ctx, s.ID, true)

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"time"
 
+	"github.com/paddock-sandbox/paddock/internal/audit"
 	"github.com/paddock-sandbox/paddock/internal/link"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 )
@@ -17,23 +18,30 @@ func (m *Manager) Exec(ctx context.Context, ref string, command sandbox.Command)
 		return nil, err
 	}
 	var s *Session
-	err := m.use(ref, func(b *box, l *live) error {
-		req := b.describe().Request
-		env := make(map[string]string)
-		maps.Copy(env, req.Env)
-		maps.Copy(env, command.Env)
-		command.Env = env
-		stream, process, err := l.conn.Start(ctx, command)
-		if sandbox.CodeOf(err) == sandbox.CommandNotFound && len(command.Argv) > 0 {
-			if hint := m.hintAt(b, command.Argv[0]); hint != "" {
-				return sandbox.Errorf(sandbox.CommandNotFound, "%v; %s", err, hint)
-			}
-		}
+	err := m.use(ctx, ref, forCommands, func(b *box, l *live) (err error) {
+		start, err := m.recordStart(ctx, b, command)
 		if err != nil {
 			return err
 		}
-		s = m.newSession(b, l, stream, process)
-		s.owns = !command.Detach
+		env := make(map[string]string)
+		maps.Copy(env, b.describe().Env)
+		maps.Copy(env, command.Env)
+		command.Env, command.Tag = env, start.Seq
+		release := m.hold(b)
+		stream, process, err := l.conn.Start(ctx, command)
+		if sandbox.CodeOf(err) == sandbox.CommandNotFound && len(command.Argv) > 0 {
+			if hint := m.hintAt(b, command.Argv[0]); hint != "" {
+				err = sandbox.Errorf(sandbox.CommandNotFound, "%v; %s", err, hint)
+			}
+		}
+		if err != nil {
+			release()
+			m.recordExit(start, nil, err)
+			return err
+		}
+		start.Process = process.ID
+		s = m.newSession(b, l, stream, process, release)
+		s.owns, s.start = !command.Detach, &start
 		if command.Timeout > 0 {
 			s.overdue = time.Now().Add(command.Timeout + grace)
 			l.deadline.set(s.overdue)
@@ -43,13 +51,29 @@ func (m *Manager) Exec(ctx context.Context, ref string, command sandbox.Command)
 	return s, err
 }
 
-// Attach replays a command's recent output and, if follow is set, goes on until
-// it exits. Closing the session leaves the command running.
-func (m *Manager) Attach(ctx context.Context, ref string, process int, follow bool) (s *Session, err error) {
-	err = m.use(ref, func(b *box, l *live) error {
+// Attach replays a command's recent output and goes on until it exits. That is
+// waiting for it, and so use. Closing the session leaves the command running.
+func (m *Manager) Attach(ctx context.Context, ref string, process int) (s *Session, err error) {
+	err = m.use(ctx, ref, forCommands, func(b *box, l *live) error {
+		entry := b.entry(audit.CommandAttach, "")
+		entry.Process = process
+		stream, info, err := l.conn.Attach(ctx, process, true)
+		if m.Audit.Note(ctx, entry, err); err == nil {
+			s = m.newSession(b, l, stream, info, m.hold(b))
+		}
+		return err
+	})
+	return s, err
+}
+
+// Logs is Attach that takes no input and is no use of the sandbox. Unless follow
+// is set, it stops at the output so far.
+func (m *Manager) Logs(ctx context.Context, ref string, process int, follow bool) (s *Session, err error) {
+	err = m.use(ctx, ref, forLogs, func(b *box, l *live) error {
 		stream, info, err := l.conn.Attach(ctx, process, follow)
 		if err == nil {
-			s = m.newSession(b, l, stream, info)
+			s = m.newSession(b, l, stream, info, func() {})
+			s.readOnly = true
 		}
 		return err
 	})
@@ -58,7 +82,7 @@ func (m *Manager) Attach(ctx context.Context, ref string, process int, follow bo
 
 // Processes lists a sandbox's running commands and its latest finished ones.
 func (m *Manager) Processes(ctx context.Context, ref string) (list []sandbox.Process, err error) {
-	err = m.use(ref, func(_ *box, l *live) error {
+	err = m.use(ctx, ref, forStatus, func(_ *box, l *live) error {
 		list, err = l.conn.Processes(ctx)
 		return err
 	})
@@ -67,23 +91,33 @@ func (m *Manager) Processes(ctx context.Context, ref string) (list []sandbox.Pro
 
 // Signal sends a signal to a command's process group.
 func (m *Manager) Signal(ctx context.Context, ref string, process, signal int) error {
-	return m.use(ref, func(_ *box, l *live) error { return l.conn.Signal(ctx, process, signal) })
+	return m.steer(ctx, ref, audit.CommandSignal, process, fmt.Sprint("signal ", signal), func(l *live) error { return l.conn.Signal(ctx, process, signal) })
 }
 
 // Resize changes the size of a command's terminal.
 func (m *Manager) Resize(ctx context.Context, ref string, process int, size sandbox.TerminalSize) error {
-	return m.use(ref, func(_ *box, l *live) error { return l.conn.Resize(ctx, process, size) })
+	return m.use(ctx, ref, forCommands, func(_ *box, l *live) error { return l.conn.Resize(ctx, process, size) })
 }
 
 // CloseStream ends a command's input, or breaks the pipe of one of its outputs.
 func (m *Manager) CloseStream(ctx context.Context, ref string, process int, stream sandbox.Stream) error {
-	return m.use(ref, func(_ *box, l *live) error { return l.conn.CloseStream(ctx, process, stream) })
+	return m.use(ctx, ref, forCommands, func(_ *box, l *live) error { return l.conn.CloseStream(ctx, process, stream) })
 }
 
 // Kill returns once a command and all its descendants are gone. If the agent
 // does not see to that, the sandbox is stopped.
 func (m *Manager) Kill(ctx context.Context, ref string, process int) error {
-	return m.use(ref, func(_ *box, l *live) error { return l.kill(ctx, process) })
+	return m.steer(ctx, ref, audit.CommandKill, process, "", func(l *live) error { return l.kill(ctx, process) })
+}
+
+// steer does something to a command, and records it.
+func (m *Manager) steer(ctx context.Context, ref string, action audit.Action, process int, detail string, call func(*live) error) error {
+	return m.use(ctx, ref, forCommands, func(b *box, l *live) error {
+		entry, err := b.entry(action, detail), call(l)
+		entry.Process = process
+		m.Audit.Note(ctx, entry, err)
+		return err
+	})
 }
 
 func (l *live) kill(ctx context.Context, process int) error {

@@ -10,6 +10,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/paddock-sandbox/paddock/internal/access"
 	"github.com/paddock-sandbox/paddock/internal/driver"
 	"github.com/paddock-sandbox/paddock/internal/link"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
@@ -46,6 +47,8 @@ type ending struct {
 	cause sandbox.Cause
 	// err, if set, is what callers get in place of the reason.
 	err error
+	// save is set if the work is to be saved once the sandbox has stopped.
+	save bool
 }
 
 // connect waits for an instance's agent. setup is nil for one that is adopted.
@@ -64,7 +67,7 @@ func connect(ctx context.Context, name string, instance driver.Instance, setup *
 		return nil, err
 	}
 	l := &live{name: name, instance: instance, conn: conn, gone: make(chan struct{}), deadline: newAlarm()}
-	l.ctx, l.cancel = context.WithCancel(context.WithoutCancel(ctx))
+	l.ctx, l.cancel = context.WithCancel(access.With(context.WithoutCancel(ctx), access.Daemon()))
 	l.admitting, l.stopAdmitting = context.WithCancel(l.ctx)
 	return l, nil
 }

@@ -1,6 +1,9 @@
 // Package manager runs the lives of sandboxes. It decides everything that a
 // front end asks for, and knows drivers only by their contract.
 //
+// Each method acts for the caller that its context names (see access.With), and
+// a sandbox of a project that the caller cannot see does not exist for it.
+//
 // On disk, a sandbox is sandboxes/ID, and what it left is ended/ID. The rename
 // from one to the other is the moment at which it has ended.
 //
@@ -8,19 +11,19 @@
 package manager
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
 	"os"
-	"os/user"
 	"path/filepath"
-	"slices"
-	"strconv"
-	"strings"
 	"sync"
+	"time"
 
+	"github.com/paddock-sandbox/paddock/internal/access"
+	"github.com/paddock-sandbox/paddock/internal/admit"
+	"github.com/paddock-sandbox/paddock/internal/audit"
 	"github.com/paddock-sandbox/paddock/internal/driver"
+	"github.com/paddock-sandbox/paddock/internal/keyring"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 	"github.com/paddock-sandbox/paddock/internal/store"
 	"github.com/paddock-sandbox/paddock/internal/template"
@@ -32,49 +35,105 @@ type Config struct {
 	Dir     string
 	Drivers []driver.Driver
 	// Private is what no sandbox may be shown.
-	Private template.Private
-	Log     *slog.Logger
+	Private   template.Private
+	Admission admit.Limits
+	Log       *slog.Logger
 }
 
 // Manager is safe for concurrent use. Wherever it takes a ref, that is a
 // sandbox's id, its name, or a unique prefix of its id.
 type Manager struct {
 	Config
+	Audit *audit.Log
+	Keys  *keyring.Ring
 	store *store.Store
-	owner string
+	queue *admit.Queue
 
-	// closing ends when Close is called, and background counts what Close waits for.
+	// closing ends when Close is called, and background counts what Close waits
+	// for. Its caller is the daemon itself.
 	closing    context.Context
 	beginClose context.CancelFunc
 	background sync.WaitGroup
 
-	// remainsMu is held while remains are added or deleted.
+	// remainsMu is held while remains are added or deleted. Changing remains takes both it and mu.
 	remainsMu sync.Mutex
 
-	mu    sync.Mutex
-	boxes map[string]*box // by id
+	mu      sync.Mutex
+	boxes   map[string]*box   // by id
+	remains []sandbox.Remains // oldest first; replaced, never changed
+	quotas  map[string]access.Quota
+	rescues map[string]chan struct{}
 }
 
 // Open takes over the sandboxes that an earlier manager left in c.Dir.
 func Open(ctx context.Context, c Config) (*Manager, error) {
-	m := &Manager{Config: c, boxes: make(map[string]*box), owner: strconv.Itoa(os.Getuid())}
-	if u, err := user.Current(); err == nil {
-		m.owner = u.Username
-	}
+	m := &Manager{Config: c, queue: admit.New(c.Admission),
+		boxes: make(map[string]*box), quotas: make(map[string]access.Quota), rescues: make(map[string]chan struct{})}
+	ctx = access.With(ctx, access.Daemon())
 	err := m.makeDirs()
 	if err == nil {
 		m.store, err = store.Open(ctx, filepath.Join(c.Dir, "paddock.db"))
 	}
 	if err != nil {
-		return nil, m.explainDisk(err)
+		return nil, m.explainDisk(ctx, err)
 	}
 	m.closing, m.beginClose = context.WithCancel(context.WithoutCancel(ctx))
-	if err := m.recover(ctx); err != nil {
-		_ = m.Close() // err says more
-		return nil, m.explainDisk(err)
+	m.Audit = audit.New(m.store, c.Log)
+	if m.Keys, err = keyring.Open(ctx, m.store, m.Audit); err == nil {
+		err = m.recover(ctx)
 	}
-	m.background.Go(m.expireRemains)
+	if err != nil {
+		_ = m.Close() // err says more
+		return nil, m.explainDisk(ctx, err)
+	}
+	m.background.Go(m.tidy)
 	return m, nil
+}
+
+// tidy deletes what has outlived its time.
+func (m *Manager) tidy() {
+	for {
+		m.trimRemains(m.closing)
+		for more := true; more && m.closing.Err() == nil; {
+			var err error
+			if more, err = m.store.TrimAudit(m.closing); err != nil {
+				m.Log.Error("delete old audit entries", "error", err)
+				break
+			}
+		}
+		select {
+		case <-m.closing.Done():
+			return
+		case <-time.After(time.Hour):
+		}
+	}
+}
+
+// spawn runs work in the background, unless the manager is closing.
+func (m *Manager) spawn(work func()) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.closing.Err() == nil {
+		m.background.Go(work)
+	}
+}
+
+// Check fails if the manager cannot serve.
+func (m *Manager) Check(ctx context.Context) error {
+	if m.closing.Err() != nil {
+		return errClosing
+	}
+	return m.store.Check(ctx)
+}
+
+// Serving returns a context that also ends when the manager closes, for a call that has no end of its own.
+func (m *Manager) Serving(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	stop := context.AfterFunc(m.closing, func() { cancel(errClosing) })
+	return ctx, func() {
+		stop()
+		cancel(nil)
+	}
 }
 
 func (m *Manager) makeDirs() error {
@@ -114,76 +173,13 @@ func (m *Manager) Close() error {
 	return m.store.Close()
 }
 
-func (m *Manager) all() []*box {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	boxes := make([]*box, 0, len(m.boxes))
-	for _, b := range m.boxes {
-		boxes = append(boxes, b)
-	}
-	return boxes
-}
-
-// List returns every sandbox, oldest first.
-func (m *Manager) List() []sandbox.Sandbox {
-	var list []sandbox.Sandbox
-	for _, b := range m.all() {
-		list = append(list, b.describe())
-	}
-	slices.SortFunc(list, func(a, b sandbox.Sandbox) int {
-		return cmp.Or(a.CreatedAt.Compare(b.CreatedAt), cmp.Compare(a.ID, b.ID))
-	})
-	return list
-}
-
-// Get describes a sandbox.
-func (m *Manager) Get(ref string) (sandbox.Sandbox, error) {
-	b, err := m.find(ref)
-	if err != nil {
-		return sandbox.Sandbox{}, err
-	}
-	return b.describe(), nil
-}
-
-func (m *Manager) find(ref string) (*box, error) {
-	m.mu.Lock()
-	b := m.boxes[ref]
-	m.mu.Unlock()
-	if b != nil {
-		return b, nil
-	}
-	return resolve(m.all(), ref, func(b *box) (string, string) { return b.id, b.name }, noSandbox(ref))
-}
-
-func noSandbox(ref string) error {
-	return sandbox.Errorf(sandbox.NotFound, "there is no sandbox %.80q; paddock ls lists them", ref)
-}
-
-// resolve picks the item with the id ref, or else with that name, or else with
-// that prefix of its id.
-func resolve[T any](items []T, ref string, identify func(T) (id, name string), missing error) (T, error) {
-	var none T
-	for _, matches := range []func(id, name string) bool{
-		func(id, _ string) bool { return id == ref },
-		func(_, name string) bool { return name == ref },
-		func(id, _ string) bool { return ref != "" && strings.HasPrefix(id, ref) },
-	} {
-		found := slices.DeleteFunc(slices.Clone(items), func(item T) bool { return !matches(identify(item)) })
-		if len(found) == 1 {
-			return found[0], nil
-		} else if len(found) > 1 {
-			first, _ := identify(found[0])
-			second, _ := identify(found[1])
-			return none, sandbox.Errorf(sandbox.Invalid, "%q could mean %d sandboxes, such as %s and %s; give the whole id", ref, len(found), first, second)
-		}
-	}
-	return none, missing
-}
-
 // explainDisk adds the fix to an error that a full disk caused.
-func (m *Manager) explainDisk(err error) error {
+func (m *Manager) explainDisk(ctx context.Context, err error) error {
 	if err == nil || sandbox.CodeOf(err) != sandbox.NoSpace {
 		return err
+	} else if !access.From(ctx).Host {
+		m.Log.Error("the disk is full", "error", err)
+		return sandbox.Errorf(sandbox.NoSpace, "the daemon's disk is full; remove what you no longer need, or tell its operator")
 	}
 	return sandbox.Errorf(sandbox.NoSpace, "the disk is full (%v); free some space where %s is, or set PADDOCK_HOME to another disk", err, m.Dir)
 }

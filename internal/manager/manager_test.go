@@ -10,9 +10,13 @@ import (
 	"testing"
 	"time"
 
+	"pgregory.net/rapid"
+
+	"github.com/paddock-sandbox/paddock/internal/access"
 	"github.com/paddock-sandbox/paddock/internal/driver"
 	"github.com/paddock-sandbox/paddock/internal/driver/host"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
+	"github.com/paddock-sandbox/paddock/internal/store"
 	"github.com/paddock-sandbox/paddock/internal/testenv"
 	"github.com/paddock-sandbox/paddock/internal/workspace"
 )
@@ -46,14 +50,43 @@ func TestSurplus(t *testing.T) {
 	fresh := func(id string, size int64) sandbox.Remains {
 		return sandbox.Remains{ID: id, Bytes: size * sandbox.GiB, ExpiresAt: now.Add(time.Second)}
 	}
+	pinned, elsewhere, bundleOnly := fresh("pinned", 100), fresh("elsewhere", 4), fresh("bundle only", 0)
+	pinned.Pinned, elsewhere.Project, bundleOnly.BundleBytes = true, "other", 100*sandbox.GiB
+	latestElsewhere := elsewhere
+	expired, crowded := surplus([]sandbox.Remains{
+		{ID: "expired", ExpiresAt: now}, pinned, elsewhere, bundleOnly, latestElsewhere,
+		fresh("small", 1), fresh("older", 3), fresh("large", 4), fresh("newer", 3), fresh("latest", 100),
+	}, now)
 	var dropped []string
-	for _, r := range surplus([]sandbox.Remains{
-		{ID: "expired", ExpiresAt: now}, fresh("small", 1), fresh("older", 3), fresh("large", 4), fresh("newer", 3), fresh("latest", 100),
-	}, now) {
+	for _, r := range append(expired, crowded...) {
 		dropped = append(dropped, r.ID)
 	}
 	if !slices.Equal(dropped, []string{"expired", "older", "large"}) {
 		t.Errorf("dropped %q", dropped)
+	}
+}
+
+func TestACrashNeverMakesTheIdleClockEarly(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		r := store.Record{}
+		r.Clocks.Idle = time.Duration(rapid.Int64Range(int64(time.Second), int64(24*time.Hour)).Draw(t, "idle"))
+		c, now := newIdleClock(r), time.Now()
+		for _, gap := range rapid.SliceOf(rapid.Int64Range(0, int64(r.Clocks.Idle))).Draw(t, "gaps") {
+			now = now.Add(time.Duration(gap))
+			// A client that is waiting is looked at once a step.
+			if stored, _ := c.renew(now); stored.Before(now.Add(c.step)) || stored.After(now.Add(2*c.step)) {
+				t.Fatalf("after a use, the store is ahead by %v, with a step of %v", stored.Sub(now), c.step)
+			}
+		}
+	})
+}
+
+// rewriting changes a stored record, as if the daemon had died with it so.
+func rewriting(edit func(*store.Record)) func(*Manager, *box) error {
+	return func(m *Manager, b *box) error {
+		r := b.record
+		edit(&r)
+		return m.store.Put(context.Background(), r)
 	}
 }
 
@@ -65,14 +98,19 @@ func TestRecovery(t *testing.T) {
 		state sandbox.State
 		kept  bool
 	}{
-		"nothing": {damage: func(*Manager, *box) error { return nil }, state: sandbox.Running},
-		"a create that was not finished": {damage: func(m *Manager, b *box) error {
-			r := b.record
-			r.State = sandbox.Creating
-			return m.store.Put(context.Background(), r)
-		}},
+		"nothing":                         {damage: func(*Manager, *box) error { return nil }, state: sandbox.Running},
+		"a create that was not finished":  {damage: rewriting(func(r *store.Record) { r.State = sandbox.Creating })},
+		"a removal that had begun":        {kept: true, damage: rewriting(func(r *store.Record) { r.Pending = store.PendingRemove })},
+		"a discard that had begun":        {damage: rewriting(func(r *store.Record) { r.Pending = store.PendingDiscard })},
+		"a lifetime that ended meanwhile": {kept: true, damage: rewriting(func(r *store.Record) { r.ExpiresAt = time.Now() })},
+		"a lifetime that ended for one that stays": {state: sandbox.Stopped, damage: rewriting(func(r *store.Record) {
+			r.ExpiresAt, r.Clocks.OnIdle = time.Now().Add(time.Hour-sandbox.Retention), sandbox.IdleStop
+		})},
+		"a retention that ended meanwhile": {kept: true, damage: rewriting(func(r *store.Record) {
+			r.ExpiresAt, r.Clocks.OnIdle = time.Now().Add(-sandbox.Retention), sandbox.IdleStop
+		})},
 		"a removal that was not finished": {kept: true, damage: func(m *Manager, b *box) error {
-			_, err := m.Stop(context.Background(), b.id)
+			_, err := m.Stop(m.closing, b.id)
 			return errors.Join(err, os.Rename(b.dir, m.endedDir(b.id)))
 		}},
 		"a lost record": {kept: true, damage: func(m *Manager, b *box) error { return m.store.Delete(context.Background(), b.id, nil) }},
@@ -80,11 +118,12 @@ func TestRecovery(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			d := host.Driver{Agent: testenv.Program(t, "paddock-agent")}
 			config := Config{Dir: testenv.Dir(t), Drivers: []driver.Driver{d}, Log: slog.New(slog.DiscardHandler)}
-			m, err := Open(t.Context(), config)
+			ctx := access.With(t.Context(), access.HostUser("test"))
+			m, err := Open(ctx, config)
 			must(t, err)
-			s, err := m.Create(t.Context(), sandbox.Request{Boundary: "host", Trusted: true})
+			s, err := m.Create(ctx, sandbox.Request{Boundary: "host", Trusted: true})
 			must(t, err)
-			b, err := m.find(s.ID)
+			b, err := m.find(ctx, s.ID, access.Read)
 			must(t, err, os.WriteFile(filepath.Join(s.Workspace, "file"), nil, 0o644))
 			instance, err := d.Find(runDir(b.dir))
 			must(t, err)
@@ -94,13 +133,17 @@ func TestRecovery(t *testing.T) {
 			m, err = Open(t.Context(), config)
 			must(t, err)
 			defer func() { must(t, m.Close()) }()
-			after, _ := m.Get(s.ID)
-			_, err = m.FindRemains(t.Context(), s.ID)
+			after, _ := m.Get(ctx, s.ID)
+			if c.state == "" && after.State == sandbox.Stopped && after.Reason != "" { // the rest may come after Open
+				testenv.Eventually(t, "it is removed", func() bool { return !m.knows(s.ID) })
+				after, _ = m.Get(ctx, s.ID)
+			}
+			_, err = m.FindRemains(ctx, s.ID)
 			if kept := err == nil && exists(filepath.Join(workspace.Files(m.endedDir(s.ID)), "file")); after.State != c.state || kept != c.kept {
 				t.Errorf("its state is %q, and its file is kept: %v", after.State, kept)
 			}
 			if after.State != "" {
-				_, err = m.Remove(t.Context(), s.ID, true)
+				_, err = m.Remove(ctx, s.ID, true)
 				must(t, err)
 			}
 			select {
@@ -112,5 +155,19 @@ func TestRecovery(t *testing.T) {
 				t.Error("its directory is left")
 			}
 		})
+	}
+}
+
+func TestACallerWhoIsNobodyMayDoNothing(t *testing.T) {
+	m, err := Open(t.Context(), Config{Dir: testenv.Dir(t), Log: slog.New(slog.DiscardHandler)})
+	must(t, err)
+	defer func() { must(t, m.Close()) }()
+	_, createErr := m.Create(t.Context(), sandbox.Request{})
+	_, listErr := m.List(t.Context())
+	_, keysErr := m.Keys.List(t.Context())
+	for _, err := range []error{createErr, listErr, keysErr} {
+		if !access.IsDenial(err) {
+			t.Errorf("got %v", err)
+		}
 	}
 }

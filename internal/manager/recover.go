@@ -9,9 +9,13 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/paddock-sandbox/paddock/internal/access"
+	"github.com/paddock-sandbox/paddock/internal/audit"
+	"github.com/paddock-sandbox/paddock/internal/driver"
 	"github.com/paddock-sandbox/paddock/internal/fstree"
 	"github.com/paddock-sandbox/paddock/internal/rollback"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
+	"github.com/paddock-sandbox/paddock/internal/store"
 )
 
 // recover adopts the sandboxes that are still running, and finishes or undoes
@@ -19,8 +23,15 @@ import (
 // not keep the others from being served.
 func (m *Manager) recover(ctx context.Context) error {
 	records, err := m.store.Sandboxes(ctx)
-	if err != nil {
+	remains, remainsErr := m.store.Remains(ctx)
+	projects, projectsErr := m.store.Projects(ctx)
+	unconcluded, auditErr := m.store.Unconcluded(ctx)
+	if err := errors.Join(err, remainsErr, projectsErr, auditErr); err != nil {
 		return err
+	}
+	m.remains = remains
+	for _, p := range projects {
+		m.quotas[p.Name] = p.Quota
 	}
 	for _, r := range records {
 		d, err := m.driverNamed(r.Boundary)
@@ -28,6 +39,7 @@ func (m *Manager) recover(ctx context.Context) error {
 			return err
 		}
 		m.boxes[r.ID] = m.newBox(r, d)
+		close(m.boxes[r.ID].created)
 	}
 	var group errgroup.Group
 	group.SetLimit(32)
@@ -36,30 +48,56 @@ func (m *Manager) recover(ctx context.Context) error {
 			if err := m.recoverOne(ctx, b); err != nil {
 				m.Log.Error("recover a sandbox", "sandbox", b.id, "error", err)
 			}
+			m.stopIfDue(b) // no caller may find running what should have ended meanwhile
 			return nil
 		})
 	}
-	return errors.Join(group.Wait(), m.sweep(ctx))
+	if err := errors.Join(group.Wait(), m.sweep(ctx)); err != nil {
+		return err
+	}
+	m.findExits(unconcluded)
+	for _, b := range m.all() {
+		m.spawn(func() { m.keepTime(b) })
+	}
+	return nil
 }
+
+const unfinishedRemoval = "an earlier daemon had begun to remove it"
 
 func keepAll(string) bool { return false }
 
 func (m *Manager) recoverOne(ctx context.Context, b *box) error {
 	b.op.Lock()
 	defer b.op.Unlock()
+	if w := b.workspace(); w != nil {
+		ctx, cancel := rollback.Detach(ctx)
+		defer cancel()
+		if err := w.Settle(ctx); err != nil {
+			m.Log.Warn("wait for git", "sandbox", b.id, "error", err)
+		}
+	}
+	discard := b.record.Pending == store.PendingDiscard
 	switch {
 	case b.record.State == sandbox.Creating:
-		return m.undoCreate(ctx, b)
-	case !exists(b.dir):
-		_, err := m.end(ctx, b, keepAll)
+		err := m.undoCreate(ctx, b)
+		m.Audit.Note(ctx, b.entry(audit.SandboxCreate, ""), sandbox.Errorf(sandbox.Unavailable, "the daemon ended before it was ready"))
+		return err
+	case !exists(b.dir) || discard:
+		_, err := m.end(ctx, b, func(string) bool { return discard })
+		m.Audit.Note(ctx, b.entry(audit.SandboxRemove, unfinishedRemoval), err)
 		return err
 	case b.record.State == sandbox.Stopped:
 		return m.clear(ctx, b) // it may have been starting, or being rescued
+	case b.record.Pending == store.PendingRemove: // its clock does the rest, which may take long
+		return m.halt(ctx, b, ending{reason: "it was being removed"})
 	}
 	l, err := adopt(ctx, b)
 	if err != nil {
 		return m.halt(ctx, b, ending{reason: err.Error()})
 	}
+	m.mu.Lock()
+	b.place, b.counted = m.queue.Occupy(), true
+	m.mu.Unlock()
 	b.change(b.record, l)
 	l.deadline.set(time.Now())
 	m.supervise(b, l, b.record.Limits)
@@ -74,10 +112,16 @@ func adopt(ctx context.Context, b *box) (*live, error) {
 	ctx, cancel := context.WithTimeout(ctx, 2*grace)
 	defer cancel()
 	l, err := connect(ctx, b.name, instance, nil)
-	if err != nil {
-		instance.Close()
+	if err == nil {
+		return l, nil
 	}
-	return l, err
+	defer instance.Close()
+	select {
+	case <-instance.Done(): // it had ended, and nobody had reaped it
+		return nil, driver.ErrGone
+	case <-time.After(time.Second):
+		return nil, err
+	}
 }
 
 // sweep deals with directories that have no record, as after the loss of the
@@ -92,18 +136,18 @@ func (m *Manager) sweep(ctx context.Context) error {
 			m.Log.Error("sweep", "sandbox", id, "error", err)
 		}
 	}
-	recorded, err := m.store.Remains(ctx)
-	if err != nil {
-		return err
+	recorded := make(map[string]bool)
+	for _, r := range m.allRemains() {
+		recorded[r.ID] = true
 	}
 	if ids, err = names(m.endedDir("")); err != nil {
 		return err
 	}
 	for _, id := range ids {
-		if m.knows(id) || slices.ContainsFunc(recorded, func(r sandbox.Remains) bool { return r.ID == id }) {
+		if m.knows(id) || recorded[id] {
 			continue
 		}
-		if _, err := m.leaveRemains(ctx, id, id, keepAll); err != nil {
+		if _, err := m.leaveRemains(ctx, sandbox.Remains{ID: id, Name: id, Project: access.LocalProject}, true, keepAll); err != nil {
 			m.Log.Error("sweep", "sandbox", id, "error", err)
 		}
 	}

@@ -4,35 +4,40 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"io"
 	"io/fs"
+	"os"
 	"slices"
 	"time"
 
-	"github.com/paddock-sandbox/paddock/internal/archive"
+	"github.com/paddock-sandbox/paddock/internal/access"
+	"github.com/paddock-sandbox/paddock/internal/audit"
 	"github.com/paddock-sandbox/paddock/internal/fstree"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 	"github.com/paddock-sandbox/paddock/internal/workspace"
 )
 
-// The latest remains are always kept. The others share the budget, and the
-// largest go first, since those are mostly build output.
+// A bundle lasts for its whole life, as do pinned files. Of a project's other
+// files the latest are always kept. The rest share the budget, and the largest go
+// first, since those are mostly build output.
 const (
 	remainsLife   = 7 * 24 * time.Hour
 	remainsBudget = 5 * sandbox.GiB
+	// leastCharge makes a budget bound the number of remains too.
+	leastCharge = 512 * sandbox.KiB
 )
 
 // leaveRemains cuts the ended directory of a sandbox down to the files that
-// covers does not pick, and swaps its record for one of those, if any are left.
-func (m *Manager) leaveRemains(ctx context.Context, id, name string, covers func(string) bool) (*sandbox.Remains, error) {
-	dir := m.endedDir(id)
+// covers does not pick, and swaps its record for remains, if any are left.
+// noSource is set if a repository in there has nowhere else to be.
+func (m *Manager) leaveRemains(ctx context.Context, remains sandbox.Remains, noSource bool, covers func(string) bool) (*sandbox.Remains, error) {
+	id, dir := remains.ID, m.endedDir(remains.ID)
 	files := workspace.Files(dir)
 	err := fstree.Remove(homeDir(dir))
 	if err != nil {
 		return nil, err
 	}
 	if covers("") {
-		err = fstree.Remove(files)
+		err = fstree.Remove(dir)
 	} else if err = fstree.Unlock(files); err == nil {
 		err = fstree.Prune(files, covers)
 	}
@@ -45,108 +50,118 @@ func (m *Manager) leaveRemains(ctx context.Context, id, name string, covers func
 		}
 		return nil, m.store.Delete(ctx, id, nil)
 	}
-	size, err := fstree.Size(files)
-	if err != nil {
-		size = remainsBudget // what cannot be measured is the first to go
+	if remains.Bytes, err = fstree.Size(files); err != nil {
+		remains.Bytes = remainsBudget // what cannot be measured is the first to go
 	}
-	now := time.Now().UTC()
-	remains := &sandbox.Remains{ID: id, Name: name, Bytes: size, EndedAt: now, ExpiresAt: now.Add(remainsLife)}
+	if bundle, err := os.Stat(workspace.BundleFile(dir)); err == nil {
+		remains.BundleBytes = bundle.Size()
+		remains.Branch, _ = workspace.BundleBranch(ctx, dir) // the bundle itself says, to one who fetches it
+	} else {
+		remains.Pinned = noSource && workspace.HasRepository(dir)
+	}
+	remains.EndedAt = time.Now().UTC()
+	remains.ExpiresAt = remains.EndedAt.Add(remainsLife)
 	m.remainsMu.Lock()
-	err = m.store.Delete(ctx, id, remains)
+	err = m.putRemainsLocked(ctx, remains)
 	m.remainsMu.Unlock()
 	if err == nil {
 		m.trimRemains(ctx)
 	}
-	return remains, err
+	return &remains, err
 }
 
-// surplus picks the remains that have expired or do not fit. all is oldest first.
-func surplus(all []sandbox.Remains, now time.Time) []sandbox.Remains {
-	var drop, budgeted []sandbox.Remains
-	for i, r := range all {
+func (m *Manager) allRemains() []sandbox.Remains {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.remains
+}
+
+func (m *Manager) editRemainsLocked(edit func([]sandbox.Remains) []sandbox.Remains) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.remains = edit(slices.Clone(m.remains))
+}
+
+func (m *Manager) putRemainsLocked(ctx context.Context, r sandbox.Remains) error {
+	if err := m.store.Delete(ctx, r.ID, &r); err != nil {
+		return err
+	}
+	m.editRemainsLocked(func(all []sandbox.Remains) []sandbox.Remains {
+		if i := slices.IndexFunc(all, func(old sandbox.Remains) bool { return old.ID == r.ID }); i >= 0 {
+			return slices.Replace(all, i, i+1, r)
+		}
+		return append(all, r)
+	})
+	return nil
+}
+
+// savedBytes is what remains count against their project's quota.
+func savedBytes(r sandbox.Remains) int64 {
+	if r.Pinned {
+		return max(r.Bytes, leastCharge)
+	} else if r.BundleBytes > 0 {
+		return max(r.BundleBytes, leastCharge)
+	}
+	return 0
+}
+
+// surplus picks the remains that have expired, and those whose files do not fit. all is oldest first.
+func surplus(all []sandbox.Remains, now time.Time) (expired, crowded []sandbox.Remains) {
+	var budgeted []sandbox.Remains
+	hasLater := make(map[string]bool)
+	for _, r := range slices.Backward(all) { // of two alike, the newer stays
 		if !now.Before(r.ExpiresAt) {
-			drop = append(drop, r)
-		} else if i < len(all)-1 {
+			expired = append(expired, r)
+		} else if hasLater[r.Project] && !r.Pinned && (r.Bytes > 0 || r.BundleBytes == 0) {
 			budgeted = append(budgeted, r)
 		}
+		hasLater[r.Project] = true
 	}
-	slices.Reverse(budgeted) // of two alike, the newer stays
-	slices.SortStableFunc(budgeted, func(a, b sandbox.Remains) int { return cmp.Compare(a.Bytes, b.Bytes) })
-	var total int64
+	slices.SortStableFunc(budgeted, func(a, b sandbox.Remains) int {
+		return cmp.Compare(max(a.Bytes, leastCharge), max(b.Bytes, leastCharge))
+	})
+	total := make(map[string]int64)
 	for _, r := range budgeted {
-		if total += r.Bytes; total > remainsBudget {
-			drop = append(drop, r)
+		if total[r.Project] += max(r.Bytes, leastCharge); total[r.Project] > remainsBudget {
+			crowded = append(crowded, r)
 		}
 	}
-	return drop
+	return expired, crowded
 }
 
 func (m *Manager) trimRemains(ctx context.Context) {
 	m.remainsMu.Lock()
 	defer m.remainsMu.Unlock()
-	all, err := m.store.Remains(ctx)
-	for _, r := range surplus(all, time.Now()) {
-		m.Log.Info("deleting remains", "sandbox", r.ID, "bytes", r.Bytes, "ended", r.EndedAt)
-		err = errors.Join(err, m.deleteRemainsLocked(ctx, r.ID))
+	ctx = access.With(ctx, access.Daemon())
+	expired, crowded := surplus(m.allRemains(), time.Now())
+	for _, r := range expired {
+		m.Audit.Note(ctx, remainsEntry(r, audit.RemainsDiscard, "their time was over"), m.deleteRemainsLocked(ctx, r.ID))
 	}
-	if err != nil {
-		m.Log.Error("delete old remains", "error", err)
+	for _, r := range crowded {
+		var err error
+		if r.BundleBytes == 0 {
+			err = m.deleteRemainsLocked(ctx, r.ID)
+		} else if err = fstree.Remove(workspace.Files(m.endedDir(r.ID))); err == nil {
+			r.Bytes = 0
+			err = m.putRemainsLocked(ctx, r)
+		}
+		m.Audit.Note(ctx, remainsEntry(r, audit.RemainsDiscard, "their files made room for later ones"), err)
 	}
+}
+
+func remainsEntry(r sandbox.Remains, action audit.Action, detail string) audit.Entry {
+	return audit.Entry{Action: action, Project: r.Project, Sandbox: r.ID, Name: r.Name, Detail: detail}
 }
 
 func (m *Manager) deleteRemainsLocked(ctx context.Context, id string) error {
 	if err := fstree.Remove(m.endedDir(id)); err != nil {
 		return err
 	}
-	return m.store.DeleteRemains(ctx, id)
-}
-
-func (m *Manager) expireRemains() {
-	for {
-		m.trimRemains(m.closing)
-		select {
-		case <-m.closing.Done():
-			return
-		case <-time.After(time.Hour):
-		}
-	}
-}
-
-// Remains lists what ended sandboxes left, oldest first.
-func (m *Manager) Remains(ctx context.Context) ([]sandbox.Remains, error) {
-	return m.store.Remains(ctx)
-}
-
-// FindRemains describes what one sandbox left. A name means the latest that had it.
-func (m *Manager) FindRemains(ctx context.Context, ref string) (sandbox.Remains, error) {
-	all, err := m.store.Remains(ctx)
-	if err != nil {
-		return sandbox.Remains{}, err
-	}
-	latest := make(map[string]string)
-	for _, r := range all {
-		latest[r.Name] = r.ID
-	}
-	return resolve(all, cmp.Or(latest[ref], ref), func(r sandbox.Remains) (string, string) { return r.ID, r.Name },
-		sandbox.Errorf(sandbox.NotFound, "no files are kept of a sandbox %.80q; paddock recover lists what is", ref))
-}
-
-// PackRemains writes them as a tar archive, under the top-level name as.
-func (m *Manager) PackRemains(ctx context.Context, ref, as string, w io.Writer) error {
-	r, err := m.FindRemains(ctx, ref)
-	if err != nil {
+	if err := m.store.DeleteRemains(ctx, id); err != nil {
 		return err
 	}
-	return archive.PackPath(w, workspace.Files(m.endedDir(r.ID)), as)
-}
-
-// DiscardRemains deletes them now.
-func (m *Manager) DiscardRemains(ctx context.Context, ref string) error {
-	m.remainsMu.Lock()
-	defer m.remainsMu.Unlock()
-	r, err := m.FindRemains(ctx, ref)
-	if err != nil {
-		return err
-	}
-	return m.deleteRemainsLocked(ctx, r.ID)
+	m.editRemainsLocked(func(all []sandbox.Remains) []sandbox.Remains {
+		return slices.DeleteFunc(all, func(r sandbox.Remains) bool { return r.ID == id })
+	})
+	return nil
 }

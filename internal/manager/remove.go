@@ -5,44 +5,78 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"time"
 
+	"github.com/paddock-sandbox/paddock/internal/access"
+	"github.com/paddock-sandbox/paddock/internal/audit"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
+	"github.com/paddock-sandbox/paddock/internal/store"
 )
 
 // Remove saves a sandbox's work, unless discard is set, and ends it. If the work
 // cannot be saved, the sandbox is stopped and kept. It finishes even if ctx ends.
 func (m *Manager) Remove(ctx context.Context, ref string, discard bool) (sandbox.Removal, error) {
-	ctx = context.WithoutCancel(ctx)
-	if b, err := m.find(ref); err == nil && discard {
-		b.mu.Lock()
-		b.abortSave()
-		b.mu.Unlock()
-	}
-	b, err := m.lock(ref)
+	b, err := m.find(ctx, ref, access.Manage)
 	if err != nil {
 		return sandbox.Removal{}, err
 	}
+	b.mu.Lock()
+	if b.abortStart(); discard {
+		b.abortSave()
+	}
+	before := b.record.Sandbox
+	b.mu.Unlock()
+	if err := m.lock(b); err != nil && before.State == sandbox.Creating && b.isRemoved() {
+		return sandbox.Removal{Sandbox: before}, nil
+	} else if err != nil {
+		return sandbox.Removal{}, err
+	}
 	defer b.op.Unlock()
-	removal := sandbox.Removal{Sandbox: b.describe()}
+	return m.remove(context.WithoutCancel(ctx), b, discard, "")
+}
+
+// remove is Remove for one who holds op. why is for the record.
+func (m *Manager) remove(ctx context.Context, b *box, discard bool, why string) (removal sandbox.Removal, err error) {
+	removal.Sandbox = b.describe()
 	if b.record.State == sandbox.Creating {
 		return removal, m.undoCreate(ctx, b)
 	}
+	r := b.record
+	if r.Pending = store.PendingRemove; discard {
+		r.Pending, why = store.PendingDiscard, "its work was discarded"
+	}
+	b.change(r, b.live)
+	_ = m.store.Put(ctx, r) // on a full disk it must go ahead all the same
+	defer func() {
+		m.Audit.Note(ctx, b.entry(audit.SandboxRemove, why), err)
+	}()
 	covers := func(string) bool { return discard }
-	if w := b.workspace(); w != nil && !discard && !exists(m.endedDir(b.id)) {
-		outcome, err := m.save(ctx, b, w)
+	if !discard && !exists(m.endedDir(b.id)) {
+		outcome, err := m.saveWork(ctx, b)
 		if err != nil {
-			err = errors.Join(m.explainDisk(err), m.halt(ctx, b, ending{reason: "its work could not be saved"}))
-			m.Log.Error("save", "sandbox", b.id, "error", err)
-			return removal, sandbox.Errorf(sandbox.Unsaved, "the work of sandbox %s could not be saved: %v. It is stopped and kept: "+
-				"mend that and run paddock rm %[1]s again, reach its files with paddock start %[1]s, or drop them with paddock rm --discard %[1]s", b.name, err)
+			return removal, m.keepUnsaved(ctx, b, err)
 		}
 		removal.Saved, covers = outcome.Saved, outcome.Covers
 	}
-	if removal.Remains, err = m.end(ctx, b, covers); err != nil {
-		return removal, m.explainDisk(fmt.Errorf("remove sandbox %s: %w", b.name, err))
+	if removal.Remains, err = m.end(context.WithoutCancel(ctx), b, covers); err != nil {
+		b.retryAt = time.Now().Add(retryInterval)
+		return removal, m.explainDisk(ctx, fmt.Errorf("remove sandbox %s: %w", b.name, err))
 	}
-	m.Log.Info("removed", "sandbox", b.id, "branch", removal.Saved.Branch, "discarded", discard)
 	return removal, nil
+}
+
+// keepUnsaved stops a sandbox whose save has failed, and returns the error for its caller.
+func (m *Manager) keepUnsaved(ctx context.Context, b *box, cause error) error {
+	if ctx.Err() != nil { // the daemon is stopping, and the next one will try again
+		return errors.Join(errClosing, m.halt(ctx, b, ending{reason: b.record.Reason}))
+	}
+	r := b.record
+	r.Pending, b.retryAt = "", time.Now().Add(retryInterval)
+	b.change(r, b.live)
+	cause = m.explainDisk(ctx, cause)
+	cause = errors.Join(cause, m.halt(ctx, b, ending{reason: fmt.Sprintf("its work could not be saved (%v)", cause)}))
+	return sandbox.Errorf(sandbox.Unsaved, "the work of sandbox %s could not be saved: %v. It is stopped and kept: "+
+		"mend that and run paddock rm %[1]s again, reach its files with paddock start %[1]s, or drop them with paddock rm --discard %[1]s", b.name, cause)
 }
 
 // end removes a sandbox whose work is safe. The files of its workspace that
@@ -58,6 +92,7 @@ func (m *Manager) end(ctx context.Context, b *box, covers func(name string) bool
 	if err := m.clear(ctx, b); err != nil {
 		return nil, err
 	}
+	defer m.vacate(b)
 	if err := os.Rename(b.dir, m.endedDir(b.id)); err != nil && !errors.Is(err, os.ErrNotExist) {
 		return nil, err
 	}
@@ -66,7 +101,7 @@ func (m *Manager) end(ctx context.Context, b *box, covers func(name string) bool
 			return nil, err
 		}
 	}
-	remains, err := m.leaveRemains(ctx, b.id, b.name, covers)
+	remains, err := m.leaveRemains(ctx, sandbox.Remains{ID: b.id, Name: b.name, Project: b.project, Host: b.host}, r.Origin == nil, covers)
 	if err == nil {
 		m.forget(b)
 	}

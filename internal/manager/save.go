@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/paddock-sandbox/paddock/internal/access"
+	"github.com/paddock-sandbox/paddock/internal/audit"
 	"github.com/paddock-sandbox/paddock/internal/fstree"
 	"github.com/paddock-sandbox/paddock/internal/rollback"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
@@ -19,9 +21,33 @@ import (
 // saveTimeout bounds one attempt at a save, since the sandbox can make git hang.
 const saveTimeout = 10 * time.Minute
 
+// saver takes the work out of a workspace, with git inside a sandbox, in up to limit bytes.
+type saver func(ctx context.Context, inside workspace.Runner, limit int64) (workspace.Outcome, error)
+
+// saveWork puts a sandbox's work where it outlasts the sandbox: in its source
+// repository, or in a bundle if the workspace is a repository that has no
+// source. It ends the commands, and may leave an instance for the caller to end.
+func (m *Manager) saveWork(ctx context.Context, b *box) (outcome workspace.Outcome, err error) {
+	if w := b.workspace(); w != nil {
+		outcome, err = m.save(ctx, b, w.Save)
+	} else if !workspace.HasRepository(b.dir) {
+		return outcome, nil
+	} else {
+		outcome, err = m.save(ctx, b, (&workspace.Workspace{ID: b.id, Name: b.name, Dir: b.dir}).Bundle)
+	}
+	if err != nil || outcome.Branch != "" || len(outcome.Refs) > 0 {
+		m.Audit.Note(ctx, b.entry(audit.SandboxSave, outcome.Branch), err)
+	}
+	// Without a source every file is kept anyway, so a repository that git cannot read loses nothing.
+	if _, onHost := errors.AsType[workspace.SourceError](err); b.record.Origin == nil && !onHost && !errors.Is(err, context.Canceled) {
+		return outcome, nil
+	}
+	return outcome, err
+}
+
 // save asks the sandbox's own agent first, which spares a start. If that is
 // gone or broken, a rescue sandbox does it from the files.
-func (m *Manager) save(ctx context.Context, b *box, w *workspace.Workspace) (workspace.Outcome, error) {
+func (m *Manager) save(ctx context.Context, b *box, take saver) (workspace.Outcome, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	b.mu.Lock()
@@ -30,7 +56,7 @@ func (m *Manager) save(ctx context.Context, b *box, w *workspace.Workspace) (wor
 
 	if l := b.live; l != nil {
 		b.drain(l)
-		outcome, err := m.saveThrough(ctx, b, w, l)
+		outcome, err := m.saveThrough(ctx, b, take, l)
 		if _, onHost := errors.AsType[workspace.SourceError](err); err == nil || onHost || ctx.Err() != nil {
 			return outcome, err
 		}
@@ -39,11 +65,29 @@ func (m *Manager) save(ctx context.Context, b *box, w *workspace.Workspace) (wor
 			return outcome, err
 		}
 	}
+	turns := m.rescueTurns(b.project)
+	select {
+	case turns <- struct{}{}:
+		defer func() { <-turns }()
+	case <-ctx.Done():
+		return workspace.Outcome{}, ctx.Err()
+	}
 	l, err := m.launchRescue(ctx, b)
 	if err != nil {
 		return workspace.Outcome{}, err
 	}
-	return m.saveThrough(ctx, b, w, l)
+	return m.saveThrough(ctx, b, take, l)
+}
+
+// rescueTurns bounds a project's rescues. They take no place on the host, since
+// work must be saved when it is full, and one project's cannot hold up another's.
+func (m *Manager) rescueTurns(project string) chan struct{} {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.rescues[project] == nil {
+		m.rescues[project] = make(chan struct{}, m.queue.Load().Starts)
+	}
+	return m.rescues[project]
 }
 
 // launchRescue starts the same boundary with none of the sandbox's settings, and an empty home.
@@ -54,7 +98,10 @@ func (m *Manager) launchRescue(ctx context.Context, b *box) (*live, error) {
 	if err := fstree.Unlock(workspace.Files(b.dir)); err != nil {
 		return nil, err
 	}
-	req := sandbox.Request{Name: b.name, Repo: b.record.Repo, SearchPath: filepath.SplitList(os.Getenv("PATH")), Limits: sandbox.Limits{}.WithDefaults()}
+	req := sandbox.Request{Name: b.name, Repo: b.record.Repo, Limits: sandbox.Limits{CPUs: b.limits.CPUs}.WithDefaults()}
+	if b.project == access.LocalProject { // git there runs the sandbox's filters, which could read what is mounted
+		req.SearchPath = filepath.SplitList(os.Getenv("PATH"))
+	}
 	req.Limits.Disk = max(req.Limits.Disk, 2*b.record.Limits.Disk)
 	if b.driver.Traits().OwnRoot {
 		_, req.Mounts = template.Missing("git", req, m.Private)
@@ -68,7 +115,7 @@ func (m *Manager) launchRescue(ctx context.Context, b *box) (*live, error) {
 	return l, nil
 }
 
-func (m *Manager) saveThrough(ctx context.Context, b *box, w *workspace.Workspace, l *live) (workspace.Outcome, error) {
+func (m *Manager) saveThrough(ctx context.Context, b *box, take saver, l *live) (workspace.Outcome, error) {
 	ctx, cancel := context.WithTimeout(ctx, saveTimeout)
 	defer cancel()
 	l.saving.Store(true)
@@ -80,7 +127,7 @@ func (m *Manager) saveThrough(ctx context.Context, b *box, w *workspace.Workspac
 	if err := rollback.Checkpoint(ctx, "save"); err != nil {
 		return workspace.Outcome{}, err
 	}
-	return w.Save(ctx, l.gitIn(b.record.Workspace), 2*b.record.Limits.Disk)
+	return take(ctx, l.gitIn(b.record.Workspace), 2*b.record.Limits.Disk)
 }
 
 // gitIn runs git inside, without the variables that the caller set.

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/paddock-sandbox/paddock/internal/audit"
 	"github.com/paddock-sandbox/paddock/internal/clip"
 	"github.com/paddock-sandbox/paddock/internal/link"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
@@ -25,7 +26,13 @@ type Session struct {
 	live   *live
 	stream *link.Stream
 	// owns is set if the command ends with the session.
-	owns bool
+	owns     bool
+	readOnly bool
+	// start is the record of the command's start, if this session started it. It is concluded once.
+	start    *audit.Entry
+	conclude sync.Once
+	// release lets the idle clock run again.
+	release func()
 	// overdue is when a command with a timeout must have ended, and late counts
 	// the output that has come since.
 	overdue time.Time
@@ -43,13 +50,24 @@ var ErrSessionClosed = errors.New("the session is closed")
 // maxLate is more than can be on its way from a command that has ended.
 const maxLate = 8 << 20
 
-func (m *Manager) newSession(b *box, l *live, stream *link.Stream, process sandbox.Process) *Session {
-	return &Session{Process: process, m: m, box: b, live: l, stream: stream, lastWords: clip.Buffer{Tail: 2048}}
+func (m *Manager) newSession(b *box, l *live, stream *link.Stream, process sandbox.Process, release func()) *Session {
+	return &Session{Process: process, m: m, box: b, live: l, stream: stream, release: release, lastWords: clip.Buffer{Tail: 2048}}
 }
 
 // Next returns the next event. After an Exit there are none, and a replay of a
 // command that is still running ends with io.EOF instead.
 func (s *Session) Next() (link.Event, error) {
+	event, err := s.next()
+	if event.Exit != nil {
+		s.release()
+		if s.start != nil {
+			s.conclude.Do(func() { s.m.recordExit(*s.start, event.Exit, nil) })
+		}
+	}
+	return event, err
+}
+
+func (s *Session) next() (link.Event, error) {
 	event, err := s.nextInTime()
 	switch {
 	case err != nil && s.closed.Load():
@@ -140,10 +158,23 @@ func (m *Manager) hintAt(b *box, command string) string {
 }
 
 // Write sends input, and blocks while the command takes none.
-func (s *Session) Write(p []byte) (int, error) { return s.stream.Write(p) }
+func (s *Session) Write(p []byte) (int, error) {
+	if s.readOnly {
+		return 0, ErrReadOnly
+	}
+	return s.stream.Write(p)
+}
+
+// ErrReadOnly is the answer to input for a session that only reads logs.
+var ErrReadOnly = sandbox.Errorf(sandbox.Invalid, "this stream only reads the command's output; attach to it to send input")
 
 // CloseInput lets the command read an end of file.
-func (s *Session) CloseInput() error { return s.stream.CloseInput() }
+func (s *Session) CloseInput() error {
+	if s.readOnly {
+		return ErrReadOnly
+	}
+	return s.stream.CloseInput()
+}
 
 // Close wakes any blocked Next or Write. If the session owns a command that is
 // still running, it returns once that has been killed.
@@ -153,6 +184,10 @@ func (s *Session) Close() {
 		s.stream.Close()
 		if s.owns && !s.exited.Load() && s.m.closing.Err() == nil {
 			_ = s.live.kill(s.live.ctx, s.Process.ID) // if it fails, the sandbox stops
+		}
+		s.release()
+		if s.start != nil {
+			s.conclude.Do(func() { s.m.spawn(func() { s.m.awaitExit(s.live, *s.start) }) })
 		}
 	})
 }

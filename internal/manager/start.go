@@ -1,12 +1,16 @@
 package manager
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
 	"strings"
+	"time"
 
+	"github.com/paddock-sandbox/paddock/internal/access"
+	"github.com/paddock-sandbox/paddock/internal/audit"
 	"github.com/paddock-sandbox/paddock/internal/driver"
 	"github.com/paddock-sandbox/paddock/internal/fstree"
 	"github.com/paddock-sandbox/paddock/internal/rollback"
@@ -16,33 +20,62 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/workspace"
 )
 
-// Start brings a stopped sandbox back on its workspace. A running one is left as it is.
+// Start brings a stopped sandbox back on its workspace, in its turn if the host
+// is busy. A running one is left as it is.
 func (m *Manager) Start(ctx context.Context, ref string) (sandbox.Sandbox, error) {
-	b, err := m.lock(ref)
+	b, err := m.manage(ctx, ref)
 	if err != nil {
 		return sandbox.Sandbox{}, err
 	}
 	defer b.op.Unlock()
-	r := b.record
-	switch r.State {
-	case sandbox.Running:
-		return r.Sandbox, nil
-	case sandbox.Creating:
-		return sandbox.Sandbox{}, sandbox.Errorf(sandbox.Conflict, "sandbox %s was never finished; remove it with paddock rm %[1]s", b.name)
+	switch err := access.From(ctx).MayReach(b.host); {
+	case err != nil:
+		return sandbox.Sandbox{}, err
+	case b.record.State == sandbox.Running:
+		return b.describe(), nil
+	case b.record.State == sandbox.Creating || !exists(b.dir):
+		return sandbox.Sandbox{}, sandbox.Errorf(sandbox.Conflict, "sandbox %s is not whole; remove it with paddock rm %[1]s", b.name)
+	case !time.Now().Before(b.record.ExpiresAt):
+		return sandbox.Sandbox{}, sandbox.Errorf(sandbox.Conflict, "the lifetime of sandbox %s is over; first give it more, as with paddock extend %[1]s 1h", b.name)
 	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer context.AfterFunc(m.closing, func() { cancel(errClosing) })()
+	b.mu.Lock()
+	b.abortStart = func() { cancel(sandbox.Errorf(sandbox.Conflict, "sandbox %s was removed before it was ready", b.name)) }
+	b.mu.Unlock()
+	if err = m.restart(ctx, b); err != nil {
+		m.vacate(b)
+		err = m.explainDisk(ctx, cmp.Or(context.Cause(ctx), err))
+	}
+	m.Audit.Note(ctx, b.entry(audit.SandboxStart, ""), err)
+	return b.describe(), err
+}
+
+func (m *Manager) restart(ctx context.Context, b *box) error {
+	r := b.record
 	support, err := b.driver.Probe()
 	if err != nil {
-		return sandbox.Sandbox{}, err
+		return err
 	}
 	if lost := support.Enforcement.Unkept(r.Enforcement.Kept(r.Limits)); len(lost) > 0 {
-		return sandbox.Sandbox{}, sandbox.Errorf(sandbox.Unsupported, "its limit of %s can no longer be enforced; %s", strings.Join(lost, " and "), support.Fix)
+		return sandbox.Errorf(sandbox.Unsupported, "its limit of %s can no longer be enforced; %s", strings.Join(lost, " and "), support.Fix)
 	}
 	r.Enforcement = support.Enforcement
-	if err := m.run(ctx, b, r, func(string) string { return r.Workdir }); err != nil {
-		return sandbox.Sandbox{}, m.explainDisk(errors.Join(err, m.clear(ctx, b)))
+	m.mu.Lock()
+	err = m.countLocked(b)
+	m.mu.Unlock()
+	if err != nil {
+		return err
 	}
-	m.Log.Info("started", "sandbox", b.id)
-	return b.describe(), nil
+	if b.place, err = m.queue.Enter(ctx, b.project); err != nil {
+		return err
+	}
+	if err := m.run(ctx, b, r, func(string) string { return r.Workdir }); err != nil {
+		return errors.Join(err, m.clear(ctx, b))
+	}
+	b.retryAt = time.Time{}
+	return nil
 }
 
 // run starts the sandbox and records it as r, running. workdir says where
@@ -55,7 +88,15 @@ func (m *Manager) run(ctx context.Context, b *box, r store.Record, workdir func(
 	if err != nil {
 		return err
 	}
-	r.State, r.Reason = sandbox.Running, ""
+	now := time.Now().UTC()
+	if r.State == sandbox.Creating { // the wait for its turn is not taken from its lifetime
+		r.ExpiresAt = now.Add(r.Clocks.Lifetime)
+	}
+	r.State, r.Reason, r.Pending = sandbox.Running, "", ""
+	b.mu.Lock()
+	b.idle.reset(now)
+	r.UsedAt, _ = b.idle.renew(now)
+	b.mu.Unlock()
 	if err = rollback.Checkpoint(ctx, "record as running"); err == nil {
 		err = m.store.Put(ctx, r)
 	}
@@ -63,6 +104,7 @@ func (m *Manager) run(ctx context.Context, b *box, r store.Record, workdir func(
 		l.release(ending{})
 		return err
 	}
+	b.place.Started()
 	b.change(r, l)
 	m.supervise(b, l, r.Limits)
 	return nil
@@ -122,7 +164,7 @@ func (m *Manager) clear(ctx context.Context, b *box) error {
 
 // Stop ends a sandbox's processes and keeps its workspace and its home.
 func (m *Manager) Stop(ctx context.Context, ref string) (sandbox.Sandbox, error) {
-	b, err := m.lock(ref)
+	b, err := m.manage(ctx, ref)
 	if err != nil {
 		return sandbox.Sandbox{}, err
 	}
@@ -130,7 +172,7 @@ func (m *Manager) Stop(ctx context.Context, ref string) (sandbox.Sandbox, error)
 	if b.record.State == sandbox.Running {
 		err = m.halt(ctx, b, ending{reason: "a caller stopped it"})
 	}
-	return b.describe(), m.explainDisk(err)
+	return b.describe(), m.explainDisk(ctx, err)
 }
 
 // halt ends the processes whether or not that can be recorded. The caller holds op.
@@ -139,12 +181,20 @@ func (m *Manager) halt(ctx context.Context, b *box, e ending) error {
 	if l != nil {
 		l.release(e)
 		defer close(l.gone)
-		e = l.ending
+		if b.record.State == sandbox.Running { // otherwise it was only a rescue
+			e = l.ending
+		}
 	}
 	err := m.clear(ctx, b)
+	m.vacate(b)
 	r := b.record
+	if r.State == sandbox.Running {
+		defer m.Audit.Note(ctx, b.entry(audit.SandboxStop, e.reason), nil)
+	}
 	r.State, r.Reason = sandbox.Stopped, e.reason
+	if e.save && r.Origin != nil && r.Pending == "" {
+		r.Pending = store.PendingSave
+	}
 	b.change(r, nil)
-	m.Log.Info("stopped", "sandbox", b.id, "reason", e.reason)
 	return errors.Join(err, m.store.Put(ctx, r))
 }

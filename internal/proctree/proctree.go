@@ -20,7 +20,14 @@ type Proc struct {
 	Dead     bool
 	Started  uint64 // in clock ticks since boot
 	Resident int64  // in pages
+	// Runnable is set if it is on a CPU, or waits for one.
+	Runnable bool
+	// CPU includes the time of the children that it has waited for.
+	CPU time.Duration
 }
+
+// tick is the unit of the times in /proc, whatever the kernel's own.
+const tick = 10 * time.Millisecond
 
 // Follows reports whether p started after other. Numbers decide within a tick
 // of the clock, and under gVisor, which tells no times.
@@ -56,6 +63,8 @@ func parseStat(pid int, data []byte) (Proc, error) {
 		Dead:     (fields[0] == "Z" || fields[0] == "X") && field(20) <= 1,
 		Started:  uint64(field(22)),
 		Resident: field(24),
+		Runnable: fields[0] == "R",
+		CPU:      time.Duration(field(14)+field(15)+field(16)+field(17)) * tick,
 	}, nil
 }
 

@@ -20,6 +20,8 @@ type Command struct {
 	Timeout  time.Duration `json:"timeout,omitempty"`
 	// Detach runs it with no client: nothing slows its output or ends it.
 	Detach bool `json:"detach,omitempty"`
+	// Tag is the daemon's own number for it, by which a later daemon finds it again.
+	Tag int64 `json:"tag,omitempty"`
 }
 
 // TerminalSize is the size of a terminal in characters.
@@ -79,6 +81,7 @@ type Process struct {
 	Deadline  time.Time `json:"deadline,omitzero"`
 	ID        int       `json:"id"`  // counts up from 1 in each sandbox
 	PID       int       `json:"pid"` // as seen from inside
+	Tag       int64     `json:"tag,omitempty"`
 	Command   string    `json:"command"`
 	User      string    `json:"user"`
 	Detached  bool      `json:"detached,omitempty"`
@@ -100,31 +103,24 @@ const (
 func (c Command) Validate() error {
 	switch {
 	case len(c.Argv) > 0 && c.Script != "":
-		return Errorf(Invalid, "both cmd and argv are set; give one of them")
+		return Invalid.At("argv", "both cmd and argv are set; give one of them")
 	case c.Script == "" && (len(c.Argv) == 0 || c.Argv[0] == ""):
-		return Errorf(Invalid, "the command is empty; give cmd (shell text) or argv (a program and its arguments)")
+		return Invalid.At("cmd", "the command is empty; give cmd (shell text) or argv (a program and its arguments)")
 	case c.Timeout < 0 || c.Timeout > MaxTimeout:
-		return Errorf(Invalid, "the timeout is out of range; give one of up to 365 days, or none")
+		return Invalid.At("timeout_seconds", "the timeout is out of range; give one of up to 365 days, or none")
 	case c.Terminal != nil && (c.Terminal.Cols == 0 || c.Terminal.Rows == 0):
-		return Errorf(Invalid, "the terminal has no size; give cols and rows, such as 80 and 24")
+		return Invalid.At("terminal", "the terminal has no size; give cols and rows, such as 80 and 24")
 	}
 	total := 0
-	for _, word := range append([]string{c.Script, c.Dir, c.User}, c.Argv...) {
+	fields := []string{"cmd", "workdir", "user", "argv"}
+	for i, word := range append([]string{c.Script, c.Dir, c.User}, c.Argv...) {
+		field := fields[min(i, len(fields)-1)]
 		if strings.ContainsRune(word, 0) {
-			return Errorf(Invalid, "the command contains a NUL byte; pass binary data on standard input")
+			return Invalid.At(field, "the command contains a NUL byte in %s; pass binary data on standard input", field)
 		}
 		if total += len(word) + 1; len(word) > maxArgumentBytes || total > maxCommandBytes {
-			return Errorf(Invalid, "the command is too long (the limits are 128K for an argument and 1M in all); pass the data on standard input")
+			return Invalid.At(field, "the command is too long in %s (the limits are 128K for an argument and 1M in all); pass the data on standard input", field)
 		}
 	}
 	return validateEnv(c.Env)
-}
-
-// FileInfo describes a file in a sandbox.
-type FileInfo struct {
-	Name       string    `json:"name"`
-	Type       string    `json:"type"` // file, directory, symlink or other
-	Size       int64     `json:"size"`
-	Mode       uint32    `json:"mode"`
-	ModifiedAt time.Time `json:"modified_at"`
 }

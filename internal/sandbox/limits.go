@@ -33,16 +33,17 @@ func (l Limits) WithDefaults() Limits {
 	return l
 }
 
-func (l Limits) validate() error {
+// Validate refuses a limit that is out of range.
+func (l Limits) Validate() error {
 	switch {
 	case l.CPUs != 0 && !(l.CPUs >= 0.1 && l.CPUs <= 1024):
-		return Errorf(Invalid, "cpus is %v; give a number from 0.1 to 1024", l.CPUs)
+		return Invalid.At("cpus", "cpus is %v; give a number from 0.1 to 1024", l.CPUs)
 	case l.Memory != 0 && (l.Memory < 64*MiB || l.Memory > 64*TiB):
-		return Errorf(Invalid, "memory is %d bytes; give a size from 64M to 64T, such as 512M", l.Memory)
+		return Invalid.At("memory_bytes", "memory is %d bytes; give a size from 64M to 64T, such as 512M", l.Memory)
 	case l.Disk != 0 && (l.Disk < 16*MiB || l.Disk > 64*TiB):
-		return Errorf(Invalid, "disk is %d bytes; give a size from 16M to 64T, such as 10G", l.Disk)
+		return Invalid.At("disk_bytes", "disk is %d bytes; give a size from 16M to 64T, such as 10G", l.Disk)
 	case l.Pids != 0 && (l.Pids < 32 || l.Pids > 1<<18):
-		return Errorf(Invalid, "pids is %d; give a number from 32 to %d", l.Pids, 1<<18)
+		return Invalid.At("pids", "pids is %d; give a number from 32 to %d", l.Pids, 1<<18)
 	}
 	return nil
 }

@@ -68,6 +68,7 @@ type Request struct {
 	Mounts     []Mount           `json:"mounts,omitempty"`
 	Metadata   map[string]string `json:"metadata,omitempty"`
 	Limits     Limits            `json:"limits"`
+	Clocks     Clocks            `json:"clocks"`
 }
 
 // Sandbox is one isolated place to run commands.
@@ -76,7 +77,8 @@ type Sandbox struct {
 	// Its Limits hold only as far as Enforcement says.
 	Request
 	ID          string      `json:"id"`
-	Owner       string      `json:"owner"`
+	Project     string      `json:"project"`
+	Owner       string      `json:"owner"` // who made it
 	State       State       `json:"state"`
 	Reason      string      `json:"reason,omitempty"` // why it stopped
 	Isolation   Isolation   `json:"-"`                // a trait of the boundary
@@ -85,6 +87,10 @@ type Sandbox struct {
 	Enforcement Enforcement `json:"enforcement"`
 	Notices     []string    `json:"notices,omitempty"`
 	CreatedAt   time.Time   `json:"created_at"`
+	// ExpiresAt is the end of its lifetime.
+	ExpiresAt time.Time `json:"expires_at"`
+	// UsedAt is when its idle clock was last reset.
+	UsedAt time.Time `json:"-"`
 }
 
 // Saved says where the work of a sandbox went. Its zero value means that
@@ -95,11 +101,21 @@ type Saved struct {
 	Refs   []string `json:"refs,omitempty"` // other branches, tags and stashes
 }
 
-// Remains are the files of an ended sandbox that git does not cover.
+// Remains are what an ended sandbox left with the daemon: the files that git
+// does not cover, and the commits that had no repository to go to.
 type Remains struct {
-	ID        string    `json:"id"`
-	Name      string    `json:"name"`
-	Bytes     int64     `json:"bytes"`
+	ID      string `json:"id"`
+	Name    string `json:"name"`
+	Project string `json:"project"`
+	// Bytes is the size of the files. There may be none.
+	Bytes int64 `json:"bytes"`
+	// BundleBytes is the size of the git bundle, if there is one, and Branch is where its work is.
+	BundleBytes int64  `json:"bundle_bytes,omitempty"`
+	Branch      string `json:"branch,omitempty"`
+	// Pinned files stand in for a bundle that could not be made, and last as one does.
+	Pinned bool `json:"pinned,omitempty"`
+	// Host is what the sandbox was given of the host, traces of which may be among them.
+	Host      HostUse   `json:"host,omitzero"`
 	EndedAt   time.Time `json:"ended_at"`
 	ExpiresAt time.Time `json:"expires_at"`
 }
@@ -109,4 +125,20 @@ type Removal struct {
 	Sandbox Sandbox
 	Saved   Saved
 	Remains *Remains
+}
+
+// HostUse is what a sandbox has of the host, beyond what any sandbox has.
+type HostUse struct {
+	Trusted bool `json:"trusted,omitempty"`
+	// Unconfined is set if its boundary isolates nothing.
+	Unconfined bool `json:"unconfined,omitempty"`
+	Paths      bool `json:"paths,omitempty"`
+}
+
+// Usage is what a sandbox uses, as measured from outside it.
+type Usage struct {
+	At time.Time
+	// CPU is the time used since the sandbox last started.
+	CPU          time.Duration
+	Memory, Disk int64
 }

@@ -71,13 +71,13 @@ func TestNamesAreHostNamesAndBranches(t *testing.T) {
 	parts := rapid.SampledFrom([]string{"a", "7", "-", "B", ".", "..", ".lock", "/", "@{", "_", " ", "\n", "é", "\u212a", "\xff", text(31)})
 	rapid.Check(t, func(t *rapid.T) {
 		name := strings.Join(rapid.SliceOfN(parts, 1, 5).Draw(t, "parts"), "")
-		err := validateName(name)
+		err := ValidateName("name", name)
 		if (err == nil) != label.MatchString(name) {
 			t.Fatalf("%q: got %v", name, err)
 		} else if err != nil {
 			_, name, _ = strings.Cut(err.Error(), "such as ") // the suggestion must do
 		}
-		if err := errors.Join(validateName(name), exec.CommandContext(t.Context(), git, "check-ref-format", "refs/heads/"+name).Run()); err != nil {
+		if err := errors.Join(ValidateName("name", name), exec.CommandContext(t.Context(), git, "check-ref-format", "refs/heads/"+name).Run()); err != nil {
 			t.Fatalf("%q: %v", name, err)
 		}
 	})
@@ -86,7 +86,7 @@ func TestNamesAreHostNamesAndBranches(t *testing.T) {
 func TestGeneratedNamesAreValid(t *testing.T) {
 	id := NewID()
 	for _, last := range "abcdefghijklmnopqrstuvwxyz234567" {
-		if err := errors.Join(validateName(id), validateName(NameFor(id[:len(id)-1]+string(last)))); err != nil {
+		if err := errors.Join(ValidateName("name", id), ValidateName("name", NameFor(id[:len(id)-1]+string(last)))); err != nil {
 			t.Error(err)
 		}
 	}

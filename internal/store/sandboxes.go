@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"encoding/json"
+	"time"
 
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 	"github.com/paddock-sandbox/paddock/internal/workspace"
@@ -14,29 +15,60 @@ type Record struct {
 	sandbox.Sandbox
 	// Origin is nil if no code was placed.
 	Origin *workspace.Origin `json:"origin,omitempty"`
+	// Idempotency is set if its create is not to be done twice.
+	Idempotency Idempotency `json:"idempotency,omitzero"`
+	// Pending is what a later daemon must finish, if this one dies.
+	Pending Pending `json:"pending,omitempty"`
 }
 
-// Put adds or replaces a sandbox's record. That of one still being created is
-// not synced: nobody has been told of it, and its files are found without it.
+// Idempotency is a caller's key for a create, and a hash of the request.
+type Idempotency struct {
+	Key     string `json:"key"`
+	Request string `json:"request"`
+}
+
+// Pending is an operation that has begun.
+type Pending string
+
+// The operations that outlast a daemon.
+const (
+	PendingSave    Pending = "save"
+	PendingRemove  Pending = "remove"
+	PendingDiscard Pending = "discard"
+)
+
+// Put adds or replaces a sandbox's record. That of one being created or removed
+// is not synced: nobody has been told of the change, and its files are found without it.
 func (s *Store) Put(ctx context.Context, r Record) error {
 	data, err := json.Marshal(r)
 	if err != nil {
 		return err
 	}
 	d := synced
-	if r.State == sandbox.Creating {
+	if r.State == sandbox.Creating || r.Pending == PendingRemove || r.Pending == PendingDiscard {
 		d = unsynced
 	}
-	return s.write(ctx, d, statement{
-		"INSERT INTO sandboxes (id, name, record) VALUES (?, ?, ?) ON CONFLICT (id) DO UPDATE SET name = excluded.name, record = excluded.record",
-		[]any{r.ID, r.Name, string(data)},
-	})
+	return s.write(ctx, d, stmt("INSERT INTO sandboxes (id, project, name, used_at, record) VALUES (?, ?, ?, 0, ?) "+
+		"ON CONFLICT (id) DO UPDATE SET name = excluded.name, record = excluded.record", r.ID, r.Project, r.Name, string(data)), markUsed(r.ID, r.UsedAt))
+}
+
+func markUsed(id string, at time.Time) statement {
+	var nanoseconds int64
+	if !at.IsZero() {
+		nanoseconds = at.UnixNano()
+	}
+	return stmt("UPDATE sandboxes SET used_at = max(used_at, ?) WHERE id = ?", nanoseconds, id)
+}
+
+// MarkUsed moves a sandbox's UsedAt forward. It is not synced.
+func (s *Store) MarkUsed(ctx context.Context, id string, at time.Time) error {
+	return s.write(ctx, unsynced, markUsed(id, at))
 }
 
 // Delete forgets a sandbox, if it is known, and records its remains, if it left any.
 // If it left none this is not synced, since a record without files is cleared up.
 func (s *Store) Delete(ctx context.Context, id string, remains *sandbox.Remains) error {
-	statements := []statement{{"DELETE FROM sandboxes WHERE id = ?", []any{id}}}
+	statements := []statement{stmt("DELETE FROM sandboxes WHERE id = ?", id)}
 	d := unsynced
 	if remains != nil {
 		d = synced
@@ -44,22 +76,26 @@ func (s *Store) Delete(ctx context.Context, id string, remains *sandbox.Remains)
 		if err != nil {
 			return err
 		}
-		statements = append(statements, statement{"INSERT OR REPLACE INTO remains (id, record) VALUES (?, ?)", []any{id, string(data)}})
+		statements = append(statements, stmt("INSERT INTO remains (id, record) VALUES (?, ?) ON CONFLICT (id) DO UPDATE SET record = excluded.record", id, string(data)))
 	}
 	return s.write(ctx, d, statements...)
 }
 
 // Sandboxes returns every record, oldest first.
 func (s *Store) Sandboxes(ctx context.Context) ([]Record, error) {
-	return readAll[Record](ctx, s, "SELECT record FROM sandboxes ORDER BY rowid")
+	return readNumbered(ctx, s, stmt("SELECT record, used_at FROM sandboxes ORDER BY rowid"), func(r *Record, usedAt int64) {
+		if usedAt != 0 {
+			r.UsedAt = time.Unix(0, usedAt).UTC()
+		}
+	})
 }
 
 // Remains returns what ended sandboxes left, oldest first.
 func (s *Store) Remains(ctx context.Context) ([]sandbox.Remains, error) {
-	return readAll[sandbox.Remains](ctx, s, "SELECT record FROM remains ORDER BY rowid")
+	return readAll[sandbox.Remains](ctx, s, "remains")
 }
 
 // DeleteRemains forgets some remains.
 func (s *Store) DeleteRemains(ctx context.Context, id string) error {
-	return s.write(ctx, synced, statement{"DELETE FROM remains WHERE id = ?", []any{id}})
+	return s.write(ctx, synced, stmt("DELETE FROM remains WHERE id = ?", id))
 }

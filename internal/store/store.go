@@ -81,13 +81,22 @@ func (s *Store) migrate(ctx context.Context) error {
 	return nil
 }
 
+// Check fails unless the database answers.
+func (s *Store) Check(ctx context.Context) error {
+	return s.db.QueryRowContext(context.WithoutCancel(ctx), "SELECT count(*) FROM projects").Scan(new(int))
+}
+
 // Close closes the database.
 func (s *Store) Close() error { return s.db.Close() }
 
 type statement struct {
 	query string
 	args  []any // as database/sql takes them
+	// rowID, if set, gets that of the row inserted.
+	rowID *int64
 }
+
+func stmt(query string, args ...any) statement { return statement{query: query, args: args} }
 
 // write runs statements as one transaction. It finishes even if ctx ends, so
 // that the caller always knows whether it took effect.
@@ -107,16 +116,25 @@ func (s *Store) write(ctx context.Context, d durability, statements ...statement
 	}
 	defer tx.Rollback() //nolint:errcheck // It does nothing after a commit.
 	for _, st := range statements {
-		if _, err := tx.ExecContext(ctx, st.query, st.args...); err != nil {
+		result, err := tx.ExecContext(ctx, st.query, st.args...)
+		if err == nil && st.rowID != nil {
+			*st.rowID, err = result.LastInsertId()
+		}
+		if err != nil {
 			return translate(err)
 		}
 	}
 	return translate(tx.Commit())
 }
 
-// readAll decodes the JSON that a query selects.
-func readAll[T any](ctx context.Context, s *Store, query string) ([]T, error) {
-	rows, err := s.db.QueryContext(context.WithoutCancel(ctx), query)
+// readAll decodes the records of a table, oldest first.
+func readAll[T any](ctx context.Context, s *Store, table string) ([]T, error) {
+	return readNumbered(ctx, s, stmt("SELECT record, rowid FROM "+table+" ORDER BY rowid"), func(*T, int64) {})
+}
+
+// readNumbered decodes rows of some JSON and a number, which it hands to add.
+func readNumbered[T any](ctx context.Context, s *Store, st statement, add func(*T, int64)) ([]T, error) {
+	rows, err := s.db.QueryContext(context.WithoutCancel(ctx), st.query, st.args...)
 	if err != nil {
 		return nil, err
 	}
@@ -125,12 +143,14 @@ func readAll[T any](ctx context.Context, s *Store, query string) ([]T, error) {
 	for rows.Next() {
 		var data []byte
 		var item T
-		if err := rows.Scan(&data); err != nil {
+		var number int64
+		if err := rows.Scan(&data, &number); err != nil {
 			return nil, err
 		}
 		if err := json.Unmarshal(data, &item); err != nil {
 			return nil, fmt.Errorf("read a stored record: %w", err)
 		}
+		add(&item, number)
 		all = append(all, item)
 	}
 	return all, rows.Err()

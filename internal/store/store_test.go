@@ -10,6 +10,7 @@ import (
 	"reflect"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 	"github.com/paddock-sandbox/paddock/internal/testenv"
@@ -120,8 +121,8 @@ func TestFormat1IsStillRead(t *testing.T) {
 	must(t, errSchema, errRecord, errRemains, err)
 	must(t, (&Store{db}).write(t.Context(), synced,
 		statement{query: string(schema) + "; PRAGMA user_version = 1"},
-		statement{"INSERT INTO sandboxes VALUES ('abcdefgh2345', 'fix-login', ?)", []any{string(oldRecord)}},
-		statement{"INSERT INTO remains VALUES ('abcdefgh2345', ?)", []any{string(oldRemains)}},
+		stmt("INSERT INTO sandboxes VALUES ('abcdefgh2345', 'fix-login', ?)", string(oldRecord)),
+		stmt("INSERT INTO remains VALUES ('abcdefgh2345', ?)", string(oldRemains)),
 	), db.Close())
 
 	s := open(t, path)
@@ -129,6 +130,10 @@ func TestFormat1IsStillRead(t *testing.T) {
 	remains, errRemains := s.Remains(t.Context())
 	if must(t, errRecord, errRemains); len(records) != 1 || len(remains) != 1 {
 		t.Fatalf("read %+v and %+v", records, remains)
+	}
+	if r := records[0]; r.Project != "local" || remains[0].Project != "local" || r.Clocks != (sandbox.Clocks{OnIdle: sandbox.IdleStop}).WithDefaults() ||
+		time.Until(r.IdleAt()).Round(15*time.Minute) != 15*time.Minute || time.Until(r.ExpiresAt).Round(time.Hour) != 8*time.Hour {
+		t.Errorf("its project and clocks are those of %+v", r)
 	}
 	for old, read := range map[string]any{string(oldRecord): records[0], string(oldRemains): remains[0]} {
 		var got, want any

@@ -24,6 +24,8 @@ type Call struct {
 	Env            []string // as KEY=VALUE
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
+	// Hold, if set, is a locked file. The host's git keeps it open, and runs to its end whatever becomes of the daemon.
+	Hold *os.File
 }
 
 // Runner runs git somewhere and returns its exit status.
@@ -47,6 +49,7 @@ type git struct {
 	env []string
 	// strict fails a command that passed over a file or ref that it could not read.
 	strict bool
+	hold   *os.File
 }
 
 func (g git) with(env ...string) git {
@@ -78,7 +81,7 @@ func (g git) stream(ctx context.Context, stdin io.Reader, stdout io.Writer, args
 	status, err := g.run(ctx, Call{
 		Args:  append(full, args...),
 		Env:   append([]string{"LC_ALL=C", "GIT_OPTIONAL_LOCKS=0", "GIT_NO_REPLACE_OBJECTS=1", "GIT_TERMINAL_PROMPT=0"}, g.env...),
-		Stdin: stdin, Stdout: stdout, Stderr: &stderr,
+		Stdin: stdin, Stdout: stdout, Stderr: &stderr, Hold: g.hold,
 	})
 	name := args[0]
 	for i := 0; args[i] == "-c"; i += 2 {
@@ -168,10 +171,16 @@ func isObjectID(text string) bool {
 // nor any repository that it is pointed at may be one that a sandbox has had.
 func onHost(dir string) git {
 	return git{run: func(ctx context.Context, call Call) (int, error) {
+		if call.Hold != nil {
+			ctx = context.WithoutCancel(ctx)
+		}
 		cmd := exec.CommandContext(ctx, "git", call.Args...)
 		cmd.Dir, cmd.Stdin, cmd.Stdout, cmd.Stderr = dir, call.Stdin, call.Stdout, call.Stderr
 		cmd.Env = append(slices.DeleteFunc(os.Environ(), steersGit), call.Env...)
 		cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
+		if call.Hold != nil {
+			cmd.ExtraFiles, cmd.SysProcAttr.Pdeathsig = []*os.File{call.Hold}, 0
+		}
 		cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
 		cmd.WaitDelay = 5 * time.Second
 		err := cmd.Run()

@@ -50,16 +50,13 @@ func (w *Workspace) transfer(ctx context.Context, inside, source git, k work, in
 		"pack-objects", "--quiet", "--revs", "--stdout", "--delta-base-offset", "--window=0"); err != nil {
 		return err
 	}
-	read := func(g git, args ...string) error {
-		if _, err := pack.Seek(0, io.SeekStart); err != nil {
-			return err
-		}
-		// A few bytes of a pack can ask for any amount of memory.
-		return g.with("GIT_ALLOC_LIMIT=1g").stream(ctx, pack, io.Discard, args...)
-	}
 
+	const modest = "GIT_ALLOC_LIMIT=1g" // a few bytes of a pack can ask for any amount of memory
 	trial := source.withObjects(quarantine, filepath.Join(w.Origin.GitDir, "objects"))
-	if err := read(trial, "index-pack", "--stdin", "--strict"); err != nil {
+	if _, err := pack.Seek(0, io.SeekStart); err != nil {
+		return err
+	}
+	if err := trial.with(modest).stream(ctx, pack, io.Discard, "index-pack", "--stdin", "--strict"); err != nil {
 		return err
 	}
 	if _, err := trial.feed(ctx, joinEnded(k.tips(), "\n"), "rev-list", "--objects", "--quiet", "--stdin", "--not", "--all"); err != nil {
@@ -72,7 +69,10 @@ func (w *Workspace) transfer(ctx context.Context, inside, source git, k work, in
 			return fmt.Errorf("%s is a %s, not a commit", k.tip, kind)
 		}
 	}
-	if err := read(source, "-c", durable, "index-pack", "--stdin"); err != nil {
+	if _, err := pack.Seek(0, io.SeekStart); err != nil {
+		return err
+	}
+	if err := w.change(ctx, source.with(modest), pack, "-c", durable, "index-pack", "--stdin"); err != nil {
 		return SourceError{err}
 	}
 	return nil
@@ -107,8 +107,9 @@ func (w *Workspace) publish(ctx context.Context, source git, k work) (saved sand
 			commands = append(commands, "create "+branch, k.tip)
 		}
 	}
-	_, err = source.feed(ctx, joinEnded(commands, "\x00"), "-c", durable, "update-ref", "-m", "paddock: save "+w.Name, "-z", "--stdin")
-	return saved, err
+	// Without its last word, as when the daemon dies while writing, git changes nothing.
+	transaction := joinEnded(slices.Concat([]string{"start"}, commands, []string{"commit"}), "\x00")
+	return saved, w.change(ctx, source, strings.NewReader(transaction), "-c", durable, "update-ref", "-m", "paddock: save "+w.Name, "-z", "--stdin")
 }
 
 // adopt puts a commit that has no parent on the one that the sandbox started from.

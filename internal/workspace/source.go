@@ -61,7 +61,7 @@ func (s *Source) readConfig(ctx context.Context) error {
 		config[key] = value
 		s.partial = s.partial || key == "extensions.partialclone" || strings.HasSuffix(key, ".promisor") && value != "false"
 	}
-	s.Origin.Author = Identity{cmp.Or(config["user.name"], "Paddock"), cmp.Or(config["user.email"], "paddock@localhost")}
+	s.Origin.Author = Identity{cmp.Or(config["user.name"], anonymous.Name), cmp.Or(config["user.email"], anonymous.Email)}
 	home := os.Getenv("HOME")
 	s.ignores = cmp.Or(config["core.excludesfile"], filepath.Join(cmp.Or(os.Getenv("XDG_CONFIG_HOME"), filepath.Join(home, ".config")), "git", "ignore"))
 	if rest, ok := strings.CutPrefix(s.ignores, "~/"); ok {

@@ -38,6 +38,9 @@ type Identity struct {
 	Email string `json:"email"`
 }
 
+// anonymous makes the commits that nobody is known to have made.
+var anonymous = Identity{"Paddock", "paddock@localhost"}
+
 // commit makes a commit of tree. parent may be empty.
 func (g git) commit(ctx context.Context, author Identity, tree, parent, message string) (string, error) {
 	args := []string{"commit-tree", "-m", message, tree}

@@ -23,8 +23,7 @@ func (w *Workspace) link(ctx context.Context, s Source) ([]string, error) {
 		return nil, err
 	}
 	worktrees.Lock()
-	// Git cannot tidy up after being killed, so it is left to finish.
-	_, err = source.output(context.WithoutCancel(ctx), "worktree", "add", "--quiet", "--detach", "--no-checkout", Files(w.Dir), w.Origin.Baseline)
+	err = w.change(ctx, source, nil, "worktree", "add", "--quiet", "--detach", "--no-checkout", Files(w.Dir), w.Origin.Baseline)
 	worktrees.Unlock()
 	if err != nil {
 		return nil, err

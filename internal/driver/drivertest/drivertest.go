@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"sync"
 	"testing"
 
 	"github.com/paddock-sandbox/paddock/internal/daemon"
@@ -34,6 +35,9 @@ var cases = map[string]func(*rig){
 	"a closed output":                          closedOutput,
 	"terminal":                                 terminal,
 	"files":                                    files,
+	"reading and writing files":                readAndWrite,
+	"listing, moving and removing files":       listMoveAndRemove,
+	"watching files":                           watchFiles,
 	"memory limit":                             memoryLimit,
 	"process limit":                            processLimit,
 	"disk limit":                               diskLimit,
@@ -47,6 +51,20 @@ var cases = map[string]func(*rig){
 	"a real project builds":                    realProject,
 	"sandboxes and commands outlive a daemon":  restart,
 	"stop keeps the workspace, start finds it": stopAndStart,
+	"exits are recorded across a restart":      exitsAreRecordedAcrossARestart,
+	"a killed runtime and a reboot":            killedAndRebooted,
+	"metrics":                                  metrics,
+	"what is use and what is not":              whatIsUse,
+}
+
+// clockCases spend their time waiting, so they all run at once.
+var clockCases = map[string]func(*rig){
+	"the idle clock":                          idleClock,
+	"the lifetime is a hard cap":              lifetime,
+	"a clock stops a sandbox that is to stay": stoppedByAClock,
+	"a clock keeps what it cannot save":       keptByAClock,
+	"overdue clocks apply after a restart":    overdueAfterARestart,
+	"work with no source becomes a bundle":    bundledWork,
 }
 
 // Run runs the suite. It must not overlap another test of the same process.
@@ -63,6 +81,13 @@ func Run(t *testing.T, d driver.Driver) {
 	// These look at the whole process, so they run alone.
 	t.Run("each step of create fails cleanly", func(t *testing.T) { failedCreates(t, s) })
 	t.Run("unbounded output", func(t *testing.T) { unboundedOutput(newRig(t, s)) })
+	t.Run("clocks", func(t *testing.T) {
+		var all sync.WaitGroup
+		for name, run := range clockCases {
+			all.Go(func() { t.Run(name, func(t *testing.T) { run(newRig(t, s)) }) })
+		}
+		all.Wait()
+	})
 	t.Run("parallel", func(t *testing.T) {
 		for name, run := range cases {
 			t.Run(name, func(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/paddock-sandbox/paddock/internal/cgroup"
+	"github.com/paddock-sandbox/paddock/internal/access"
 	"github.com/paddock-sandbox/paddock/internal/driver"
 	"github.com/paddock-sandbox/paddock/internal/driver/leader"
 	"github.com/paddock-sandbox/paddock/internal/manager"
@@ -20,6 +20,7 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 	"github.com/paddock-sandbox/paddock/internal/template"
 	"github.com/paddock-sandbox/paddock/internal/testenv"
+	"github.com/paddock-sandbox/paddock/internal/testenv/leaks"
 )
 
 // This file looks at sandboxes from the host's side.
@@ -66,33 +67,9 @@ func countAlive(procs []proctree.Proc) (n int) {
 	return n
 }
 
-// leftovers lists the files, cgroups, mounts and processes of sandboxes.
-func leftovers(data string, ids []string) []string {
-	found, _ := filepath.Glob(filepath.Join(data, "sandboxes", "*")) // the patterns are well formed
-	for _, id := range ids {
-		for _, dir := range cgroup.Discover().Plan("paddock-"+id, cgroup.Limits{CPUs: 1, Memory: 1, Pids: 1}).Paths() {
-			if _, err := os.Stat(dir); err == nil {
-				found = append(found, dir)
-			}
-		}
-	}
-	if mounts, _ := os.ReadFile("/proc/self/mountinfo"); strings.Contains(string(mounts), data) { // without it nothing could have started
-		found = append(found, "a mount")
-	}
-	// A runtime or an agent has its log open, and a command on the host its workspace.
-	links, _ := filepath.Glob("/proc/[0-9]*/fd/2")
-	dirs, _ := filepath.Glob("/proc/[0-9]*/cwd")
-	for _, link := range append(links, dirs...) {
-		if target, _ := os.Readlink(link); strings.HasPrefix(target, data) {
-			found = append(found, link+" -> "+target)
-		}
-	}
-	return found
-}
-
 func checkNothingLeft(t *testing.T, data string, ids []string) {
 	t.Helper()
-	if found := leftovers(data, ids); len(found) > 0 {
+	if found := leaks.Find(data, ids); len(found) > 0 {
 		t.Errorf("left behind: %q", found)
 	}
 }
@@ -111,6 +88,12 @@ func failedCreates(t *testing.T, s *suite) {
 	m, err := manager.Open(t.Context(), manager.Config{Dir: data, Drivers: []driver.Driver{s.driver}, Private: template.FindPrivate(data), Log: slog.New(slog.DiscardHandler)})
 	r.must(err)
 	defer func() { r.must(m.Close()) }()
+	ctx := access.With(t.Context(), access.HostUser("test"))
+	list := func() []sandbox.Sandbox {
+		all, err := m.List(ctx)
+		r.must(err)
+		return all
+	}
 	request := sandbox.Request{Name: "fails", Boundary: s.traits.Name, Trusted: true, Repo: repo.Dir}
 	if s.support.Enforcement.CPUs != sandbox.Unenforced {
 		request.Limits.CPUs = 1
@@ -120,28 +103,30 @@ func failedCreates(t *testing.T, s *suite) {
 	for failAt := 0; ; failAt++ {
 		var id string
 		steps = nil
-		_, err := m.Create(rollback.WithFaults(t.Context(), func(step string) error {
-			if id, steps = m.List()[0].ID, append(steps, step); len(steps) > failAt {
+		_, err := m.Create(rollback.WithFaults(ctx, func(step string) error {
+			if id, steps = list()[0].ID, append(steps, step); len(steps) > failAt {
 				return injected
 			}
 			return nil
 		}), request)
 		if err == nil {
 			// The control: the checks do see a sandbox that is there. Only root sees an agent's open files.
-			found := leftovers(data, []string{id})
+			found := leaks.Find(data, []string{id})
 			seen := slices.ContainsFunc(found, func(f string) bool { return strings.HasPrefix(f, "/proc/") || os.Geteuid() != 0 })
 			equal(r, fmt.Sprint("a live sandbox is among ", found), seen, true)
 			equal(r, "a live sandbox is among this process's children", len(children(t)) > 0, true)
-			_, err = m.Remove(t.Context(), id, false)
+			_, err = m.Remove(ctx, id, false)
 			r.must(err)
 			break
 		} else if !errors.Is(err, injected) {
 			t.Fatalf("after %q: %v", steps, err)
 		}
 		checkNothingLeft(t, data, []string{id})
-		remains, err := m.Remains(t.Context())
-		r.must(err)
-		equal(r, fmt.Sprintf("records and processes after %q", steps), len(m.List())+len(remains)+len(children(t)), 0)
+		remains, err := m.Remains(ctx)
+		census, censusErr := m.Census(ctx)
+		r.must(err, censusErr)
+		equal(r, fmt.Sprintf("places taken after %q", steps), census.Load.Running+census.Load.Starting, 0)
+		equal(r, fmt.Sprintf("records and processes after %q", steps), len(list())+len(remains)+len(children(t)), 0)
 		equal(r, "worktrees and refs", repo.Git("for-each-ref", "--format=%(refname)")+fmt.Sprint(strings.Count(repo.Git("worktree", "list"), "\n")), "refs/heads/main0")
 	}
 	if len(steps) < 7 {

@@ -2,10 +2,13 @@ package drivertest
 
 import (
 	"bytes"
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
+	"strings"
 	"syscall"
+	"time"
 
 	"github.com/paddock-sandbox/paddock/client"
 	"github.com/paddock-sandbox/paddock/internal/archive"
@@ -124,4 +127,38 @@ func files(r *rig) {
 	equal(r, "back on the host", r.read(r.fetch(r.api.ReadArchive(r.ctx, b.ID, "new/place/tree", "top"))+"/link"), content+"more")
 	_, err = r.api.ReadArchive(r.ctx, b.ID, "absent", "top")
 	equal(r, "a missing file", client.CodeOf(err), client.CodeNotFound)
+}
+
+func bundledWork(r *rig) {
+	const commit = "git -c user.name=Test -c user.email=test@example.com commit -qm"
+	b := r.create(client.CreateRequest{TTLSeconds: brief})
+	b.sh("git init -qb main; echo one >file; git add file; " + commit + " First; git branch other; echo two >file")
+	b.awaitEntry("sandbox.remove")
+	remains, err := r.api.GetRemains(r.ctx, b.ID)
+	r.must(err)
+	equal(r, "how long it is kept", remains.ExpiresAt.Sub(remains.EndedAt), 7*24*time.Hour)
+	equal(r, "the branch", remains.Branch, "paddock/"+b.Name)
+	bundle, err := r.api.ReadBundle(r.ctx, b.ID)
+	r.must(err)
+	defer bundle.Close()
+	data, err := io.ReadAll(bundle)
+	r.must(err)
+	here := testenv.NewRepo(r, nil)
+	here.Write("work.bundle", string(data))
+	here.Git("clone", "--quiet", "work.bundle", "clone")
+	equal(r, "the edit, the commit under it, and the other branch",
+		here.Git("-C", "clone", "show", "HEAD:file", "HEAD^:file")+fmt.Sprint(strings.Contains(here.Git("bundle", "list-heads", "work.bundle"), "/heads/other")), "two\nonetrue")
+
+	// What git cannot read is still all there as files.
+	torn := r.empty()
+	torn.sh("git init -q; echo kept >file; echo junk >.git/HEAD")
+	removal, err := r.api.Remove(r.ctx, torn.ID)
+	r.must(err)
+	equal(r, "a bundle of a torn repository", removal.Remains.BundleBytes, 0)
+	files, err := r.api.ReadRemains(r.ctx, torn.ID, ".")
+	r.must(err)
+	defer files.Close()
+	data, err = io.ReadAll(files)
+	r.must(err)
+	r.contains("its files", string(data), "kept\n")
 }

@@ -108,11 +108,20 @@ func (Driver) Destroy(ctx context.Context, dir string) error {
 	err = proctree.Kill(ctx, func() ([]proctree.Proc, error) {
 		procs, err := proctree.List()
 		return proctree.Trees(procs, func(p proctree.Proc) bool {
-			return handle.Is(p) || p.PID != os.Getpid() && proctree.SandboxMark.Get(p.PID) == handle.Mark
+			return handle.Is(p) || p.PID != os.Getpid() && proctree.SandboxMark.Get(p.PID) == handle.Mark || isUnrecordedAgent(p, handle)
 		}), err
 	})
 	if err != nil {
 		return err
 	}
 	return leader.Destroy(ctx, dir)
+}
+
+// isUnrecordedAgent finds one that has yet to mark itself, if the daemon died as it started it.
+func isUnrecordedAgent(p proctree.Proc, handle leader.Handle) bool {
+	if handle.PID != 0 {
+		return false
+	}
+	argv, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", p.PID)) // it may have exited
+	return strings.HasSuffix(string(argv), fmt.Sprintf("\x00serve\x000\x00%d\x00", handle.Mark))
 }

@@ -63,8 +63,8 @@ func (h Handle) SaveStarted(dir string, pid int) error {
 	return h.Save(dir)
 }
 
-// Load returns the last whole handle in dir. It is the zero Handle if there is
-// none from this boot.
+// Load returns the last whole handle in dir. Of one from an earlier boot, it
+// returns only the Boot.
 func Load(dir string) (Handle, error) {
 	data, err := os.ReadFile(filepath.Join(dir, handleFile))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -73,9 +73,12 @@ func Load(dir string) (Handle, error) {
 	var last Handle
 	for line := range strings.Lines(string(data)) {
 		var h Handle
-		if json.Unmarshal([]byte(line), &h) == nil && h.Boot == bootID() {
+		if json.Unmarshal([]byte(line), &h) == nil {
 			last = h
 		}
+	}
+	if last.Boot != bootID() {
+		return Handle{Boot: last.Boot}, nil
 	}
 	if last.Version > handleVersion {
 		return Handle{}, fmt.Errorf("%s was written by a newer Paddock; upgrade this one", filepath.Join(dir, handleFile))

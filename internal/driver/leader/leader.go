@@ -17,6 +17,7 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/driver"
 	"github.com/paddock-sandbox/paddock/internal/link"
 	"github.com/paddock-sandbox/paddock/internal/proctree"
+	"github.com/paddock-sandbox/paddock/internal/sandbox"
 )
 
 const (
@@ -63,6 +64,8 @@ func Find(dir string) (*Leader, error) {
 	h, err := Load(dir)
 	if err != nil {
 		return nil, err
+	} else if h.Boot != "" && h.Boot != bootID() {
+		return nil, driver.ErrRebooted
 	} else if h.PID == 0 {
 		return nil, driver.ErrGone
 	}
@@ -114,6 +117,16 @@ func (l *Leader) Dial() (io.ReadWriteCloser, error) {
 
 // Done implements driver.Instance.
 func (l *Leader) Done() <-chan struct{} { return l.done }
+
+// Usage implements driver.Instance. Memory that processes share counts for each.
+func (l *Leader) Usage() (u sandbox.Usage, err error) {
+	all, err := proctree.List()
+	for _, p := range proctree.Trees(all, l.Is) {
+		u.CPU += p.CPU
+		u.Memory += p.Resident * int64(os.Getpagesize())
+	}
+	return u, err
+}
 
 // Close implements driver.Instance.
 func (l *Leader) Close() { l.pidfd.Close() }

@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -16,6 +17,7 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/driver/leader"
 	"github.com/paddock-sandbox/paddock/internal/fstree"
 	"github.com/paddock-sandbox/paddock/internal/proctree"
+	"github.com/paddock-sandbox/paddock/internal/sandbox"
 )
 
 // instance is a runtime in a jail.
@@ -77,16 +79,28 @@ func (i instance) sizeAsRoot(ctx context.Context, dir string) (int64, error) {
 	return strconv.ParseInt(strings.TrimSpace(string(out)), 10, 64)
 }
 
-// sentry is an instance of gVisor. One goroutine at a time may measure its memory.
+// sentry is an instance of gVisor.
 type sentry struct {
 	instance
+
+	mu                  sync.Mutex
 	process, memoryFile string
+}
+
+// Usage implements driver.Instance. Its CPU time includes that of gVisor's kernel.
+func (s *sentry) Usage() (u sandbox.Usage, err error) {
+	if u, err = s.instance.Usage(); err == nil {
+		u.Memory, err = s.MemoryUsed()
+	}
+	return u, err
 }
 
 // MemoryUsed implements driver.MemoryMeter. All the guest's pages are in one
 // memfd, which no process's resident size shows; to that it adds the heap of
 // gVisor's kernel, where pipes and sockets live.
 func (s *sentry) MemoryUsed() (int64, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	if s.memoryFile == "" {
 		err := s.eachDescriptor(func(process, descriptor string) {
 			if target, _ := os.Readlink(descriptor); s.memoryFile == "" && strings.HasPrefix(target, "/memfd:runsc-memory") {

@@ -5,6 +5,7 @@ package api
 import (
 	"context"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/danielgtaylor/huma/v2"
@@ -12,13 +13,15 @@ import (
 
 	"github.com/paddock-sandbox/paddock/internal/home"
 	"github.com/paddock-sandbox/paddock/internal/manager"
-	"github.com/paddock-sandbox/paddock/internal/version"
 )
 
 // Config is what the API serves.
 type Config struct {
 	Manager *manager.Manager
 	Home    home.Dir
+	// URL is that of the TCP listener, if there is one.
+	URL      string
+	OnDemand bool
 	// Stop begins the daemon's shutdown, and does not wait for it.
 	Stop func()
 }
@@ -26,6 +29,9 @@ type Config struct {
 type server struct {
 	Config
 	api       huma.API
+	mux       *http.ServeMux
+	meters    *meters
+	throttle  throttle
 	startedAt time.Time
 	// startSchema checks the first message of a WebSocket.
 	startSchema *huma.Schema
@@ -38,37 +44,66 @@ const (
 	bodyTimeout = 30 * time.Second
 )
 
-// New returns the API's handler.
+// New returns the API's handler. A request needs a key, unless its context
+// already names a caller (see access.With).
 func New(c Config) http.Handler {
-	config := huma.DefaultConfig("Paddock", version.Version)
-	config.Info.Description = "Wherever a path takes an id, a sandbox's name or a unique prefix of its id does as well."
-	// The built-in page loads scripts from the internet, and the hook adds $schema to every reply.
-	config.DocsPath, config.SchemasPath, config.CreateHooks = "", "", nil
-	config.RejectUnknownQueryParameters = true
-	mux := http.NewServeMux()
-	s := &server{Config: c, api: humago.New(mux, config), startedAt: time.Now().UTC()}
+	s := &server{Config: c, mux: http.NewServeMux(), meters: newMeters(), startedAt: time.Now().UTC()}
+	s.api = humago.New(s.mux, documentConfig())
 	s.addDaemon()
 	s.addSandboxes()
 	s.addCommands()
 	s.addStreams()
 	s.addFiles()
 	s.addRemains()
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if _, pattern := mux.Handler(r); pattern == "" {
-			noRoute(w, r, mux)
+	s.addAudit()
+	s.addKeys()
+	s.addDocument()
+	return s
+}
+
+func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	_, pattern := s.mux.Handler(r)
+	answer, began := &statusWriter{ResponseWriter: w}, time.Now()
+	defer func() { s.observe(r, pattern, answer.status, time.Since(began)) }()
+	// What a sandbox wrote must not be taken for a page of ours.
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	w.Header().Set("Cache-Control", "no-store")
+	if !isOpen(pattern) {
+		ctx, leave, err := s.admit(w, r)
+		if err != nil {
+			s.problemOf(r.Context(), err).write(answer)
 			return
 		}
-		// curl -d says that it sends a form. No route takes one.
-		if r.Header.Get("Content-Type") == "application/x-www-form-urlencoded" {
-			r.Header.Set("Content-Type", "application/json")
-		}
-		mux.ServeHTTP(w, r)
-	})
+		defer leave()
+		r = r.WithContext(ctx)
+	}
+	if pattern == "" {
+		noRoute(answer, r, s.mux)
+		return
+	} else if err := checkQuery(r.URL.RawQuery); err != nil {
+		s.problemOf(r.Context(), err).write(answer)
+		return
+	}
+	// curl -d says that it sends a form, and fetch that it sends text. No route takes either.
+	if kind, _, _ := strings.Cut(r.Header.Get("Content-Type"), ";"); kind == "application/x-www-form-urlencoded" || kind == "text/plain" {
+		r.Header.Set("Content-Type", "application/json")
+	}
+	s.mux.ServeHTTP(answer, r)
 }
 
 // operation describes a route. Its id becomes the method's name in generated clients.
-func operation(id, method, path, summary string) huma.Operation {
-	return huma.Operation{OperationID: id, Method: method, Path: path, Summary: summary, MaxBodyBytes: maxBodyBytes, BodyReadTimeout: bodyTimeout}
+func operation(id, method, path string, n need, summary string) huma.Operation {
+	op := huma.Operation{OperationID: id, Method: method, Path: path, Summary: summary, MaxBodyBytes: maxBodyBytes, BodyReadTimeout: bodyTimeout,
+		Responses: make(map[string]*huma.Response), Security: []map[string][]string{{keyScheme: {string(n)}}}}
+	if n == anyone {
+		op.Security = []map[string][]string{{}}
+	}
+	return op
+}
+
+func describing(description string, op huma.Operation) huma.Operation {
+	op.Description = description
+	return op
 }
 
 func answering(status int, op huma.Operation) huma.Operation {
@@ -81,10 +116,13 @@ type reply[Body any] struct{ Body Body }
 
 // handle adds a route whose output is a response with no body, or of its own making.
 func handle[In, Out any](s *server, op huma.Operation, handler func(context.Context, *In) (*Out, error)) {
-	huma.Register(s.api, op, func(ctx context.Context, in *In) (*Out, error) {
-		out, err := handler(ctx, in)
+	op.Responses["default"] = s.problemResponse("An error")
+	huma.Register(s.api, op, func(ctx context.Context, in *In) (out *Out, err error) {
+		if err = context.Cause(ctx); err == nil { // the key may have been revoked while the body came
+			out, err = handler(ctx, in)
+		}
 		if err != nil {
-			return nil, s.problemOf(err)
+			return nil, s.failure(ctx, op, err)
 		}
 		return out, nil
 	})
@@ -105,12 +143,11 @@ func act[In any](s *server, op huma.Operation, handler func(context.Context, *In
 
 // raw adds a route that streams. Its handler returns an error only if it has written nothing.
 func raw[In any](s *server, op huma.Operation, handler func(http.ResponseWriter, *http.Request, *In) error) {
-	op.Responses["default"] = &huma.Response{Description: "Error", Content: map[string]*huma.MediaType{problemType: {Schema: schemaOf[problem](s)}}}
 	handle(s, op, func(_ context.Context, in *In) (*huma.StreamResponse, error) {
 		return &huma.StreamResponse{Body: func(ctx huma.Context) {
 			r, w := humago.Unwrap(ctx)
 			if err := handler(w, r, in); err != nil {
-				s.problemOf(err).write(w)
+				s.failure(r.Context(), op, err).write(w)
 			}
 		}}, nil
 	})

@@ -1,15 +1,12 @@
 package api
 
 import (
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
 	"net/http"
 	"net/http/httptest"
-	"slices"
 	"strings"
 	"testing"
 
@@ -17,86 +14,7 @@ import (
 	"github.com/coder/websocket/wsjson"
 
 	"github.com/paddock-sandbox/paddock/client"
-	"github.com/paddock-sandbox/paddock/internal/driver"
-	"github.com/paddock-sandbox/paddock/internal/driver/host"
-	"github.com/paddock-sandbox/paddock/internal/manager"
-	"github.com/paddock-sandbox/paddock/internal/testenv"
 )
-
-// service is the API as curl sees it, over the boundary that is quickest to start.
-type service struct {
-	*testing.T
-	url string
-}
-
-func newService(t *testing.T) service {
-	t.Parallel()
-	drivers := []driver.Driver{host.Driver{Agent: testenv.Program(t, "paddock-agent")}}
-	m, err := manager.Open(t.Context(), manager.Config{Dir: testenv.Dir(t), Drivers: drivers, Log: slog.New(slog.DiscardHandler)})
-	if err != nil {
-		t.Fatal(err)
-	}
-	server := httptest.NewServer(New(Config{Manager: m}))
-	s := service{t, server.URL}
-	t.Cleanup(func() {
-		server.Close()
-		for _, box := range m.List() {
-			_, err := m.Remove(context.Background(), box.ID, true)
-			s.must(err)
-		}
-		s.must(m.Close())
-	})
-	return s
-}
-
-func (s service) must(err error) {
-	s.Helper()
-	if err != nil {
-		s.Fatal(err)
-	}
-}
-
-type answer struct {
-	status          int
-	header, trailer http.Header
-	body            string
-	// broken is set if the body did not arrive whole.
-	broken error
-}
-
-// call takes a request such as "GET /healthz", and headers as pairs.
-func (s service) call(line, body string, headers ...string) answer {
-	s.Helper()
-	method, path, _ := strings.Cut(line, " ")
-	request, err := http.NewRequestWithContext(s.Context(), method, s.url+path, strings.NewReader(body))
-	s.must(err)
-	request.Header.Set("Content-Type", "application/x-www-form-urlencoded") // as curl -d does
-	for pair := range slices.Chunk(headers, 2) {
-		request.Header.Set(pair[0], pair[1])
-	}
-	response, err := http.DefaultClient.Do(request)
-	if err != nil {
-		return answer{broken: err}
-	}
-	defer response.Body.Close()
-	data, err := io.ReadAll(response.Body)
-	return answer{response.StatusCode, response.Header, response.Trailer, string(data), err}
-}
-
-func decode[T any](s service, a answer, status int) (value T) {
-	s.Helper()
-	if a.status != status {
-		s.Fatalf("got %d, want %d: %s %v", a.status, status, a.body, a.broken)
-	}
-	s.must(json.Unmarshal([]byte(a.body), &value))
-	return value
-}
-
-func (s service) create(name, team string) {
-	s.Helper()
-	body := fmt.Sprintf(`{"boundary": "host", "trusted": true, "name": %q, "metadata": {"team": %q}}`, name, team)
-	decode[client.Sandbox](s, s.call("POST /v1/sandboxes", body), http.StatusCreated)
-}
 
 func TestProblems(t *testing.T) {
 	s := newService(t)
@@ -131,6 +49,15 @@ func TestProblems(t *testing.T) {
 		{"POST /v1/sandboxes/box/processes", `{"argv": ["no-such-program"]}`, 422, "command_not_found", "no-such-program"},
 		{"POST /v1/sandboxes/box/processes/9/kill", "", 404, "not_found", "process 9"},
 		{"POST /v1/sandboxes/box/processes/9/signal", `{"signal": "LOUD"}`, 422, "invalid", "LOUD"},
+		{"GET /v1/sandboxes?limit=1&limit=2", "", 422, "invalid", "limit"},
+		{"GET /v1/sandboxes?metadata=a=%zz", "", 422, "invalid", "percent-encode"},
+		{"POST /v1/sandboxes", "{\"name\": \"\xff\"}", 400, "invalid", "UTF-8"},
+		{"POST /v1/sandboxes", `{} {}`, 400, "invalid", "after top-level value"},
+		{"POST /v1/sandboxes", `[]`, 422, "invalid", "object"},
+		{"GET /v1/sandboxes/box/files?path=.", "", 409, "conflict", "directory"},
+		{"GET /v1/sandboxes/box/files?path=/dev/zero", "", 409, "conflict", "regular"},
+		{"GET /v1/sandboxes/box/files/watch?path=absent", "", 404, "not_found", "absent"},
+		{"GET /v1/remains/absent/bundle", "", 404, "not_found", "absent"},
 		{"GET /v1/sandboxes/box/files/stat", "", 422, "invalid", "path"},
 		{"GET /v1/sandboxes/box/archive?path=absent", "", 404, "not_found", "absent"},
 		{"GET /v1/sandboxes/box/archive?path=.&as=a/b", "", 422, "invalid", "a/b"},
@@ -141,6 +68,86 @@ func TestProblems(t *testing.T) {
 		err := json.Unmarshal([]byte(a.body), &p)
 		if err != nil || a.status != c.status || p.Status != c.status || p.Code != c.code || !strings.Contains(p.Detail, c.names) || a.header.Get("Content-Type") != problemType {
 			t.Errorf("%s %.80s: got %d %.300s", c.line, c.body, a.status, a.body)
+		}
+	}
+}
+
+func TestAProblemNamesItsField(t *testing.T) {
+	s := newService(t)
+	s.create("box", "")
+	long := strings.Repeat("x", 200<<10)
+	for _, c := range [][3]string{
+		{"POST /v1/sandboxes", `{"ttl": 5}`, "ttl"},
+		{"POST /v1/sandboxes", `{"ttl_seconds": "5"}`, "ttl_seconds"},
+		{"POST /v1/sandboxes", `{"ttl_seconds": 0}`, "ttl_seconds"},
+		{"POST /v1/sandboxes", `{"ttl_seconds": 1e999}`, "ttl_seconds"},
+		{"POST /v1/sandboxes", `{"ttl_seconds": 5m}`, "ttl_seconds"},
+		{"POST /v1/sandboxes", `{"ttl_seconds": 5, "TTL_seconds": 50}`, "TTL_seconds"},
+		{"POST /v1/sandboxes", `{"lifetime_seconds": 1e9}`, "lifetime_seconds"},
+		{"POST /v1/sandboxes", `{"on_idle": "pause"}`, "on_idle"},
+		{"POST /v1/sandboxes", `{"boundary": "vm"}`, "boundary"},
+		{"POST /v1/sandboxes", `{"template": "ubuntu"}`, "template"},
+		{"POST /v1/sandboxes", `{"memory_bytes": 512}`, "memory_bytes"},
+		{"POST /v1/sandboxes", `{"memory_bytes": 1e30}`, "memory_bytes"},
+		{"POST /v1/sandboxes", `{"pids": 99.5}`, "pids"},
+		{"POST /v1/sandboxes", `{"name": "` + long + `"}`, "name"},
+		{"POST /v1/sandboxes", `{"env": {"A": "` + long + `"}}`, "env"},
+		{"POST /v1/sandboxes", `{"metadata": {"a": "` + long + `"}}`, "metadata"},
+		{"POST /v1/sandboxes", `{"metadata": {"a": 1}}`, "metadata.a"},
+		{"POST /v1/sandboxes", `{"metadata": {"a": "1", "a": "2"}}`, "metadata"},
+		{"POST /v1/sandboxes", `{"metadata": ` + strings.Repeat("[", 1000) + `}`, "metadata"},
+		{"POST /v1/sandboxes", `{"mounts": [{"source": "/a"}]}`, "mounts[0].target"},
+		{"POST /v1/sandboxes/box/exec", `{"cmd": "` + long + `"}`, "cmd"},
+		{"POST /v1/sandboxes/box/exec", `{"argv": [` + strings.Repeat(`0,`, maxValues) + `0]}`, "argv"},
+		{"POST /v1/sandboxes/box/exec", `{"cmd": "a", "workdir": "\u0000"}`, "workdir"},
+		{"POST /v1/sandboxes/box/extend", `{}`, "seconds"},
+		{"POST /v1/sandboxes/box/extend", `{"seconds": 31536000}`, "seconds"},
+		{"POST /v1/sandboxes/box/files/move", `{"from": "a", "to": ""}`, "to"},
+		{"PUT /v1/sandboxes/box/files?path=a&mode=rwx", "", "mode"},
+		{"GET /v1/sandboxes/box/files/list?path=.&cursor=*", "", "cursor"},
+		{"GET /v1/sandboxes?state=gone", "", "state"},
+		{"GET /v1/audit?since=today", "", "since"},
+		{"GET /v1/events?afer=1", "", "afer"},
+		{"POST /v1/keys", `{"name": "a", "scopes": ["all"]}`, "scopes"},
+		{"POST /v1/keys", `{"name": "a", "project": "local"}`, "project"},
+		{"POST /v1/keys", `{"name": ""}`, "name"},
+		{"PUT /v1/projects/web/quota", `{"sandboxes": -1}`, "sandboxes"},
+	} {
+		var p client.Error
+		a := s.call(c[0], c[1])
+		if err := json.Unmarshal([]byte(a.body), &p); err != nil || a.status/100 != 4 || p.Field != c[2] || len(a.body) > 2000 {
+			t.Errorf("%s %.80s: got %d %.300s", c[0], c[1], a.status, a.body)
+		}
+	}
+}
+
+func TestABodyReadsTheSameHoweverItWasSaved(t *testing.T) {
+	s := newService(t)
+	s.create("box", "")
+	for _, body := range []string{"\uFEFF{\"cmd\": \"echo hi\"}", "\r\n{\r\n\t\"cmd\" : \"echo hi\"\r\n}\r\n", `{"CMD": "echo hi"}`} {
+		if got := decode[client.ExecResult](s, s.call("POST /v1/sandboxes/box/exec", body), http.StatusOK); got.Stdout != "hi\n" {
+			t.Errorf("%q: got %+v", body, got)
+		}
+	}
+}
+
+func TestStreamedExec(t *testing.T) {
+	s := newService(t)
+	s.create("box", "")
+	// The second half of the character is written only once the first has been taken.
+	const script = `printf 'a\ndata: \303'; while [ ! -e go ]; do sleep 0.01; done; printf '\251'; cat >&2; exit 3`
+	body, err := json.Marshal(client.ExecRequest{Command: client.Command{Cmd: script}, Stdin: "input"})
+	s.must(err)
+	stream := s.open("POST /v1/sandboxes/box/exec/stream", string(body))
+	var stdout, stderr string
+	for event := next[client.ExecEvent](s, stream); ; event = next[client.ExecEvent](s, stream) {
+		if stdout, stderr = stdout+event.Stdout, stderr+event.Stderr; event.Stdout != "" {
+			s.call("PUT /v1/sandboxes/box/files?path=go", "")
+		} else if event.Exit != nil {
+			if stdout != "a\ndata: é" || stderr != "input" || event.Exit.ExitCode != 3 {
+				t.Errorf("got %q, %q and %+v", stdout, stderr, event.Exit)
+			}
+			return
 		}
 	}
 }
@@ -191,17 +198,17 @@ func TestPagesSurviveRemovals(t *testing.T) {
 
 func TestAnArchiveThatBreaksOffSaysSo(t *testing.T) {
 	failing := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		_ = new(server).sendTar(w, r, ".", func(w io.Writer) error {
+		_ = new(server).download(w, r, tarType, func(w io.Writer) error {
 			_, _ = w.Write(make([]byte, 1<<16))
 			return newProblem(http.StatusConflict, "exhausted", "too much")
 		})
 	}))
 	defer failing.Close()
-	s := service{t, failing.URL}
-	if a := s.call("GET /", ""); !errors.Is(a.broken, io.ErrUnexpectedEOF) {
+	s := service{T: t, url: failing.URL}
+	if a := s.send("GET /", ""); !errors.Is(a.broken, io.ErrUnexpectedEOF) {
 		t.Errorf("without trailers: got %v", a.broken)
 	}
-	if a := s.call("GET /", "", "TE", "trailers"); a.broken != nil || !strings.Contains(a.trailer.Get(client.ErrorTrailer), "too much") {
+	if a := s.send("GET /", "", "TE", "trailers"); a.broken != nil || !strings.Contains(a.trailer.Get(client.ErrorTrailer), "too much") {
 		t.Errorf("with trailers: got %v and %v", a.broken, a.trailer)
 	}
 }
@@ -216,17 +223,5 @@ func TestAWebSocketRefusesUnknownFields(t *testing.T) {
 	s.must(errors.Join(wsjson.Write(t.Context(), conn, map[string]any{"cmd": "true", "timeout": 1}), wsjson.Read(t.Context(), conn, &message)))
 	if message.Error == nil || message.Error.Code != client.CodeInvalid || !strings.Contains(message.Error.Detail, "timeout") {
 		t.Errorf("got %+v", message)
-	}
-}
-
-func TestTheDocumentDescribesTheRoutes(t *testing.T) {
-	s := newService(t)
-	document := decode[struct {
-		Paths map[string]map[string]struct{ Summary string }
-	}](s, s.call("GET /openapi.json", ""), http.StatusOK)
-	for path, method := range map[string]string{"/healthz": "get", "/v1/sandboxes": "post", "/v1/sandboxes/{id}": "delete", "/v1/sandboxes/{id}/exec": "post"} {
-		if document.Paths[path][method].Summary == "" {
-			t.Errorf("%s %s is missing", method, path)
-		}
 	}
 }

@@ -2,7 +2,6 @@ package api
 
 import (
 	"context"
-	"encoding/base64"
 	"math"
 	"net/http"
 	"strconv"
@@ -12,8 +11,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/paddock-sandbox/paddock/client"
-	"github.com/paddock-sandbox/paddock/internal/clip"
-	"github.com/paddock-sandbox/paddock/internal/manager"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 )
 
@@ -29,83 +26,41 @@ type processCall[Body any] struct {
 
 func (s *server) addCommands() {
 	const processes, process = "/v1/sandboxes/{id}/processes", "/v1/sandboxes/{id}/processes/{process}"
-	query(s, operation("exec", http.MethodPost, "/v1/sandboxes/{id}/exec", "Run a command to its end"), s.exec)
-	query(s, answering(http.StatusCreated, operation("start-process", http.MethodPost, processes, "Start a detached command")), s.detach)
-	query(s, operation("list-processes", http.MethodGet, processes, "List running commands and the latest finished ones"),
+	query(s, operation("exec", http.MethodPost, "/v1/sandboxes/{id}/exec", execute, "Run a command to its end"), s.exec)
+	raw(s, givingEvents[client.ExecEvent](s, "The command is slowed to the pace of the reader, and killed if that hangs up.",
+		operation("exec-events", http.MethodPost, "/v1/sandboxes/{id}/exec/stream", execute, "Run a command, and send its output as it comes")), s.execEvents)
+	query(s, answering(http.StatusCreated, operation("start-process", http.MethodPost, processes, execute, "Start a detached command")), s.detach)
+	query(s, operation("list-processes", http.MethodGet, processes, read, "List running commands and the latest finished ones"),
 		func(ctx context.Context, in *SandboxPath) ([]client.Process, error) {
 			list, err := s.Manager.Processes(ctx, in.ID)
 			return convertAll(list, wireProcess), err
 		})
-	act(s, operation("signal-process", http.MethodPost, process+"/signal", "Signal a command's process group"), s.signal)
-	act(s, operation("resize-process", http.MethodPost, process+"/resize", "Resize a command's terminal"),
+	query(s, operation("get-process-output", http.MethodGet, process+"/output", execute, "Read a command's state and its recent output"), s.output)
+	act(s, operation("signal-process", http.MethodPost, process+"/signal", execute, "Signal a command's process group"), s.signal)
+	act(s, operation("resize-process", http.MethodPost, process+"/resize", execute, "Resize a command's terminal"),
 		func(ctx context.Context, in *processCall[client.TerminalSize]) error {
 			return s.Manager.Resize(ctx, in.ID, in.Process, sandbox.TerminalSize(in.Body))
 		})
-	act(s, operation("close-process-stream", http.MethodPost, process+"/close", "End a command's input, or break the pipe of an output"),
+	act(s, operation("close-process-stream", http.MethodPost, process+"/close", execute, "End a command's input, or break the pipe of an output"),
 		func(ctx context.Context, in *processCall[client.CloseRequest]) error {
 			streams := map[string]sandbox.Stream{"stdin": sandbox.Stdin, "stdout": sandbox.Stdout, "stderr": sandbox.Stderr}
 			return s.Manager.CloseStream(ctx, in.ID, in.Process, streams[in.Body.Stream])
 		})
-	act(s, operation("kill-process", http.MethodPost, process+"/kill", "End a command and all its descendants"),
+	act(s, operation("kill-process", http.MethodPost, process+"/kill", execute, "End a command and all its descendants"),
 		func(ctx context.Context, in *ProcessPath) error { return s.Manager.Kill(ctx, in.ID, in.Process) })
 }
 
+// durationOf keeps a tiny length from becoming none, and one that is out of range from coming into it.
+func durationOf(seconds float64) time.Duration {
+	if seconds < 0 {
+		return -1
+	}
+	return time.Duration(math.Ceil(min(seconds, 2*sandbox.MaxLifetime.Seconds()) * float64(time.Second)))
+}
+
 func commandOf(r client.StartRequest) sandbox.Command {
-	// Rounding up keeps a tiny timeout from becoming none. Validate refuses the bounds.
-	timeout := math.Ceil(min(r.TimeoutSeconds, 2*sandbox.MaxTimeout.Seconds()) * float64(time.Second))
-	if r.TimeoutSeconds < 0 {
-		timeout = -1
-	}
 	return sandbox.Command{Argv: r.Argv, Script: r.Cmd, Env: r.Env, Dir: r.Workdir, User: r.User,
-		Stdin: r.OpenStdin, Terminal: (*sandbox.TerminalSize)(r.Terminal), Timeout: time.Duration(timeout)}
-}
-
-func (s *server) exec(ctx context.Context, in *sandboxCall[client.ExecRequest]) (result client.ExecResult, err error) {
-	input, encode := []byte(in.Body.Stdin), func(text string) string { return text }
-	if in.Body.Encoding == "base64" {
-		if input, err = base64.StdEncoding.DecodeString(in.Body.Stdin); err != nil {
-			return result, sandbox.Errorf(sandbox.Invalid, "stdin is not base64 (%v); encode it, or leave out encoding", err)
-		}
-		encode = func(text string) string { return base64.StdEncoding.EncodeToString([]byte(text)) }
-	}
-	session, err := s.Manager.Exec(ctx, in.ID, commandOf(client.StartRequest{Command: in.Body.Command, OpenStdin: len(input) > 0}))
-	if code, ok := sandbox.StartStatus(err); ok { // as a shell would answer for cmd
-		return client.ExecResult{Exit: client.Exit{ExitCode: code}, Stderr: encode(err.Error() + "\n")}, nil
-	} else if err != nil {
-		return result, err
-	}
-	defer session.Close()
-	defer context.AfterFunc(ctx, session.Close)()
-	if len(input) > 0 {
-		go func() {
-			if _, err := session.Write(input); err == nil {
-				_ = session.CloseInput() // a broken link shows in Next
-			}
-		}()
-	}
-	if result, err = collect(session); ctx.Err() != nil {
-		return result, ctx.Err()
-	}
-	result.Stdout, result.Stderr = encode(result.Stdout), encode(result.Stderr)
-	return result, err
-}
-
-func collect(session *manager.Session) (client.ExecResult, error) {
-	stdout := clip.Buffer{Head: client.MaxOutputBytes / 2, Tail: client.MaxOutputBytes / 2}
-	stderr := stdout
-	for {
-		switch event, err := session.Next(); {
-		case err != nil:
-			return client.ExecResult{}, err
-		case event.Exit != nil:
-			return client.ExecResult{Exit: wireExit(*event.Exit), Stdout: stdout.String(), Stderr: stderr.String(),
-				Truncated: stdout.Dropped()+stderr.Dropped() > 0, StdoutDroppedBytes: stdout.Dropped(), StderrDroppedBytes: stderr.Dropped()}, nil
-		case event.Stream == sandbox.Stderr:
-			_, _ = stderr.Write(event.Data) // it never fails
-		default:
-			_, _ = stdout.Write(event.Data)
-		}
-	}
+		Stdin: r.OpenStdin, Terminal: (*sandbox.TerminalSize)(r.Terminal), Timeout: durationOf(r.TimeoutSeconds)}
 }
 
 func (s *server) detach(ctx context.Context, in *sandboxCall[client.StartRequest]) (client.Process, error) {
@@ -127,7 +82,7 @@ func (s *server) signal(ctx context.Context, in *processCall[client.SignalReques
 		number = int(unix.SignalNum("SIG" + strings.TrimPrefix(name, "SIG")))
 	}
 	if number < 1 || number > highest {
-		return sandbox.Errorf(sandbox.Invalid, "there is no signal %.80q; name one such as TERM, INT or HUP", in.Body.Signal)
+		return sandbox.Invalid.At("signal", "there is no signal %.80q; name one such as TERM, INT or HUP", in.Body.Signal)
 	}
 	return s.Manager.Signal(ctx, in.ID, in.Process, number)
 }

@@ -5,30 +5,49 @@ import (
 	"net/http"
 	"os"
 
+	"github.com/danielgtaylor/huma/v2"
+
 	"github.com/paddock-sandbox/paddock/client"
+	"github.com/paddock-sandbox/paddock/internal/access"
 	"github.com/paddock-sandbox/paddock/internal/manager"
+	"github.com/paddock-sandbox/paddock/internal/sandbox"
 	"github.com/paddock-sandbox/paddock/internal/version"
 )
 
-// Health is the answer of a daemon that serves.
-type Health struct {
-	Status string `json:"status" enum:"ok"`
-}
-
 func (s *server) addDaemon() {
-	query(s, operation("health", http.MethodGet, "/healthz", "Check that the daemon serves"),
-		func(context.Context, *struct{}) (Health, error) { return Health{"ok"}, nil })
-	query(s, operation("get-daemon", http.MethodGet, "/v1/daemon", "Describe the daemon"),
-		func(context.Context, *struct{}) (client.Daemon, error) {
-			return client.Daemon{PID: os.Getpid(), Version: version.Version, Home: string(s.Home), Socket: s.Home.Socket(),
-				StartedAt: s.startedAt, Sandboxes: len(s.Manager.List())}, nil
+	query(s, operation("health", http.MethodGet, "/healthz", anyone, "Check that the daemon and its database serve"),
+		func(ctx context.Context, _ *struct{}) (client.Health, error) {
+			if err := s.Manager.Check(ctx); err != nil {
+				s.Manager.Log.Warn("health check", "error", err)
+				return client.Health{}, sandbox.Errorf(sandbox.Unavailable, "the daemon is stopping, or its database does not answer; its log says which")
+			}
+			return client.Health{Status: "ok"}, nil
 		})
-	act(s, answering(http.StatusAccepted, operation("stop-daemon", http.MethodPost, "/v1/daemon/stop", "Stop the daemon, and leave sandboxes running")),
-		func(context.Context, *struct{}) error {
-			s.Stop()
-			return nil
+	metrics := operation("get-daemon-metrics", http.MethodGet, "/metrics", need(access.HostMetrics), "Read the whole daemon's figures, for Prometheus")
+	metrics.Responses["200"] = &huma.Response{Description: "Prometheus's text format", Content: content("text/plain")}
+	raw(s, metrics, s.serveMetrics)
+	query(s, operation("get-daemon", http.MethodGet, "/v1/daemon", hostUser, "Describe the daemon"),
+		func(ctx context.Context, _ *struct{}) (client.Daemon, error) {
+			if err := access.From(ctx).NeedHost(); err != nil {
+				return client.Daemon{}, err
+			}
+			census, err := s.Manager.Census(ctx)
+			d := client.Daemon{PID: os.Getpid(), Version: version.Version, Home: string(s.Home), Socket: s.Home.Socket(),
+				URL: s.URL, OnDemand: s.OnDemand, StartedAt: s.startedAt, Capacity: census.Load.Capacity}
+			for _, n := range census.Sandboxes {
+				d.Sandboxes += n
+			}
+			return d, err
 		})
-	query(s, operation("doctor", http.MethodGet, "/v1/doctor", "Try every boundary"),
+	act(s, answering(http.StatusAccepted, operation("stop-daemon", http.MethodPost, "/v1/daemon/stop", hostUser, "Stop the daemon, and leave sandboxes running")),
+		func(ctx context.Context, _ *struct{}) error {
+			err := access.From(ctx).NeedHost()
+			if err == nil {
+				s.Stop()
+			}
+			return err
+		})
+	query(s, operation("doctor", http.MethodGet, "/v1/doctor", hostUser, "Try every boundary"),
 		func(ctx context.Context, _ *struct{}) (client.Report, error) {
 			r, err := s.Manager.Doctor(ctx)
 			return client.Report{Version: version.Version, Boundaries: convertAll(r.Boundaries, wireBoundary),

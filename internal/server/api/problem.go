@@ -8,11 +8,15 @@ import (
 	"fmt"
 	"net/http"
 	"reflect"
+	"regexp"
+	"strconv"
 	"strings"
 
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/paddock-sandbox/paddock/client"
+	"github.com/paddock-sandbox/paddock/internal/access"
+	"github.com/paddock-sandbox/paddock/internal/audit"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 )
 
@@ -31,8 +35,11 @@ func (*problem) ContentType(string) string { return problemType }
 
 // GetHeaders implements huma.HeadersError.
 func (p *problem) GetHeaders() http.Header {
-	if p.Status == http.StatusServiceUnavailable {
-		return http.Header{"Retry-After": {"1"}}
+	switch {
+	case p.RetryAfterSeconds > 0:
+		return http.Header{"Retry-After": {strconv.Itoa(p.RetryAfterSeconds)}}
+	case p.Status == http.StatusUnauthorized: // a stranger is not left holding a connection
+		return http.Header{"Www-Authenticate": {`Bearer realm="paddock"`}, "Connection": {"close"}}
 	}
 	return nil
 }
@@ -47,13 +54,21 @@ func (p *problem) write(w http.ResponseWriter) {
 }
 
 func newProblem(status int, code sandbox.Code, detail string) *problem {
-	return &problem{Status: status, Title: http.StatusText(status), Code: client.Code(code), Detail: detail}
+	return &problem{Status: status, Title: http.StatusText(status), Code: client.Code(code), Detail: detail, RetryAfterSeconds: retryAfter[code]}
 }
+
+var retryAfter = map[sandbox.Code]int{sandbox.Unavailable: 1, sandbox.Full: 5, sandbox.QuotaExceeded: 5}
+
+// statusHungUp is nginx's. Only the log and the metrics ever see it.
+const statusHungUp = 499
 
 var statuses = map[sandbox.Code]int{
 	sandbox.Invalid:         http.StatusUnprocessableEntity,
 	sandbox.NotFound:        http.StatusNotFound,
 	sandbox.Conflict:        http.StatusConflict,
+	sandbox.Unauthenticated: http.StatusUnauthorized,
+	sandbox.Full:            http.StatusServiceUnavailable,
+	sandbox.QuotaExceeded:   http.StatusTooManyRequests,
 	sandbox.Refused:         http.StatusForbidden,
 	sandbox.Unsupported:     http.StatusUnprocessableEntity,
 	sandbox.NotRunning:      http.StatusConflict,
@@ -65,15 +80,34 @@ var statuses = map[sandbox.Code]int{
 	sandbox.NotExecutable:   http.StatusUnprocessableEntity,
 }
 
-func (s *server) problemOf(err error) *problem {
+// failure is problemOf for the error of a whole call.
+func (s *server) failure(ctx context.Context, op huma.Operation, err error) *problem {
+	if access.IsDenial(err) {
+		s.Manager.Audit.Note(ctx, audit.Entry{Action: audit.CallRefuse, Detail: op.Method + " " + op.Path}, err)
+	}
+	return s.problemOf(ctx, err)
+}
+
+func (s *server) problemOf(ctx context.Context, err error) *problem {
+	if cause := context.Cause(ctx); cause != nil && sandbox.CodeOf(cause) != sandbox.Internal {
+		err = cause // whatever else went wrong came of this
+	}
 	if p, ok := errors.AsType[*problem](err); ok {
 		return p
 	}
 	code := sandbox.CodeOf(err)
-	if code == sandbox.Internal && !errors.Is(err, context.Canceled) {
+	p := newProblem(cmp.Or(statuses[code], http.StatusInternalServerError), code, err.Error())
+	switch p.Field = sandbox.FieldOf(err); {
+	case code != sandbox.Internal:
+	case ctx.Err() != nil:
+		p.Status = statusHungUp
+	default:
 		s.Manager.Log.Error("serve a call", "error", err)
+		if !access.From(ctx).Host { // it may tell of the host
+			p.Detail = "the daemon failed; its log says why, so tell its operator"
+		}
 	}
-	return newProblem(cmp.Or(statuses[code], http.StatusInternalServerError), code, err.Error())
+	return p
 }
 
 // huma offers no other way to choose the type of its own errors.
@@ -87,8 +121,10 @@ func init() {
 func requestProblem(status int, message string, causes []error) *problem {
 	const most = 10
 	var faults []string
+	var field string
 	for _, cause := range causes[:min(len(causes), most)] {
 		if detail, ok := errors.AsType[*huma.ErrorDetail](cause); ok {
+			field = cmp.Or(field, fieldOf(detail))
 			faults = append(faults, fmt.Sprintf("%.100s: %.200s", strings.TrimPrefix(detail.Location, "body."), detail.Message))
 		} else if cause != nil {
 			faults = append(faults, fmt.Sprintf("%.200s", cause))
@@ -100,7 +136,23 @@ func requestProblem(status int, message string, causes []error) *problem {
 	if status >= http.StatusInternalServerError {
 		return newProblem(status, sandbox.Internal, message)
 	}
-	return newProblem(status, sandbox.Invalid, message+"; /openapi.json describes the request")
+	p := newProblem(status, sandbox.Invalid, message+"; /openapi.json describes the request")
+	p.Field = fmt.Sprintf("%.100s", field)
+	return p
+}
+
+// blamed finds the field in those of huma's, encoding/json's and checkJSON's messages whose location lacks it.
+var blamed = regexp.MustCompile(`^expected required property (\S+) |Go struct field [\w.]*?(\w+) of type|^the field "([^"]*)"`)
+
+func fieldOf(detail *huma.ErrorDetail) string {
+	_, field, _ := strings.Cut(detail.Location, ".")
+	if !strings.HasPrefix(detail.Location, "body") && field == "" {
+		field = detail.Location
+	}
+	if m := blamed.FindStringSubmatch(detail.Message); m != nil {
+		field = strings.TrimPrefix(field+"."+strings.Join(m[1:], ""), ".")
+	}
+	return field
 }
 
 func noRoute(w http.ResponseWriter, r *http.Request, mux *http.ServeMux) {

@@ -30,13 +30,13 @@ func send(ctx context.Context, conn *websocket.Conn, message client.Message) err
 	return conn.Write(ctx, websocket.MessageText, data)
 }
 
-// relay joins a WebSocket to a session until either ends, and closes both.
-func (s *server) relay(ctx context.Context, conn *websocket.Conn, session *manager.Session) {
+// relay joins a WebSocket to a session until either or the call ends, and closes both.
+func (s *server) relay(ctx, call context.Context, conn *websocket.Conn, session *manager.Session) {
 	defer session.Close()
 	if send(ctx, conn, client.Message{Process: new(wireProcess(session.Process))}) != nil {
 		return
 	}
-	connected, hangUp := context.WithCancelCause(ctx)
+	connected, hangUp := context.WithCancelCause(call)
 	defer hangUp(nil)
 	defer context.AfterFunc(connected, session.Close)()
 	inputEnded := make(chan struct{}, 1)
@@ -46,8 +46,8 @@ func (s *server) relay(ctx context.Context, conn *websocket.Conn, session *manag
 	last := s.relayOutput(ctx, conn, session)
 	stopBeating()
 	session.Close()
-	if cause := context.Cause(connected); sandbox.CodeOf(cause) == sandbox.Invalid {
-		last = &client.Message{Error: (*client.Error)(s.problemOf(cause))}
+	if cause := context.Cause(connected); sandbox.CodeOf(cause) != sandbox.Internal {
+		last = &client.Message{Error: (*client.Error)(s.problemOf(ctx, cause))}
 	}
 	if last != nil && send(ctx, conn, *last) != nil {
 		return
@@ -94,7 +94,7 @@ func (s *server) relayOutput(ctx context.Context, conn *websocket.Conn, session 
 		case errors.Is(err, io.EOF), errors.Is(err, manager.ErrSessionClosed):
 			return nil
 		case err != nil:
-			return &client.Message{Error: (*client.Error)(s.problemOf(err))}
+			return &client.Message{Error: (*client.Error)(s.problemOf(ctx, err))}
 		case event.Exit != nil:
 			return &client.Message{Exit: new(wireExit(*event.Exit))}
 		case event.Dropped > 0:
@@ -120,7 +120,9 @@ func relayInput(ctx context.Context, conn *websocket.Conn, session *manager.Sess
 		case kind != websocket.MessageBinary || len(data) == 0 || client.StreamID(data[0]) != client.Stdin:
 			return sandbox.Errorf(sandbox.Invalid, "the message is not input; send binary messages that start with the byte 0")
 		case len(data) > 1:
-			_, _ = session.Write(data[1:]) // input for a command that has ended is dropped
+			if _, err := session.Write(data[1:]); errors.Is(err, manager.ErrReadOnly) { // input for a command that has ended is dropped
+				return err
+			}
 		default:
 			_ = session.CloseInput()
 			select {

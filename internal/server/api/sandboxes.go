@@ -14,62 +14,105 @@ import (
 )
 
 func (s *server) addSandboxes() {
-	query(s, answering(http.StatusCreated, operation("create-sandbox", http.MethodPost, "/v1/sandboxes", "Create a sandbox that can run a command at once")), s.create)
-	query(s, operation("list-sandboxes", http.MethodGet, "/v1/sandboxes", "List sandboxes, oldest first"), s.list)
-	query(s, operation("get-sandbox", http.MethodGet, "/v1/sandboxes/{id}", "Describe a sandbox"),
-		func(_ context.Context, in *SandboxPath) (client.Sandbox, error) {
-			return described(s.Manager.Get(in.ID))
+	const one = "/v1/sandboxes/{id}"
+	handle(s, s.queueing(answering(http.StatusCreated,
+		operation("create-sandbox", http.MethodPost, "/v1/sandboxes", manage, "Create a sandbox that can run a command at once"))), s.create)
+	query(s, operation("list-sandboxes", http.MethodGet, "/v1/sandboxes", read, "List sandboxes, oldest first"), s.list)
+	query(s, operation("get-sandbox", http.MethodGet, one, read, "Describe a sandbox"),
+		func(ctx context.Context, in *SandboxPath) (client.Sandbox, error) {
+			return described(s.Manager.Get(ctx, in.ID))
 		})
-	query(s, operation("stop-sandbox", http.MethodPost, "/v1/sandboxes/{id}/stop", "End a sandbox's processes and keep its workspace"),
+	query(s, operation("get-sandbox-metrics", http.MethodGet, one+"/metrics", read, "Measure a sandbox"),
+		func(ctx context.Context, in *SandboxPath) (client.Metrics, error) {
+			u, err := s.Manager.Usage(ctx, in.ID)
+			return client.Metrics{MeasuredAt: u.At, CPUSeconds: u.CPU.Seconds(), MemoryBytes: u.Memory, DiskBytes: u.Disk}, err
+		})
+	query(s, operation("stop-sandbox", http.MethodPost, one+"/stop", manage, "End a sandbox's processes and keep its workspace"),
 		func(ctx context.Context, in *SandboxPath) (client.Sandbox, error) {
 			return described(s.Manager.Stop(ctx, in.ID))
 		})
-	query(s, operation("start-sandbox", http.MethodPost, "/v1/sandboxes/{id}/start", "Bring a stopped sandbox back on its workspace"),
+	query(s, s.queueing(operation("start-sandbox", http.MethodPost, one+"/start", manage, "Bring a stopped sandbox back on its workspace")),
 		func(ctx context.Context, in *SandboxPath) (client.Sandbox, error) {
 			return described(s.Manager.Start(ctx, in.ID))
 		})
-	remove := operation("remove-sandbox", http.MethodDelete, "/v1/sandboxes/{id}", "Save a sandbox's work and end it")
-	remove.Responses = map[string]*huma.Response{"204": {Description: "Removed"}}
+	query(s, operation("extend-sandbox", http.MethodPost, one+"/extend", manage, "Move the end of a sandbox's lifetime later"),
+		func(ctx context.Context, in *sandboxCall[client.ExtendRequest]) (client.Sandbox, error) {
+			return described(s.Manager.Extend(ctx, in.ID, durationOf(in.Body.Seconds)))
+		})
+	remove := operation("remove-sandbox", http.MethodDelete, one, manage, "Save a sandbox's work and end it")
+	remove.Responses["204"] = &huma.Response{Description: "Removed"}
 	handle(s, remove, s.remove)
 }
 
-func (s *server) create(ctx context.Context, in *struct{ Body *client.CreateRequest }) (client.Sandbox, error) {
+// queueing describes the answers of a route that needs room on the host.
+func (s *server) queueing(op huma.Operation) huma.Operation {
+	op.Description = "On a busy host it waits its turn. If the caller hangs up first, nothing is left of the call."
+	for status, description := range map[string]string{"429": "The project's quota is used up", "503": "The host is full"} {
+		op.Responses[status] = s.problemResponse(description)
+		op.Responses[status].Headers = map[string]*huma.Param{"Retry-After": {Required: true, Description: "In seconds.", Schema: &huma.Schema{Type: huma.TypeInteger}}}
+	}
+	return op
+}
+
+type createInput struct {
+	IdempotencyKey string `header:"Idempotency-Key" doc:"While the project has a sandbox that was created with this key, the same request returns that one."`
+	Body           *client.CreateRequest
+}
+
+type createOutput struct {
+	Replayed string `header:"Idempotent-Replayed" doc:"true if an earlier request made the sandbox."`
+	Body     client.Sandbox
+}
+
+func (s *server) create(ctx context.Context, in *createInput) (*createOutput, error) {
 	var c client.CreateRequest
 	if in.Body != nil {
 		c = *in.Body
 	}
-	return described(s.Manager.Create(ctx, sandbox.Request{
+	made, replayed, err := s.Manager.CreateOnce(ctx, in.IdempotencyKey, sandbox.Request{
 		Name: c.Name, Trusted: c.Trusted, Boundary: c.Boundary, Template: c.Template, Code: sandbox.Placement(c.Code), Repo: c.Repo,
 		SearchPath: c.SearchPath, Env: c.Env, Metadata: c.Metadata,
 		Mounts: convertAll(c.Mounts, func(m client.Mount) sandbox.Mount { return sandbox.Mount(m) }),
 		Limits: sandbox.Limits{CPUs: c.CPUs, Memory: c.MemoryBytes, Disk: c.DiskBytes, Pids: c.Pids},
-	}))
+		Clocks: sandbox.Clocks{Idle: durationOf(c.TTLSeconds), Lifetime: durationOf(c.LifetimeSeconds), OnIdle: sandbox.IdleAction(c.OnIdle)},
+	})
+	out := &createOutput{Body: wireSandbox(made)}
+	if replayed {
+		out.Replayed = "true"
+	}
+	return out, err
 }
 
 type listInput struct {
 	Limit    int      `query:"limit" default:"100" minimum:"1" maximum:"1000"`
 	Cursor   string   `query:"cursor" doc:"The next_cursor of the page before."`
 	Metadata []string `query:"metadata,explode" doc:"KEY=VALUE. Repeat it to require several pairs."`
+	State    string   `query:"state" enum:"creating,running,stopped"`
+	Project  string   `query:"project" doc:"For the host's user, who sees every project."`
 }
 
 // cursorOf sorts as the list does, and still marks a place once its sandbox is gone.
 func cursorOf(s sandbox.Sandbox) string { return fmt.Sprintf("%016x%s", s.CreatedAt.UnixNano(), s.ID) }
 
+var errCursor = sandbox.Invalid.At("cursor", "cursor is not valid; pass the next_cursor of the page before")
+
 var cursorPattern = regexp.MustCompile(`^([0-9a-f]{16}[a-z0-9]+)?$`)
 
-func (s *server) list(_ context.Context, in *listInput) (client.SandboxPage, error) {
+func (s *server) list(ctx context.Context, in *listInput) (client.SandboxPage, error) {
 	page := client.SandboxPage{Sandboxes: []client.Sandbox{}}
 	if !cursorPattern.MatchString(in.Cursor) {
-		return page, sandbox.Errorf(sandbox.Invalid, "cursor is not valid; pass the next_cursor of the page before")
+		return page, errCursor
 	}
 	for _, pair := range in.Metadata {
 		if !strings.Contains(pair, "=") {
-			return page, sandbox.Errorf(sandbox.Invalid, "metadata %.80q is not valid; write KEY=VALUE", pair)
+			return page, sandbox.Invalid.At("metadata", "metadata %.80q is not valid; write KEY=VALUE", pair)
 		}
 	}
 	var last string
-	for _, found := range s.Manager.List() {
-		if cursorOf(found) <= in.Cursor || !hasAll(found.Metadata, in.Metadata) {
+	all, err := s.Manager.List(ctx)
+	for _, found := range all {
+		if cursorOf(found) <= in.Cursor || !hasAll(found.Metadata, in.Metadata) ||
+			in.State != "" && in.State != string(found.State) || in.Project != "" && in.Project != found.Project {
 			continue
 		} else if len(page.Sandboxes) == in.Limit {
 			page.NextCursor = last
@@ -77,7 +120,7 @@ func (s *server) list(_ context.Context, in *listInput) (client.SandboxPage, err
 		}
 		page.Sandboxes, last = append(page.Sandboxes, wireSandbox(found)), cursorOf(found)
 	}
-	return page, nil
+	return page, err
 }
 
 func hasAll(metadata map[string]string, pairs []string) bool {
@@ -124,6 +167,8 @@ func wireSandbox(s sandbox.Sandbox) client.Sandbox {
 		Mounts:      convertAll(s.Mounts, func(m sandbox.Mount) client.Mount { return client.Mount(m) }),
 		Limits:      client.Limits{CPUs: limits.CPUs, MemoryBytes: limits.Memory, DiskBytes: limits.Disk, Pids: limits.Pids},
 		Enforcement: wireEnforcement(s.Enforcement),
+		Project:     s.Project, TTLSeconds: s.Clocks.Idle.Seconds(), LifetimeSeconds: s.Clocks.Lifetime.Seconds(), OnIdle: string(s.Clocks.OnIdle),
+		LastUsedAt: s.UsedAt, IdleAt: s.IdleAt(), ExpiresAt: s.ExpiresAt, RemoveAt: s.RemoveAt(),
 	}
 }
 

@@ -2,14 +2,15 @@ package api
 
 import (
 	"context"
-	"encoding/json"
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/coder/websocket"
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/paddock-sandbox/paddock/client"
+	"github.com/paddock-sandbox/paddock/internal/access"
 	"github.com/paddock-sandbox/paddock/internal/manager"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 )
@@ -19,7 +20,8 @@ const streamProtocol = "A binary message is a stream's number (0 stdin, 1 stdout
 
 type attachInput struct {
 	ProcessPath
-	Follow bool `query:"follow" default:"true" doc:"If false, it ends after the output so far."`
+	Follow   bool `query:"follow" default:"true" doc:"If false, it ends after the output so far, and is read_only."`
+	ReadOnly bool `query:"read_only" doc:"It takes no input, and does not keep the sandbox from being idle."`
 }
 
 func (s *server) addStreams() {
@@ -29,7 +31,7 @@ func (s *server) addStreams() {
 		op.Description, op.Responses = description+" "+streamProtocol, map[string]*huma.Response{"101": {Description: "A WebSocket"}}
 		return answering(http.StatusSwitchingProtocols, op)
 	}
-	raw(s, webSocket(operation("stream-exec", http.MethodGet, "/v1/sandboxes/{id}/exec", "Run a command over a WebSocket"),
+	raw(s, webSocket(operation("stream-exec", http.MethodGet, "/v1/sandboxes/{id}/exec", execute, "Run a command over a WebSocket"),
 		"The first message is a StartRequest, as text. The command is slowed to the pace of the reader, and killed if that hangs up."),
 		func(w http.ResponseWriter, r *http.Request, in *SandboxPath) error {
 			return s.stream(w, r, in.ID, func(ctx context.Context, conn *websocket.Conn) (*manager.Session, error) {
@@ -40,37 +42,43 @@ func (s *server) addStreams() {
 				return s.Manager.Exec(ctx, in.ID, commandOf(request))
 			})
 		})
-	raw(s, webSocket(operation("stream-process", http.MethodGet, "/v1/sandboxes/{id}/processes/{process}/stream", "Attach to a command over a WebSocket"),
+	raw(s, webSocket(operation("stream-process", http.MethodGet, "/v1/sandboxes/{id}/processes/{process}/stream", execute, "Attach to a command over a WebSocket"),
 		"Its recent output is replayed. The reader neither slows it nor ends it."),
 		func(w http.ResponseWriter, r *http.Request, in *attachInput) error {
 			return s.stream(w, r, in.ID, func(ctx context.Context, _ *websocket.Conn) (*manager.Session, error) {
-				return s.Manager.Attach(ctx, in.ID, in.Process, in.Follow)
+				if in.ReadOnly || !in.Follow {
+					return s.Manager.Logs(ctx, in.ID, in.Process, in.Follow)
+				}
+				return s.Manager.Attach(ctx, in.ID, in.Process)
 			})
 		})
 }
 
 func (s *server) stream(w http.ResponseWriter, r *http.Request, id string, open func(context.Context, *websocket.Conn) (*manager.Session, error)) error {
-	if !strings.EqualFold(r.Header.Get("Upgrade"), "websocket") {
+	if err := s.Manager.Permits(r.Context(), id, access.Exec); err != nil {
+		return err
+	} else if !strings.EqualFold(r.Header.Get("Upgrade"), "websocket") {
 		w.Header().Set("Upgrade", "websocket")
 		return newProblem(http.StatusUpgradeRequired, sandbox.Invalid, "this route is a WebSocket; for a plain request, POST to /v1/sandboxes/{id}/exec")
-	}
-	if _, err := s.Manager.Get(id); err != nil {
-		return err
 	}
 	conn, err := websocket.Accept(w, r, nil)
 	if err != nil {
 		return nil // Accept has answered
 	}
 	defer conn.CloseNow()
-	ctx := context.WithoutCancel(r.Context())
-	session, err := open(ctx, conn)
+	// When the call ends, as with its key, the connection lasts a moment longer to say why.
+	call := r.Context()
+	ctx, cancel := context.WithCancel(context.WithoutCancel(call))
+	defer cancel()
+	defer context.AfterFunc(call, func() { time.AfterFunc(lastWord, cancel) })()
+	session, err := open(call, conn)
 	if err != nil {
-		if send(ctx, conn, client.Message{Error: (*client.Error)(s.problemOf(err))}) == nil {
+		if send(ctx, conn, client.Message{Error: (*client.Error)(s.problemOf(call, err))}) == nil {
 			conn.Close(websocket.StatusNormalClosure, "")
 		}
 		return nil
 	}
-	s.relay(ctx, conn, session)
+	s.relay(ctx, call, conn, session)
 	return nil
 }
 
@@ -82,14 +90,14 @@ func (s *server) readStart(ctx context.Context, conn *websocket.Conn) (request c
 	_, data, err := conn.Read(ctx)
 	var parsed any // as huma's validator takes it
 	if err == nil {
-		err = json.Unmarshal(data, &parsed)
+		err = unmarshal(data, &parsed)
 	}
 	if err != nil {
 		return request, sandbox.Errorf(sandbox.Invalid, "the first message must be a StartRequest as JSON: %v", err)
 	}
 	var result huma.ValidateResult
 	huma.Validate(s.api.OpenAPI().Components.Schemas, s.startSchema, huma.NewPathBuffer(nil, 0), huma.ModeWriteToServer, parsed, &result)
-	if err := json.Unmarshal(data, &request); err != nil && len(result.Errors) == 0 {
+	if err := unmarshal(data, &request); err != nil && len(result.Errors) == 0 {
 		result.Errors = append(result.Errors, err)
 	}
 	if len(result.Errors) > 0 {

@@ -1,0 +1,71 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/pflag"
+	"golang.org/x/term"
+
+	"github.com/paddock-sandbox/paddock/internal/admit"
+	"github.com/paddock-sandbox/paddock/internal/daemon"
+	"github.com/paddock-sandbox/paddock/internal/sandbox"
+)
+
+// settings are what the flags say.
+type settings struct {
+	daemon.Config
+	readyFD   int
+	logFormat string
+	logLevel  slog.Level
+}
+
+func (s *settings) addFlags(f *pflag.FlagSet) {
+	f.SortFlags = false
+	f.StringVar(&s.TCP.Address, "listen", "", "also serve on this `HOST:PORT`, to callers with a key")
+	f.StringVar(&s.TCP.CertFile, "tls-cert", "", "serve TLS there, with the PEM certificate chain in `FILE`")
+	f.StringVar(&s.TCP.KeyFile, "tls-key", "", "the PEM `FILE` of that certificate's key")
+	usual := admit.Limits{}.WithDefaults()
+	f.Func("capacity", fmt.Sprintf("how many sandboxes, `N`, may run (default here: %d)", usual.Capacity), count(&s.Admission.Capacity, 1))
+	f.Func("parallel-starts", fmt.Sprintf("how many, `N`, may be starting (default here: %d)", usual.Starts), count(&s.Admission.Starts, 1))
+	f.Func("queue", fmt.Sprintf("how many, `N`, of each project's may wait their turn (default: %d)", usual.Queue), func(text string) error {
+		err := count(&s.Admission.Queue, 0)(text)
+		s.Admission.Queue = cmp.Or(s.Admission.Queue, -1)
+		return err
+	})
+	f.Func("queue-wait", "for how long, `D`, they may wait (default: "+sandbox.FormatSpan(usual.Wait)+")", func(text string) (err error) {
+		if s.Admission.Wait, err = sandbox.ParseSpan(text); err == nil && s.Admission.Wait == 0 {
+			return errors.New("write a duration above zero; for no waiting, use --queue 0")
+		}
+		return err
+	})
+	f.StringVar(&s.logFormat, "log-format", "", "the `FORMAT` of the log: json or text (default: text on a terminal, else json)")
+	f.TextVar(&s.logLevel, "log-level", slog.LevelInfo, "the least `LEVEL` to log: debug, which adds each call, info, warn or error")
+	f.IntVar(&s.readyFD, "ready-fd", 0, "write \"ready\", or why it cannot start, to this descriptor and close it")
+}
+
+func count(into *int, least int) func(string) error {
+	const most = 100_000
+	return func(text string) (err error) {
+		if *into, err = strconv.Atoi(strings.TrimSpace(text)); err != nil || *into < least || *into > most {
+			return fmt.Errorf("write a whole number from %d to %d", least, most)
+		}
+		return nil
+	}
+}
+
+func (s *settings) logger() (*slog.Logger, error) {
+	options := &slog.HandlerOptions{Level: s.logLevel}
+	switch format := strings.ToLower(s.logFormat); {
+	case format == "text", format == "" && term.IsTerminal(int(os.Stderr.Fd())):
+		return slog.New(slog.NewTextHandler(os.Stderr, options)), nil
+	case format == "json", format == "":
+		return slog.New(slog.NewJSONHandler(os.Stderr, options)), nil
+	}
+	return nil, fmt.Errorf("--log-format is %q; write json or text", s.logFormat)
+}

@@ -1,0 +1,151 @@
+package agent
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/paddock-sandbox/paddock/internal/archive"
+	"github.com/paddock-sandbox/paddock/internal/sandbox"
+)
+
+// replacing ends the temporary name of a file that takes the place of another.
+const replacing = "~"
+
+// write goes through a link, as a shell's > does, and leaves the old content if r breaks off.
+func write(name string, mode *uint32, r io.Reader) (sandbox.FileInfo, error) {
+	target, err := followLinks(name)
+	if err != nil {
+		return sandbox.FileInfo{}, err
+	}
+	dir, _ := filepath.Split(target)
+	perm, temp := fs.FileMode(0o644), dir+archive.TempPrefix+rand.Text()
+	if old, err := os.Stat(target); err == nil {
+		if err := needRegular(name, old); err != nil {
+			return sandbox.FileInfo{}, err
+		}
+		perm, temp = old.Mode().Perm(), temp+replacing
+	} else if err := makeDir(dir); err != nil {
+		return sandbox.FileInfo{}, err
+	}
+	if mode != nil {
+		perm = fs.FileMode(*mode).Perm()
+	}
+	f, err := os.OpenFile(temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err == nil {
+		_, err = io.Copy(f, r)
+		if err = errors.Join(err, f.Chmod(perm), f.Sync(), f.Close()); err == nil {
+			err = syscall.Rename(temp, target)
+		}
+		if err != nil {
+			_ = os.Remove(temp) // err says more
+		}
+	}
+	if e, ok := errors.AsType[*fs.PathError](err); ok {
+		err = e.Err // the temporary name means nothing to the caller
+	}
+	if err != nil {
+		return sandbox.FileInfo{}, fmt.Errorf("write %s: %w", name, err)
+	}
+	return stat(name)
+}
+
+// followLinks returns the name at the end of a chain of links, which need not exist.
+func followLinks(name string) (string, error) {
+	for range 40 {
+		target, err := os.Readlink(name)
+		if err != nil {
+			return name, nil //nolint:nilerr // It is no link, and any other trouble shows later.
+		}
+		if dir, _ := filepath.Split(name); !filepath.IsAbs(target) {
+			target = dir + target // not Join, since dir may hold links that .. must follow
+		}
+		name = target
+	}
+	return "", fmt.Errorf("write %s: %w", name, syscall.ELOOP)
+}
+
+func makeDir(name string) error {
+	err := os.MkdirAll(name, 0o755)
+	if e, ok := errors.AsType[*fs.PathError](err); ok && errors.Is(err, syscall.ENOTDIR) {
+		return sandbox.Errorf(sandbox.Conflict, "%s is not a directory; move or remove it first", e.Path)
+	}
+	return err
+}
+
+func move(user account, from, to string, overwrite bool) error {
+	if _, err := os.Lstat(from); err != nil {
+		return err
+	}
+	if _, err := os.Lstat(to); err == nil && !overwrite {
+		return sandbox.Errorf(sandbox.Conflict, "%s exists; set overwrite to replace it", to)
+	} else if sandbox.Within(filepath.Dir(filepath.Clean(to)), filepath.Clean(from)) {
+		return sandbox.Errorf(sandbox.Invalid, "%s lies within %s; move it elsewhere", to, from)
+	}
+	if err := makeDir(filepath.Dir(filepath.Clean(to))); err != nil {
+		return err
+	}
+	err := unix.Rename(from, to)
+	if errors.Is(err, unix.EXDEV) {
+		err = moveAcross(user, from, filepath.Clean(to))
+	}
+	if errors.Is(err, unix.ENOTDIR) {
+		err = unix.EEXIST
+	}
+	if err != nil {
+		return fmt.Errorf("move %s to %s: %w", from, to, err)
+	}
+	return nil
+}
+
+// moveAcross copies, as between /tmp and the workspace, and removes the original only once the copy is whole.
+func moveAcross(user account, from, to string) error {
+	if err := unix.Access(filepath.Dir(filepath.Clean(from)), unix.W_OK); err != nil {
+		return err
+	}
+	temp := filepath.Join(filepath.Dir(to), archive.TempPrefix+rand.Text())
+	defer os.RemoveAll(temp) //nolint:errcheck // It is gone unless something has failed already.
+	target, err := os.Readlink(from)
+	if err == nil {
+		err = os.Symlink(target, temp)
+	} else {
+		r, w := io.Pipe()
+		defer r.Close()
+		// Another goroutine does not have this thread's rights.
+		go func() {
+			w.CloseWithError(user.do(func() error { return archive.PackPath(w, from, filepath.Base(temp)) }))
+		}()
+		err = archive.Unpack(r, filepath.Dir(to))
+	}
+	if err == nil {
+		err = unix.Rename(temp, to)
+	}
+	if err != nil {
+		return err
+	}
+	return os.RemoveAll(from)
+}
+
+func remove(name string, recursive bool) error {
+	if name = strings.TrimRight(name, "/"); name == "" {
+		return sandbox.Errorf(sandbox.Refused, "the root directory cannot be removed; remove the sandbox instead")
+	}
+	err := os.Remove(name)
+	switch {
+	case errors.Is(err, syscall.EBUSY):
+		return sandbox.Errorf(sandbox.Conflict, "%s is a mount point; remove what is in it instead", name)
+	case !errors.Is(err, syscall.ENOTEMPTY):
+		return err
+	case !recursive:
+		return sandbox.Errorf(sandbox.Conflict, "%s is a directory that is not empty; set recursive to remove all of it", name)
+	}
+	return os.RemoveAll(name)
+}

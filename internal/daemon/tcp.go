@@ -1,0 +1,117 @@
+package daemon
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"os"
+	"sync"
+	"syscall"
+	"time"
+
+	"golang.org/x/net/netutil"
+)
+
+// TCP describes the listener on which calls need a key. Its zero value is none.
+type TCP struct {
+	// Address is HOST:PORT.
+	Address string
+	// CertFile and KeyFile are PEM. They are read again when they change.
+	CertFile, KeyFile string
+}
+
+// maxConnections keeps callers from taking the descriptors that sandboxes need. More wait to be accepted.
+const maxConnections = 8192
+
+// check finds what is wrong before anything is disturbed. It returns nil if there is no TLS.
+func (t TCP) check(log *slog.Logger) (*tls.Config, error) {
+	if t.Address != "" {
+		if _, err := net.ResolveTCPAddr("tcp", t.Address); err != nil {
+			return nil, fmt.Errorf("--listen %q is not valid (%w); write HOST:PORT, such as 127.0.0.1:7420", t.Address, err)
+		}
+	}
+	switch {
+	case t.CertFile == "" && t.KeyFile == "":
+		return nil, nil
+	case t.CertFile == "" || t.KeyFile == "" || t.Address == "":
+		return nil, errors.New("TLS needs all of --listen, --tls-cert and --tls-key")
+	}
+	c := &certificate{TCP: t, log: log}
+	if err := c.load(); err != nil {
+		return nil, fmt.Errorf("%w; --tls-cert takes a PEM chain, and --tls-key its unencrypted PEM key", err)
+	}
+	// HTTP/1.1 alone, since WebSockets need it.
+	return &tls.Config{MinVersion: tls.VersionTLS12, NextProtos: []string{"http/1.1"}, GetCertificate: c.get}, nil
+}
+
+// listen returns a nil listener if there is no address.
+func (t TCP) listen(ctx context.Context, secure *tls.Config, log *slog.Logger) (_ net.Listener, url string, _ error) {
+	if t.Address == "" {
+		return nil, "", nil
+	}
+	l, err := new(net.ListenConfig).Listen(ctx, "tcp", t.Address)
+	if err != nil {
+		return nil, "", fmt.Errorf("%w; give --listen another address", err)
+	}
+	log.Warn("a key's sandboxes can read this host's system directories, such as /usr; keep secrets out of them")
+	if address, ok := l.Addr().(*net.TCPAddr); ok && !address.IP.IsLoopback() && secure == nil {
+		log.Warn("keys and code will cross the network unencrypted; add --tls-cert and --tls-key, unless a proxy in front does TLS")
+	}
+	var files syscall.Rlimit
+	if err := syscall.Getrlimit(syscall.RLIMIT_NOFILE, &files); err != nil {
+		return nil, "", errors.Join(err, l.Close())
+	}
+	l = netutil.LimitListener(l, int(min(maxConnections, files.Cur/2)))
+	if secure != nil {
+		return tls.NewListener(l, secure), "https://" + l.Addr().String(), nil
+	}
+	return l, "http://" + l.Addr().String(), nil
+}
+
+// certificate follows its files, so that a renewal needs no restart.
+type certificate struct {
+	TCP
+	log *slog.Logger
+
+	mu      sync.Mutex
+	current *tls.Certificate
+	// tried is what the files held when they were last parsed.
+	tried [2]string
+}
+
+func (c *certificate) load() error {
+	cert, certErr := os.ReadFile(c.CertFile)
+	key, keyErr := os.ReadFile(c.KeyFile)
+	content := [2]string{string(cert), string(key)}
+	if content == c.tried && c.current != nil {
+		return nil
+	}
+	c.tried = content
+	if err := cmp.Or(certErr, keyErr); err != nil {
+		return err
+	}
+	const byteOrderMark = "\uFEFF"
+	pair, err := tls.X509KeyPair(bytes.TrimPrefix(cert, []byte(byteOrderMark)), bytes.TrimPrefix(key, []byte(byteOrderMark)))
+	if err != nil {
+		return fmt.Errorf("read %s and %s: %w", c.CertFile, c.KeyFile, err)
+	}
+	if now := time.Now(); now.After(pair.Leaf.NotAfter) {
+		c.log.Warn("the certificate has expired", "file", c.CertFile, "at", pair.Leaf.NotAfter)
+	}
+	c.current = &pair
+	return nil
+}
+
+func (c *certificate) get(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if err := c.load(); err != nil { // as between the writing of the two files
+		c.log.Warn("keeping the earlier certificate", "error", err)
+	}
+	return c.current, nil
+}

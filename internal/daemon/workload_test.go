@@ -1,0 +1,256 @@
+package daemon_test
+
+import (
+	"archive/tar"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"path"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/paddock-sandbox/paddock/client"
+	"github.com/paddock-sandbox/paddock/internal/testenv"
+)
+
+// workload is what the workers of TestCrashes share.
+type workload struct {
+	t          *testing.T
+	api        *client.Client
+	repo       testenv.Repo
+	boundaries []string
+	done       atomic.Bool
+
+	mu    sync.Mutex
+	ids   []string
+	edits int
+	// cut counts, by kind, the calls that a kill cut off.
+	cut map[string]int
+}
+
+// worker takes one sandbox after another through a random life.
+type worker struct {
+	*workload
+	number uint64
+	random *rand.Rand
+
+	// This is what it has been told of its sandbox.
+	box     client.Sandbox
+	files   []string
+	process int
+	// brief is set if a clock may end the sandbox at any time.
+	brief bool
+}
+
+func (w *worker) fail(format string, args ...any) {
+	w.t.Errorf("sandbox %s (%s, %s, code %s): %s", w.box.Name, w.box.ID, w.box.Boundary, w.box.Code, fmt.Sprintf(format, args...))
+	runtime.Goexit()
+}
+
+// insist repeats a call until a daemon answers it. It returns that answer, and
+// fails on any error but those that it is told to expect.
+func (w *worker) insist(kind string, call func(context.Context) error, expected ...client.Code) client.Code {
+	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Minute)
+	defer cancel()
+	poll := time.NewTicker(10 * time.Millisecond)
+	defer poll.Stop()
+	for ; ; <-poll.C {
+		err := call(ctx)
+		switch code := client.CodeOf(err); {
+		case err == nil || slices.Contains(expected, code) || w.brief && (code == client.CodeNotRunning || code == client.CodeNotFound):
+			return code
+		case code != "" || ctx.Err() != nil:
+			w.fail("%s: %v", kind, err)
+		case !errors.Is(err, client.ErrNoDaemon):
+			w.mu.Lock()
+			w.cut[kind]++
+			w.mu.Unlock()
+		}
+	}
+}
+
+func (w *worker) run() {
+	for n := 0; !w.done.Load() && !w.t.Failed(); n++ {
+		w.create(fmt.Sprintf("w%dn%dx", w.number, n))
+		steps := []func(){w.write, w.write, w.edit, w.commit, w.detach, w.extend, w.restart}
+		for range 2 + w.random.IntN(8) {
+			if steps[w.random.IntN(len(steps))](); !w.brief {
+				w.check()
+			}
+		}
+		w.end()
+	}
+}
+
+func (w *worker) create(name string) {
+	w.box, w.files, w.process, w.brief = client.Sandbox{Name: name}, nil, 0, false
+	request := client.CreateRequest{Name: name, IdempotencyKey: name, Trusted: true, Boundary: w.boundaries[w.random.IntN(len(w.boundaries))]}
+	if w.random.IntN(3) > 0 {
+		request.Repo = w.repo.Dir
+	}
+	switch w.random.IntN(8) {
+	case 0:
+		request.TTLSeconds = 1
+	case 1:
+		request.LifetimeSeconds = 2
+	}
+	w.insist("create", func(ctx context.Context) (err error) {
+		w.box, err = w.api.Create(ctx, request)
+		return err
+	})
+	w.brief = request.TTLSeconds+request.LifetimeSeconds > 0
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.ids = append(w.ids, w.box.ID)
+}
+
+// nextFile returns a new file's name, which is also its content.
+func (w *worker) nextFile() string { return fmt.Sprintf("%s-edit%d.", w.box.Name, len(w.files)) }
+
+func (w *worker) write() {
+	name := w.nextFile()
+	if w.insist("write", func(ctx context.Context) error {
+		_, err := w.api.WriteFile(ctx, w.box.ID, name, strings.NewReader(name), 0)
+		return err
+	}) == "" {
+		w.files = append(w.files, name)
+	}
+}
+
+func (w *worker) sh(script string) (result client.ExecResult, ok bool) {
+	code := w.insist("exec", func(ctx context.Context) (err error) {
+		result, err = w.api.Exec(ctx, w.box.ID, client.ExecRequest{Command: client.Command{Cmd: script}})
+		return err
+	})
+	return result, code == "" && result.ExitCode == 0
+}
+
+func (w *worker) edit() {
+	name := w.nextFile()
+	// A try that was cut off may still be running, so each writes the same bytes in place.
+	if result, ok := w.sh("printf " + name + " 1<>" + name); ok {
+		w.files = append(w.files, name)
+	} else if !w.brief {
+		w.fail("edit: %+v", result)
+	}
+}
+
+func (w *worker) commit() {
+	w.sh("[ -e .git ] || git init -q; git add -A && git -c user.name=Test -c user.email=test@example.com commit -qm Work")
+}
+
+func (w *worker) detach() {
+	w.insist("detach", func(ctx context.Context) error {
+		p, err := w.api.Detach(ctx, w.box.ID, client.StartRequest{Command: client.Command{Cmd: "exec sleep 600"}})
+		w.process = p.ID
+		return err
+	})
+}
+
+func (w *worker) extend() {
+	if !w.brief {
+		w.insist("extend", func(ctx context.Context) error {
+			s, err := w.api.Extend(ctx, w.box.ID, time.Minute)
+			if err == nil {
+				w.box = s
+			}
+			return err
+		})
+	}
+}
+
+func (w *worker) restart() {
+	if w.brief {
+		return
+	}
+	w.process = 0
+	for _, change := range []func(context.Context, string) (client.Sandbox, error){w.api.Stop, w.api.Start} {
+		w.insist("stop or start", func(ctx context.Context) error {
+			_, err := change(ctx, w.box.ID)
+			return err
+		})
+	}
+}
+
+func (w *worker) check() {
+	var s client.Sandbox
+	var processes []client.Process
+	w.insist("get", func(ctx context.Context) (err error) {
+		if s, err = w.api.Get(ctx, w.box.ID); err == nil {
+			processes, err = w.api.Processes(ctx, w.box.ID)
+		}
+		return err
+	})
+	runs := slices.ContainsFunc(processes, func(p client.Process) bool { return p.ID == w.process && p.Running })
+	if !s.ExpiresAt.Equal(w.box.ExpiresAt) || w.process != 0 && !runs {
+		w.fail("it was %+v with process %d, and is %+v with %+v", w.box, w.process, s, processes)
+	}
+}
+
+// end leaves a brief sandbox to its clock. Any other it asks to remove only
+// once, if the daemon has begun on that.
+func (w *worker) end() {
+	remove, discard := w.api.Remove, !w.brief && w.random.IntN(6) == 0
+	if discard {
+		remove = w.api.Discard
+	}
+	errLingers := client.ErrNoDaemon // which insist takes for no news
+	w.insist("remove", func(ctx context.Context) error {
+		s, err := w.api.Get(ctx, w.box.ID)
+		if err != nil {
+			return err
+		} else if w.brief || s.State == client.StateStopped {
+			if strings.Contains(s.Reason, "could not") {
+				w.fail("%s", s.Reason)
+			}
+			return errLingers
+		}
+		_, err = remove(ctx, w.box.ID)
+		return err
+	}, client.CodeNotFound)
+	if !discard {
+		w.findEdits()
+	}
+}
+
+func (w *worker) findEdits() {
+	var saved string
+	if w.box.Repo == "" {
+		w.insist("recover", func(ctx context.Context) error {
+			archive, err := w.api.ReadRemains(ctx, w.box.ID, ".")
+			if err != nil {
+				return err
+			}
+			defer archive.Close()
+			data, err := io.ReadAll(archive)
+			saved = string(data)
+			return err
+		}, client.CodeNotFound)
+	} else if branches := strings.Fields(w.repo.Git("branch", "--list", "--format=%(refname)", "paddock/"+w.box.Name+"*")); len(branches) > 0 {
+		saved = w.repo.Git("archive", branches[len(branches)-1])
+	}
+	content := make(map[string]string)
+	for archive := tar.NewReader(strings.NewReader(saved)); ; {
+		header, err := archive.Next()
+		if err != nil {
+			break
+		}
+		data, _ := io.ReadAll(archive) // what is missing shows below
+		content[path.Clean(header.Name)] = string(data)
+	}
+	for _, name := range w.files {
+		if content[name] != name {
+			w.fail("the edit of %s is lost", name)
+		}
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.edits += len(w.files)
+}

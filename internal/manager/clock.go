@@ -1,0 +1,154 @@
+package manager
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/paddock-sandbox/paddock/internal/audit"
+	"github.com/paddock-sandbox/paddock/internal/sandbox"
+	"github.com/paddock-sandbox/paddock/internal/store"
+)
+
+// retryInterval is the wait after a clock has failed to remove a sandbox.
+const retryInterval = time.Hour
+
+// keepTime applies a sandbox's clocks for as long as it exists. A clock first
+// ends the processes from outside, which nothing inside can delay, and then
+// has the work saved from the files.
+func (m *Manager) keepTime(b *box) {
+	for {
+		retryAt := m.finishIfDue(b)
+		r, _ := b.snapshot()
+		// A timer stands still while the host is suspended, so none is set for long.
+		wait := time.Minute
+		switch {
+		case r.State == sandbox.Running:
+			wait = min(b.idle.step, time.Until(r.StopAt()))
+		case r.State == sandbox.Stopped && retryAt.IsZero():
+			wait = min(wait, time.Until(r.RemoveAt()))
+		}
+		select {
+		case <-m.closing.Done():
+			return
+		case <-b.removed:
+			return
+		case <-b.changed:
+		case <-time.After(max(wait, 50*time.Millisecond)):
+			m.stopIfDue(b)
+		}
+	}
+}
+
+// overdue says why a sandbox's time is up, or is "".
+func overdue(s sandbox.Sandbox, now time.Time) string {
+	switch {
+	case !now.Before(s.ExpiresAt):
+		return fmt.Sprintf("its lifetime of %s was over", sandbox.FormatSpan(s.Clocks.Lifetime))
+	case !now.Before(s.IdleAt()):
+		return "it was idle for " + sandbox.FormatSpan(s.Clocks.Idle)
+	}
+	return ""
+}
+
+// stopIfDue does not take op, so that no operation in progress can put off the end of a lifetime.
+func (m *Manager) stopIfDue(b *box) {
+	r, l := b.snapshot()
+	if l == nil || r.State != sandbox.Running {
+		return
+	}
+	if time.Now().Before(r.ExpiresAt) {
+		if l.admitting.Err() != nil { // it is being removed
+			return
+		}
+		m.noticeActivity(b, l, r.ExpiresAt)
+	}
+	b.mu.Lock()
+	why := overdue(b.recordLocked().Sandbox, time.Now())
+	due := why != "" && b.live == l && m.closing.Err() == nil
+	if due {
+		l.stopAdmitting()
+	}
+	b.mu.Unlock()
+	if !due {
+		return
+	}
+	l.release(ending{reason: why, save: true, err: sandbox.Errorf(sandbox.NotRunning,
+		"sandbox %s was ended because %s; its work is saved, and --lifetime or paddock extend gives a sandbox longer", b.name, why)})
+	<-l.gone
+}
+
+func isDue(r store.Record) bool {
+	return r.State == sandbox.Stopped && (r.Pending != "" || !time.Now().Before(r.RemoveAt()))
+}
+
+// finishIfDue saves or removes a stopped sandbox whose time for that has come.
+// After a failure it returns when it will next try.
+func (m *Manager) finishIfDue(b *box) (retryAt time.Time) {
+	if r, _ := b.snapshot(); !isDue(r) || m.lock(b) != nil {
+		return time.Time{}
+	}
+	defer b.op.Unlock()
+	r, _ := b.snapshot()
+	if !isDue(r) {
+		return time.Time{}
+	} else if time.Now().Before(b.retryAt) {
+		return b.retryAt
+	}
+	var err error
+	switch now := time.Now(); {
+	case !now.Before(r.RemoveAt()):
+		_, err = m.remove(m.closing, b, r.Pending == store.PendingDiscard, overdue(r.Sandbox, now))
+	case r.Pending == store.PendingSave:
+		err = m.saveStopped(m.closing, b)
+	default:
+		_, err = m.remove(m.closing, b, r.Pending == store.PendingDiscard, unfinishedRemoval)
+	}
+	if err != nil && m.closing.Err() == nil {
+		m.Log.Warn("a sandbox whose time is up is kept", "sandbox", b.id, "error", err)
+		b.retryAt = time.Now().Add(retryInterval)
+	}
+	return b.retryAt
+}
+
+// saveStopped saves the work of a sandbox that stays. The caller holds op.
+func (m *Manager) saveStopped(ctx context.Context, b *box) error {
+	reason := b.record.Reason
+	outcome, err := m.saveWork(ctx, b)
+	if err != nil {
+		return m.keepUnsaved(ctx, b, err)
+	}
+	if outcome.Branch != "" {
+		reason += ", and its work is saved to branch " + outcome.Branch
+	}
+	r := b.record
+	r.Pending = ""
+	b.change(r, b.live)
+	return m.halt(ctx, b, ending{reason: reason})
+}
+
+// Extend moves the end of a sandbox's lifetime later, counting from now if it
+// has passed. It does not touch the idle clock.
+func (m *Manager) Extend(ctx context.Context, ref string, by time.Duration) (sandbox.Sandbox, error) {
+	if err := sandbox.ValidateSpan("seconds", cmp.Or(by, -1)); err != nil {
+		return sandbox.Sandbox{}, err
+	}
+	b, err := m.manage(ctx, ref)
+	if err != nil {
+		return sandbox.Sandbox{}, err
+	}
+	defer b.op.Unlock()
+	r := b.record
+	added := by + max(0, time.Since(r.ExpiresAt)).Round(time.Second)
+	r.ExpiresAt, r.Clocks.Lifetime = r.ExpiresAt.Add(added), r.Clocks.Lifetime+added
+	if most := m.quota(b.project).Lifetime; most > 0 && r.Clocks.Lifetime > most {
+		err = sandbox.Refused.At("seconds", "that would make its lifetime %s, and the project's quota allows %s; ask for less", sandbox.FormatSpan(r.Clocks.Lifetime), sandbox.FormatSpan(most))
+	} else if time.Until(r.ExpiresAt) > sandbox.MaxLifetime+time.Second {
+		err = sandbox.Invalid.At("seconds", "that would put its end more than 365 days ahead; ask for less")
+	} else if err = m.store.Put(ctx, r); err == nil {
+		b.change(r, b.live)
+	}
+	m.Audit.Note(ctx, b.entry(audit.SandboxExtend, "by "+sandbox.FormatSpan(by)), err)
+	return b.describe(), m.explainDisk(ctx, err)
+}

@@ -1,0 +1,118 @@
+package manager
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/paddock-sandbox/paddock/internal/access"
+	"github.com/paddock-sandbox/paddock/internal/sandbox"
+)
+
+func (m *Manager) all() []*box {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return slices.Collect(maps.Values(m.boxes))
+}
+
+func (m *Manager) seenBy(c access.Caller) []*box {
+	return slices.DeleteFunc(m.all(), func(b *box) bool { return !c.Sees(b.project) })
+}
+
+// List returns the sandboxes, oldest first.
+func (m *Manager) List(ctx context.Context) ([]sandbox.Sandbox, error) {
+	c := access.From(ctx)
+	if err := c.Need(access.Read); err != nil {
+		return nil, err
+	}
+	var list []sandbox.Sandbox
+	for _, b := range m.seenBy(c) {
+		list = append(list, b.describe())
+	}
+	slices.SortFunc(list, func(a, b sandbox.Sandbox) int {
+		return cmp.Or(a.CreatedAt.Compare(b.CreatedAt), cmp.Compare(a.ID, b.ID))
+	})
+	return list, nil
+}
+
+// Get describes a sandbox.
+func (m *Manager) Get(ctx context.Context, ref string) (sandbox.Sandbox, error) {
+	b, err := m.find(ctx, ref, access.Read)
+	if err != nil {
+		return sandbox.Sandbox{}, err
+	}
+	return b.describe(), nil
+}
+
+// Permits fails as a call with that scope would, if there is no such sandbox or the caller may not.
+func (m *Manager) Permits(ctx context.Context, ref string, scope access.Scope) error {
+	_, err := m.find(ctx, ref, scope)
+	return err
+}
+
+// find is the only way from a caller's words to a sandbox.
+func (m *Manager) find(ctx context.Context, ref string, scope access.Scope) (*box, error) {
+	c := access.From(ctx)
+	if err := c.Need(scope); err != nil {
+		return nil, err
+	}
+	m.mu.Lock()
+	b := m.boxes[ref]
+	m.mu.Unlock()
+	if b == nil || !c.Sees(b.project) {
+		var err error
+		if b, err = resolveFor(c, m.seenBy(c), ref, func(b *box) identity { return identity{b.id, b.name, b.project} }, noSandbox(ref)); err != nil {
+			return nil, err
+		}
+	}
+	if scope == access.Exec || scope == access.Files {
+		return b, c.MayReach(b.host)
+	}
+	return b, nil
+}
+
+type identity struct{ id, name, project string }
+
+// resolveFor is resolve with names that hold only in the caller's own project.
+// Otherwise a key could take a name that the host's user is about to copy secrets to.
+func resolveFor[T any](c access.Caller, items []T, ref string, identify func(T) identity, missing error) (T, error) {
+	for _, item := range items {
+		if other := identify(item); other.name == ref && other.project != c.Project {
+			missing = sandbox.Errorf(sandbox.NotFound, "%s is a name in project %s; from outside it, give the id %s", ref, other.project, other.id)
+		}
+	}
+	return resolve(items, ref, func(item T) (string, string) {
+		i := identify(item)
+		if i.project != c.Project {
+			return i.id, i.id
+		}
+		return i.id, i.name
+	}, missing)
+}
+
+func noSandbox(ref string) error {
+	return sandbox.Errorf(sandbox.NotFound, "there is no sandbox %.80q; paddock ls lists them", ref)
+}
+
+// resolve picks the item with the id ref, or else with that name, or else with
+// that prefix of its id.
+func resolve[T any](items []T, ref string, identify func(T) (id, name string), missing error) (T, error) {
+	var none T
+	for _, matches := range []func(id, name string) bool{
+		func(id, _ string) bool { return id == ref },
+		func(_, name string) bool { return name == ref },
+		func(id, _ string) bool { return ref != "" && strings.HasPrefix(id, ref) },
+	} {
+		found := slices.DeleteFunc(slices.Clone(items), func(item T) bool { return !matches(identify(item)) })
+		if len(found) == 1 {
+			return found[0], nil
+		} else if len(found) > 1 {
+			first, _ := identify(found[0])
+			second, _ := identify(found[1])
+			return none, sandbox.Errorf(sandbox.Invalid, "%q could mean %d sandboxes, such as %s and %s; give the whole id", ref, len(found), first, second)
+		}
+	}
+	return none, missing
+}

@@ -1,0 +1,118 @@
+package manager
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/paddock-sandbox/paddock/internal/access"
+	"github.com/paddock-sandbox/paddock/internal/audit"
+	"github.com/paddock-sandbox/paddock/internal/sandbox"
+)
+
+func (m *Manager) quota(project string) access.Quota {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.quotas[project].WithDefaults(project)
+}
+
+// usedLocked adds up what a project holds, leaving out one sandbox if it is given.
+func (m *Manager) usedLocked(project string, except *box) (used access.Amounts) {
+	for _, b := range m.boxes {
+		if b.project == project && b != except {
+			used.Add(b.limits, b.counted)
+		}
+	}
+	for _, r := range m.remains {
+		if r.Project == project {
+			used.Saved += savedBytes(r)
+		}
+	}
+	return used
+}
+
+// countLocked counts a sandbox as running, if its project's quota has room for that.
+func (m *Manager) countLocked(b *box) error {
+	would := m.usedLocked(b.project, b)
+	would.Add(b.limits, true)
+	if m.boxes[b.id] == b { // starting it adds to none of these, and may be the way to its files
+		would.Sandboxes, would.Disk, would.Saved = 0, 0, 0
+	}
+	if err := m.quotas[b.project].WithDefaults(b.project).Admit(b.project, would); err != nil {
+		return err
+	}
+	b.counted = true
+	return nil
+}
+
+// vacate gives up the room of a sandbox that no longer runs. The caller holds op.
+func (m *Manager) vacate(b *box) {
+	m.mu.Lock()
+	b.counted = false
+	m.mu.Unlock()
+	b.place.Leave()
+}
+
+// Project describes one. Every name is a project, with the default quota until it is given another.
+func (m *Manager) Project(ctx context.Context, name string) (access.Project, error) {
+	c := access.From(ctx)
+	if err := cmp.Or(c.Need(access.Read), sandbox.ValidateName("project", name)); err != nil {
+		return access.Project{}, err
+	} else if !c.Sees(name) {
+		return access.Project{}, sandbox.Errorf(sandbox.NotFound, "there is no project %s for this key, which belongs to %s", name, c.Project)
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return access.Project{Name: name, Quota: m.quotas[name].WithDefaults(name), Used: m.usedLocked(name, nil)}, nil
+}
+
+// Projects lists those that have a key, a quota or a sandbox, by name.
+func (m *Manager) Projects(ctx context.Context) (list []access.Project, err error) {
+	c := access.From(ctx)
+	names := map[string]bool{c.Project: true}
+	if c.Host {
+		keys, err := m.Keys.List(ctx)
+		if err != nil {
+			return nil, err
+		}
+		for _, k := range keys {
+			names[k.Project] = true
+		}
+		m.mu.Lock()
+		for name := range m.quotas {
+			names[name] = true
+		}
+		for _, b := range m.boxes {
+			names[b.project] = true
+		}
+		m.mu.Unlock()
+	}
+	for _, name := range slices.Sorted(maps.Keys(names)) {
+		p, err := m.Project(ctx, name)
+		if err != nil {
+			return nil, err
+		}
+		list = append(list, p)
+	}
+	return list, nil
+}
+
+// SetQuota replaces a project's quota. The sandboxes that it has are left as they are.
+func (m *Manager) SetQuota(ctx context.Context, name string, q access.Quota) (access.Project, error) {
+	if err := cmp.Or(access.From(ctx).NeedHost(), sandbox.ValidateName("project", name), q.Validate()); err != nil {
+		return access.Project{}, err
+	}
+	m.mu.Lock()
+	err := m.store.PutProject(ctx, access.Project{Name: name, Quota: q})
+	if err == nil {
+		m.quotas[name] = q
+	}
+	m.mu.Unlock()
+	detail := fmt.Sprintf("sandboxes=%d cpus=%v memory_bytes=%d disk_bytes=%d saved_bytes=%d lifetime_seconds=%.0f", q.Sandboxes, q.CPUs, q.Memory, q.Disk, q.Saved, q.Lifetime.Seconds())
+	if m.Audit.Note(ctx, audit.Entry{Action: audit.QuotaSet, Project: name, Detail: detail}, err); err != nil {
+		return access.Project{}, m.explainDisk(ctx, err)
+	}
+	return m.Project(ctx, name)
+}

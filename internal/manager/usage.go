@@ -1,0 +1,102 @@
+package manager
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/paddock-sandbox/paddock/internal/access"
+	"github.com/paddock-sandbox/paddock/internal/admit"
+	"github.com/paddock-sandbox/paddock/internal/audit"
+	"github.com/paddock-sandbox/paddock/internal/driver"
+	"github.com/paddock-sandbox/paddock/internal/fstree"
+	"github.com/paddock-sandbox/paddock/internal/sandbox"
+)
+
+// gauge keeps a sandbox's latest measurements, so that polling costs the host little.
+type gauge struct {
+	mu   sync.Mutex
+	last sandbox.Usage
+	// of is the instance that was measured, and is nil for a stopped sandbox.
+	of      *live
+	diskDue time.Time
+}
+
+// Usage measures a sandbox from outside. A stopped one uses only the disk.
+func (m *Manager) Usage(ctx context.Context, ref string) (sandbox.Usage, error) {
+	b, err := m.find(ctx, ref, access.Read)
+	if err != nil {
+		return sandbox.Usage{}, err
+	}
+	g := &b.gauge
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	r, l := b.snapshot()
+	if r.State != sandbox.Running {
+		l = nil
+	}
+	now := time.Now()
+	if l == g.of && now.Sub(g.last.At) < 250*time.Millisecond {
+		return g.last, nil
+	}
+	var u sandbox.Usage
+	if l != nil {
+		if u, err = l.instance.Usage(); err != nil {
+			return u, sandbox.Errorf(sandbox.Unavailable, "sandbox %s could not be measured, and may be ending; try again", b.name)
+		}
+		if l == g.of { // a process can end while it is being read
+			u.CPU = max(u.CPU, g.last.CPU)
+		}
+	}
+	if u.At, u.Disk = now.UTC(), g.last.Disk; !now.Before(g.diskDue) {
+		u.Disk = diskUsed(ctx, b, l)
+		g.diskDue = now.Add(20 * time.Since(now))
+	}
+	g.last, g.of = u, l
+	return u, nil
+}
+
+// diskUsed counts what it can. A limit is held by watchDisk, which passes over nothing.
+func diskUsed(ctx context.Context, b *box, l *live) int64 {
+	if l != nil {
+		if meter, ok := l.instance.(driver.DiskMeter); ok {
+			if used, err := meter.DiskUsed(ctx, b.dir); err == nil {
+				return used
+			}
+		}
+	}
+	used, _ := fstree.Size(b.dir)
+	return used
+}
+
+// Census describes the whole daemon, with no word of any project.
+type Census struct {
+	Load      admit.Load
+	Sandboxes map[Kind]int
+	Remains   int
+	Outcomes  map[audit.Outcome]uint64
+}
+
+// Kind is what sandboxes are counted by.
+type Kind struct {
+	Boundary string
+	State    sandbox.State
+}
+
+// Census is for the host's user, and for a key that was granted it.
+func (m *Manager) Census(ctx context.Context) (Census, error) {
+	if err := access.From(ctx).NeedGrant(access.HostMetrics, "", "read the figures of the whole daemon"); err != nil {
+		return Census{}, err
+	}
+	c := Census{Load: m.queue.Load(), Sandboxes: make(map[Kind]int), Remains: len(m.allRemains()), Outcomes: m.Audit.Counts()}
+	for _, d := range m.Drivers {
+		for _, state := range []sandbox.State{sandbox.Creating, sandbox.Running, sandbox.Stopped} {
+			c.Sandboxes[Kind{d.Traits().Name, state}] = 0
+		}
+	}
+	for _, b := range m.all() {
+		s := b.describe()
+		c.Sandboxes[Kind{s.Boundary, s.State}]++
+	}
+	return c, nil
+}

@@ -1,0 +1,111 @@
+package sandbox
+
+import (
+	"cmp"
+	"math"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// IdleAction is what becomes of a sandbox that nobody uses.
+type IdleAction string
+
+// The idle actions.
+const (
+	// IdleRemove also removes a sandbox at the end of its lifetime.
+	IdleRemove IdleAction = "remove"
+	// IdleStop also stops a sandbox at the end of its lifetime, and removes it after Retention.
+	IdleStop IdleAction = "stop"
+)
+
+// The defaults and bounds of the clocks.
+const (
+	DefaultIdle     = 15 * time.Minute
+	DefaultLifetime = 8 * time.Hour
+	// MaxLifetime bounds both clocks, and how far ahead an extension can reach.
+	MaxLifetime = 365 * 24 * time.Hour
+	// Retention is how long a sandbox is kept, stopped, after its lifetime.
+	Retention = 7 * 24 * time.Hour
+)
+
+// Clocks say when a sandbox ends by itself. Zero means unset.
+type Clocks struct {
+	Idle     time.Duration `json:"idle"`
+	Lifetime time.Duration `json:"lifetime"`
+	OnIdle   IdleAction    `json:"on_idle"`
+}
+
+// WithDefaults fills in what is unset.
+func (c Clocks) WithDefaults() Clocks {
+	return Clocks{cmp.Or(c.Idle, DefaultIdle), cmp.Or(c.Lifetime, DefaultLifetime), cmp.Or(c.OnIdle, IdleRemove)}
+}
+
+func (c Clocks) validate() error {
+	switch c.OnIdle {
+	case "", IdleRemove, IdleStop:
+	case "pause":
+		return Unsupported.At("on_idle", "a sandbox cannot be paused; have it stop or remove when idle")
+	default:
+		return Invalid.At("on_idle", "the idle action %.80q is unknown; use stop or remove", c.OnIdle)
+	}
+	return cmp.Or(ValidateSpan("ttl_seconds", c.Idle), ValidateSpan("lifetime_seconds", c.Lifetime))
+}
+
+// ValidateSpan refuses a length of time that is set and out of range.
+func ValidateSpan(field string, d time.Duration) error {
+	if d != 0 && (d < time.Second || d > MaxLifetime) {
+		return Invalid.At(field, "%s is out of range; give from 1 second to 365 days", field)
+	}
+	return nil
+}
+
+// ParseSpan reads a length of time. A bare number is seconds, as for timeout(1).
+func ParseSpan(text string) (time.Duration, error) {
+	text = strings.ToLower(strings.Join(strings.Fields(text), ""))
+	number, isDays := strings.CutSuffix(text, "d")
+	seconds, err := strconv.ParseFloat(number, 64)
+	if err != nil {
+		var d time.Duration
+		d, err = time.ParseDuration(text)
+		seconds = d.Seconds()
+	} else if isDays {
+		seconds *= 24 * 60 * 60
+	}
+	if err != nil || !(seconds >= 0 && seconds <= MaxLifetime.Seconds()) {
+		return 0, Errorf(Invalid, "write a duration of up to 365d, such as 30s, 5m or 1h30m")
+	} else if seconds == 0 {
+		return 0, nil
+	}
+	return max(1, time.Duration(math.Round(seconds*float64(time.Second)))), nil // a tiny one must not become none
+}
+
+// FormatSpan writes a length of time without the parts that are zero.
+func FormatSpan(d time.Duration) string {
+	text := d.Round(time.Millisecond).String()
+	for _, zero := range []string{"m0s", "h0m"} {
+		if strings.HasSuffix(text, zero) {
+			text = text[:len(text)-2]
+		}
+	}
+	return text
+}
+
+// IdleAt is when the sandbox will have been idle for too long, unless it is used first.
+func (s Sandbox) IdleAt() time.Time { return s.UsedAt.Add(s.Clocks.Idle) }
+
+// StopAt is when its processes end, as its clocks stand.
+func (s Sandbox) StopAt() time.Time {
+	if idle := s.IdleAt(); idle.Before(s.ExpiresAt) {
+		return idle
+	}
+	return s.ExpiresAt
+}
+
+// RemoveAt is when it is removed, as its clocks stand.
+func (s Sandbox) RemoveAt() time.Time {
+	if s.Clocks.OnIdle == IdleRemove {
+		return s.StopAt()
+	}
+	return s.ExpiresAt.Add(Retention)
+}

@@ -1,0 +1,100 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/paddock-sandbox/paddock/client"
+	"github.com/paddock-sandbox/paddock/internal/access"
+	"github.com/paddock-sandbox/paddock/internal/audit"
+)
+
+// EntryFilter is the parameters that the audit record and the event stream share.
+type EntryFilter struct {
+	Sandbox string `query:"sandbox" maxLength:"63" doc:"A whole id or a name. The sandbox need not exist."`
+	Project string `query:"project" maxLength:"63" doc:"For the host's user, who sees every project."`
+}
+
+type auditInput struct {
+	EntryFilter
+	Since  time.Time `query:"since" doc:"An RFC 3339 time."`
+	Order  string    `query:"order" enum:"oldest,newest" default:"oldest"`
+	Limit  int       `query:"limit" default:"100" minimum:"1" maximum:"1000"`
+	Cursor string    `query:"cursor" doc:"The next_cursor of the page before."`
+}
+
+type eventsInput struct {
+	EntryFilter
+	After       int64 `query:"after" default:"-1" minimum:"-1" doc:"The seq of the last event that was seen. The default starts from now."`
+	LastEventID int64 `header:"Last-Event-ID" default:"-1" minimum:"-1" doc:"As after, over which it wins."`
+}
+
+func (s *server) addAudit() {
+	query(s, operation("list-audit", http.MethodGet, "/v1/audit", need(access.Audit), "Read the audit record"), s.listAudit)
+	raw(s, givingEvents[client.Entry](s, "These are the entries of the audit record that are about sandboxes. An event's id is its seq.",
+		operation("stream-events", http.MethodGet, "/v1/events", read, "Follow what happens to sandboxes")), s.streamEvents)
+}
+
+func (s *server) listAudit(ctx context.Context, in *auditInput) (page client.AuditPage, err error) {
+	f := audit.Filter{Sandbox: in.Sandbox, Project: in.Project, Since: in.Since, Newest: in.Order == "newest", Limit: in.Limit + 1}
+	if in.Cursor != "" {
+		bound := &f.After
+		if f.Newest {
+			bound = &f.Before
+		}
+		if *bound, err = strconv.ParseInt(in.Cursor, 10, 64); err != nil || *bound < 1 {
+			return page, errCursor
+		}
+	}
+	entries, err := s.Manager.Audit.List(ctx, f)
+	if len(entries) > in.Limit {
+		entries = entries[:in.Limit]
+		page.NextCursor = strconv.FormatInt(entries[in.Limit-1].Seq, 10)
+	}
+	page.Entries = convertAll(entries, wireEntry)
+	return page, err
+}
+
+func (s *server) streamEvents(w http.ResponseWriter, r *http.Request, in *eventsInput) error {
+	ctx, stop := s.Manager.Serving(r.Context())
+	defer stop()
+	f := audit.Filter{Sandbox: in.Sandbox, Project: in.Project, After: in.After}
+	if in.LastEventID != audit.FromNow {
+		f.After = in.LastEventID
+	}
+	follower, err := s.Manager.Audit.Follow(ctx, f)
+	if err != nil {
+		return err
+	}
+	defer follower.Close()
+	id := func(seq int64) string { return fmt.Sprintf("id: %d\n", seq) }
+	return s.sendEvents(ctx, w, func(e *events) error {
+		err := e.begin(id(follower.After())) // so that a reader that has had no event can resume too
+		for err == nil {
+			var entries []audit.Entry
+			entries, err = follower.Next(ctx)
+			for _, entry := range entries {
+				if err = cmp.Or(err, context.Cause(ctx)); err == nil {
+					err = sendEvent(e, id(entry.Seq), wireEntry(entry))
+				}
+			}
+		}
+		return err
+	})
+}
+
+func wireEntry(e audit.Entry) client.Entry {
+	wire := client.Entry{Seq: e.Seq, Time: e.Time, Action: string(e.Action), Result: string(e.Result), Actor: e.Actor, KeyID: e.KeyID,
+		Project: e.Project, SandboxID: e.Sandbox, SandboxName: e.Name, Detail: e.Detail, Path: e.Path, Process: e.Process, StartSeq: e.Start}
+	if c := e.Command; c != nil {
+		wire.Command = &client.RecordedCommand{Cmd: c.Script, Argv: c.Argv, User: c.User, Workdir: c.Dir, DroppedBytes: c.Dropped}
+	}
+	if e.Exit != nil {
+		wire.Exit = new(wireExit(*e.Exit))
+	}
+	return wire
+}
