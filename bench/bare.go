@@ -18,15 +18,16 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// writeBundle makes the least that a runtime will run: a root with only true
-// and its libraries, no limits and no seccomp filter.
+// writeBundle makes the least that a runtime will run: a root with only true,
+// sleep and their libraries, no limits and no seccomp filter.
 func writeBundle(ctx context.Context, dir string) error {
 	program, err := exec.LookPath("true")
-	if err != nil {
+	sleep, sleepErr := exec.LookPath("sleep")
+	if err := errors.Join(err, sleepErr); err != nil {
 		return err
 	}
-	libraries, _ := exec.CommandContext(ctx, "ldd", program).Output() // a static program has none
-	for _, name := range append(regexp.MustCompile(`/\S+`).FindAllString(string(libraries), -1), program) {
+	libraries, _ := exec.CommandContext(ctx, "ldd", program, sleep).Output() // a static program has none
+	for _, name := range append(regexp.MustCompile(`/[^\s:]+`).FindAllString(string(libraries), -1), program, sleep) {
 		data, err := os.ReadFile(name)
 		target := filepath.Join(dir, "root", name)
 		if err := errors.Join(err, os.MkdirAll(filepath.Dir(target), 0o755), os.WriteFile(target, data, 0o755)); err != nil {

@@ -14,7 +14,7 @@ set -eu
 api() {
 	path=$1
 	shift
-	curl --silent --show-error --fail --retry 10 --header @- "$@" "$PADDOCK_URL/v1/$path" <<-END
+	curl --silent --show-error --fail --retry 10 --retry-connrefused --header @- "$@" "$PADDOCK_URL/v1/$path" <<-END
 		Authorization: Bearer $PADDOCK_KEY
 	END
 }

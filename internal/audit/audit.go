@@ -143,7 +143,7 @@ type Follower struct {
 	bell   chan struct{}
 }
 
-// FromNow, as a Filter's After, makes Follow pass over the entries that there are.
+// FromNow is the After with which Follow passes over the entries that there are.
 const FromNow = -1
 
 // Follow starts reading what happens to sandboxes. The caller closes the result.

@@ -125,29 +125,40 @@ func (c *Conn) upload(ctx context.Context, request Request, r io.Reader) (Reply,
 	defer giveUp(nil)
 	defer context.AfterFunc(ctx, s.Close)()
 	go func() {
-		stalled := time.AfterFunc(callTimeout, s.Close)
-		defer stalled.Stop()
-		for buf := make([]byte, MaxData); ctx.Err() == nil; {
-			stalled.Stop()
-			n, err := r.Read(buf)
-			stalled.Reset(callTimeout)
-			if _, writeErr := s.Write(buf[:n]); writeErr != nil {
-				break // the reply says why, if one comes in time
-			} else if errors.Is(err, io.EOF) {
-				_ = s.CloseInput() // likewise
-				stalled.Reset(workTimeout)
-				break
-			} else if sandbox.CodeOf(err) == sandbox.Exhausted {
-				giveUp(err)
-			} else if err != nil {
-				giveUp(fmt.Errorf("%w (%w); send it again", sandbox.Errorf(sandbox.Invalid, "the upload broke off"), err))
-			}
+		if err := s.feed(ctx, r); sandbox.CodeOf(err) == sandbox.Exhausted {
+			giveUp(err)
+		} else if err != nil {
+			giveUp(fmt.Errorf("%w (%w); send it again", sandbox.Errorf(sandbox.Invalid, "the upload broke off"), err))
 		}
-		<-ctx.Done()
 	}()
 	reply, err := s.readReply()
 	if errors.Is(err, ErrBroken) && ctx.Err() != nil {
 		err = context.Cause(ctx)
 	}
 	return reply, err
+}
+
+// feed sends all of r, and returns only r's errors. Until ctx ends, it closes
+// the stream if the agent is slow to take the bytes or to answer.
+func (s *Stream) feed(ctx context.Context, r io.Reader) error {
+	stalled := time.AfterFunc(callTimeout, s.Close)
+	defer stalled.Stop()
+	for buf := make([]byte, MaxData); ctx.Err() == nil; {
+		stalled.Stop()
+		n, err := r.Read(buf)
+		if err != nil && !errors.Is(err, io.EOF) {
+			return err
+		}
+		stalled.Reset(callTimeout)
+		if _, err := s.Write(buf[:n]); err != nil {
+			break // the reply says why, if one comes in time
+		}
+		if err != nil {
+			_ = s.CloseInput() // likewise
+			stalled.Reset(workTimeout)
+			break
+		}
+	}
+	<-ctx.Done()
+	return nil
 }

@@ -63,21 +63,20 @@ func ValidateSpan(field string, d time.Duration) error {
 // ParseSpan reads a length of time. A bare number is seconds, as for timeout(1).
 func ParseSpan(text string) (time.Duration, error) {
 	text = strings.ToLower(strings.Join(strings.Fields(text), ""))
+	d, err := time.ParseDuration(text)
 	number, isDays := strings.CutSuffix(text, "d")
-	seconds, err := strconv.ParseFloat(number, 64)
-	if err != nil {
-		var d time.Duration
-		d, err = time.ParseDuration(text)
-		seconds = d.Seconds()
-	} else if isDays {
-		seconds *= 24 * 60 * 60
+	if n, numberErr := strconv.ParseFloat(number, 64); numberErr == nil && n >= 0 && n <= MaxLifetime.Seconds() {
+		if isDays {
+			n = min(n, 366) * 24 * 60 * 60
+		}
+		if d, err = time.Duration(math.Round(n*float64(time.Second))), nil; n > 0 {
+			d = max(1, d) // a tiny one must not become none
+		}
 	}
-	if err != nil || !(seconds >= 0 && seconds <= MaxLifetime.Seconds()) {
+	if err != nil || d < 0 || d > MaxLifetime {
 		return 0, Errorf(Invalid, "write a duration of up to 365d, such as 30s, 5m or 1h30m")
-	} else if seconds == 0 {
-		return 0, nil
 	}
-	return max(1, time.Duration(math.Round(seconds*float64(time.Second)))), nil // a tiny one must not become none
+	return d, nil
 }
 
 // FormatSpan writes a length of time without the parts that are zero.

@@ -12,6 +12,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/paddock-sandbox/paddock/internal/access"
+	"github.com/paddock-sandbox/paddock/internal/audit"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 	"github.com/paddock-sandbox/paddock/internal/testenv"
 )
@@ -140,6 +142,22 @@ func TestFormat1IsStillRead(t *testing.T) {
 		data, err := json.Marshal(read)
 		if must(t, err, json.Unmarshal(data, &got), json.Unmarshal([]byte(old), &want)); !holds(got, want) {
 			t.Errorf("stored %s\nread %s", old, data)
+		}
+	}
+}
+
+func TestWhatFormat2AddedIsStillRead(t *testing.T) {
+	data, err := os.ReadFile("testdata/rows_v2.json")
+	var rows map[string]json.RawMessage
+	must(t, err, json.Unmarshal(data, &rows))
+	for table, into := range map[string]any{
+		"sandboxes": new(Record), "remains": new(sandbox.Remains), "keys": new(access.Key), "projects": new(access.Project), "audit": new(audit.Entry),
+	} {
+		var got, want any
+		must(t, json.Unmarshal(rows[table], into), json.Unmarshal(rows[table], &want))
+		again, err := json.Marshal(into)
+		if must(t, err, json.Unmarshal(again, &got)); !holds(got, want) {
+			t.Errorf("stored %s\nread %s", rows[table], again)
 		}
 	}
 }

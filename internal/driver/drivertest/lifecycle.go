@@ -85,6 +85,7 @@ func killedAndRebooted(r *rig) {
 	r.stopDaemon()
 	handle, file := b.handle(), filepath.Join(b.dir(), "run", "handle.json")
 	kill()
+	_, _ = syscall.Wait4(handle.PID, nil, 0, nil) // it is this process's child, unless a daemon has reaped it
 	data, err := os.ReadFile(file)
 	r.must(err, handle.Cgroup.Remove(r.ctx), os.WriteFile(file, bytes.ReplaceAll(data, []byte(handle.Boot), []byte("earlier")), 0o600))
 	r.startDaemon()

@@ -62,11 +62,12 @@ type Leader struct {
 // Find returns the leader recorded in dir, which may have just exited, or driver.ErrGone.
 func Find(dir string) (*Leader, error) {
 	h, err := Load(dir)
-	if err != nil {
+	switch {
+	case err != nil:
 		return nil, err
-	} else if h.Boot != "" && h.Boot != bootID() {
+	case h.Boot != "" && h.Boot != bootID():
 		return nil, driver.ErrRebooted
-	} else if h.PID == 0 {
+	case h.PID == 0:
 		return nil, driver.ErrGone
 	}
 	// EINVAL and ENOENT mean that the number now belongs to a thread.

@@ -18,6 +18,7 @@ func TestAKeyHasNoneOfTheHostUsersPowers(t *testing.T) {
 	s := newService(t)
 	s.needGVisor()
 	repo := testenv.NewRepo(t, map[string]string{"file": "text"})
+	s.must(os.Chmod(repo.Dir, 0o755)) // for the mount
 	plain := s.as(client.KeyRequest{Name: "plain"})
 	for i, c := range []struct {
 		body, field string

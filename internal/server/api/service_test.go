@@ -297,11 +297,12 @@ func (c *contract) check(line string, a answer) error {
 		}
 	}
 	mediaType, _, _ := strings.Cut(a.header.Get("Content-Type"), ";")
-	if len(response.Content) == 0 && a.body == "" {
+	switch {
+	case len(response.Content) == 0 && a.body == "":
 		return nil
-	} else if response.Content[mediaType] == nil {
+	case response.Content[mediaType] == nil:
 		return fmt.Errorf("the document has no %q for status %s", mediaType, status)
-	} else if !strings.HasSuffix(mediaType, "json") {
+	case !strings.HasSuffix(mediaType, "json"):
 		return nil
 	}
 	return c.validate(r, a.body, "responses", status, "content", mediaType, "schema")
