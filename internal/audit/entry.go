@@ -32,6 +32,7 @@ const (
 	KeyCreate      Action = "key.create"
 	KeyRevoke      Action = "key.revoke"
 	QuotaSet       Action = "quota.set"
+	AuditRetain    Action = "audit.retain"
 	// CallRefuse is a call that a key lacked the right to make.
 	CallRefuse Action = "call.refuse"
 )

@@ -54,8 +54,11 @@ func TestCrashes(t *testing.T) {
 		for i := 0; i < *crashes && !t.Failed(); i++ {
 			most := 40 * time.Millisecond // which is while it recovers
 			if random.IntN(5) > 0 {
+				// Counting answers, not time, gives a slow machine the same mix of calls.
+				goal := shared.answered.Load() + random.Int64N(20)
 				o.awaitServing()
-				most = 1500 * time.Millisecond
+				testenv.Eventually(t, "the workers get on", func() bool { return shared.answered.Load() >= goal || t.Failed() })
+				most = 200 * time.Millisecond
 			}
 			time.Sleep(time.Duration(random.Int64N(int64(most)))) // this picks the point, and waits for nothing
 			o.kill()

@@ -27,6 +27,8 @@ type Config struct {
 	Drivers   []driver.Driver
 	Log       *slog.Logger
 	Admission admit.Limits
+	// AuditDays is as in manager.Config.
+	AuditDays int
 	TCP       TCP
 	// OnDemand is set if a client started this daemon. Displace has this one take over from such a daemon.
 	OnDemand, Displace bool
@@ -65,7 +67,8 @@ func Run(ctx context.Context, c Config) error {
 	if err := os.MkdirAll(c.Home.Data(), 0o700); err != nil {
 		return c.Home.Explain(err)
 	}
-	m, err := manager.Open(ctx, manager.Config{Dir: c.Home.Data(), Drivers: c.Drivers, Private: template.FindPrivate(string(c.Home)), Admission: c.Admission, Log: c.Log})
+	m, err := manager.Open(ctx, manager.Config{Dir: c.Home.Data(), Drivers: c.Drivers, Private: template.FindPrivate(string(c.Home)),
+		Admission: c.Admission, AuditDays: c.AuditDays, Log: c.Log})
 	if err != nil {
 		return err
 	}

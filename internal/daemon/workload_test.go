@@ -27,6 +27,7 @@ type workload struct {
 	repo       testenv.Repo
 	boundaries []string
 	done       atomic.Bool
+	answered   atomic.Int64
 
 	mu    sync.Mutex
 	ids   []string
@@ -65,6 +66,7 @@ func (w *worker) insist(kind string, call func(context.Context) error, expected 
 		err := call(ctx)
 		switch code := client.CodeOf(err); {
 		case err == nil || slices.Contains(expected, code) || w.brief && (code == client.CodeNotRunning || code == client.CodeNotFound):
+			w.answered.Add(1)
 			return code
 		case code != "" || ctx.Err() != nil:
 			w.fail("%s: %v", kind, err)

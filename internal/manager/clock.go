@@ -75,7 +75,7 @@ func (m *Manager) stopIfDue(b *box) {
 		return
 	}
 	l.release(ending{reason: why, save: true, err: sandbox.Errorf(sandbox.NotRunning,
-		"sandbox %s was ended because %s; its work is saved, and --lifetime or paddock extend gives a sandbox longer", b.name, why)})
+		"sandbox %s was ended because %s; paddock audit %[1]s shows where its work went, and --lifetime or paddock extend gives a sandbox longer", b.name, why)})
 	<-l.gone
 }
 

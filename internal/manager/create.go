@@ -133,9 +133,21 @@ func (m *Manager) plan(ctx context.Context, req sandbox.Request, idempotency sto
 	req.Boundary, req.Template, req.Limits = d.Traits().Name, sandbox.BaseTemplate, req.Limits.WithDefaults()
 	r.Request = req
 	if len(req.Mounts) > 0 { // refuse a bad one before the code is copied
-		_, err = m.rootFor(d, req)
+		if _, err = m.rootFor(d, req); err == nil && d.Owner(r.ID) != fstree.Self() {
+			err = checkReadable(req.Mounts)
+		}
 	}
 	return m.newBox(r, d), source, err
+}
+
+// checkReadable refuses a mount that a sandbox with a host id of its own could not open.
+func checkReadable(mounts []sandbox.Mount) error {
+	for _, mount := range mounts {
+		if info, err := os.Stat(mount.Source); err == nil && info.Mode()&0o004 == 0 {
+			return sandbox.Refused.At("mounts", "cannot mount %s: a root daemon's sandbox reads it as any other user would; allow that with chmod o+rX, or copy it in with paddock cp", mount.Source)
+		}
+	}
+	return nil
 }
 
 // chooseDriver also notes in s what the choice means for its limits.

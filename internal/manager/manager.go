@@ -11,6 +11,7 @@
 package manager
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -37,6 +38,8 @@ type Config struct {
 	// Private is what no sandbox may be shown.
 	Private   template.Private
 	Admission admit.Limits
+	// AuditDays, if set, is how long the audit record keeps an entry from now on.
+	AuditDays int
 	Log       *slog.Logger
 }
 
@@ -80,7 +83,7 @@ func Open(ctx context.Context, c Config) (*Manager, error) {
 	m.closing, m.beginClose = context.WithCancel(context.WithoutCancel(ctx))
 	m.Audit = audit.New(m.store, c.Log)
 	if m.Keys, err = keyring.Open(ctx, m.store, m.Audit); err == nil {
-		err = m.recover(ctx)
+		err = cmp.Or(m.setAuditDays(ctx), m.recover(ctx))
 	}
 	if err != nil {
 		_ = m.Close() // err says more
@@ -88,6 +91,17 @@ func Open(ctx context.Context, c Config) (*Manager, error) {
 	}
 	m.background.Go(m.tidy)
 	return m, nil
+}
+
+func (m *Manager) setAuditDays(ctx context.Context) error {
+	if m.AuditDays == 0 {
+		return nil
+	}
+	before, err := m.store.SetAuditDays(ctx, m.AuditDays)
+	if before != m.AuditDays {
+		m.Audit.Note(ctx, audit.Entry{Action: audit.AuditRetain, Detail: fmt.Sprintf("%d days, in place of %d", m.AuditDays, before)}, err)
+	}
+	return err
 }
 
 // tidy deletes what has outlived its time.

@@ -3,8 +3,8 @@ package store
 import (
 	"context"
 	"encoding/json"
+	"slices"
 	"strings"
-	"time"
 
 	"github.com/paddock-sandbox/paddock/internal/audit"
 )
@@ -34,23 +34,28 @@ func setSeq(e *audit.Entry, seq int64) { e.Seq = seq }
 // Entries implements audit.Store.
 func (s *Store) Entries(ctx context.Context, f audit.Filter) ([]audit.Entry, error) {
 	conditions, args := []string{"seq > ?"}, []any{f.After}
+	if !f.Since.IsZero() { // SQLite seeks to only one lower bound
+		conditions = []string{"+time >= ? AND seq > max(?, (SELECT seq - 1 FROM audit WHERE time >= ? ORDER BY time LIMIT 1))"}
+		args = []any{f.Since.Unix(), f.After, f.Since.Unix()}
+	}
 	where := func(set bool, condition string, values ...any) {
 		if set {
 			conditions, args = append(conditions, condition), append(args, values...)
 		}
 	}
 	where(f.Before > 0, "seq < ?", f.Before)
-	where(!f.Since.IsZero(), "time >= ?", f.Since.Unix())
 	where(f.OfSandboxes, "sandbox <> ''")
+	// Each page must cost about its own size, since every other call waits for it. A + keeps SQLite off that column's index.
 	where(f.Project != "" && f.Sandbox == "", "project = ?", f.Project)
-	where(f.Project != "" && f.Sandbox != "", "+project = ?", f.Project) // the + keeps SQLite to the narrower indexes
-	where(f.Sandbox != "", "(sandbox = ? OR name = ?)", f.Sandbox, f.Sandbox)
-	order := " ORDER BY seq"
+	where(f.Project != "" && f.Sandbox != "", "+project = ?", f.Project)
+	query, order := "SELECT record, seq FROM audit WHERE "+strings.Join(conditions, " AND "), " ORDER BY seq"
 	if f.Newest {
 		order += " DESC"
 	}
-	query := "SELECT record, seq FROM audit WHERE " + strings.Join(conditions, " AND ") + order + " LIMIT ?"
-	return readNumbered(ctx, s, stmt(query, append(args, f.Limit)...), setSeq)
+	if f.Sandbox != "" {
+		query, args = query+" AND sandbox = ? AND name <> sandbox UNION ALL "+query+" AND name = ?", slices.Concat(args, []any{f.Sandbox}, args, []any{f.Sandbox})
+	}
+	return readNumbered(ctx, s, stmt(query+order+" LIMIT ?", append(args, f.Limit)...), setSeq)
 }
 
 // Unconcluded returns the starts of the commands whose ends are not recorded.
@@ -58,16 +63,20 @@ func (s *Store) Unconcluded(ctx context.Context) ([]audit.Entry, error) {
 	return readNumbered(ctx, s, stmt("SELECT record, seq FROM audit WHERE seq IN unconcluded ORDER BY seq"), setSeq)
 }
 
-// auditLife is as the trigger audit_is_kept has it.
-const auditLife = 400 * 24 * time.Hour
+// SetAuditDays changes how long entries are kept, for this daemon and later ones. It returns how long that was.
+func (s *Store) SetAuditDays(ctx context.Context, days int) (before int, err error) {
+	if err := s.db.QueryRowContext(context.WithoutCancel(ctx), "SELECT days FROM audit_retention").Scan(&before); err != nil || before == days {
+		return before, err
+	}
+	return before, s.write(ctx, synced, stmt("UPDATE audit_retention SET days = ?", days))
+}
 
 // TrimAudit deletes some of the entries that have outlived their time, few
 // enough to hold up no other call. It reports whether there may be more.
 func (s *Store) TrimAudit(ctx context.Context) (more bool, err error) {
-	const oldest = "SELECT seq FROM (SELECT seq, time FROM audit ORDER BY seq LIMIT 1000) WHERE time < ?"
-	cutoff := time.Now().Add(-auditLife).Unix()
-	if err := s.db.QueryRowContext(context.WithoutCancel(ctx), "SELECT EXISTS ("+oldest+")", cutoff).Scan(&more); err != nil || !more {
+	const oldest = "SELECT seq FROM audit WHERE time < unixepoch() - 86400 * (SELECT days FROM audit_retention) LIMIT 1000"
+	if err := s.db.QueryRowContext(context.WithoutCancel(ctx), "SELECT EXISTS ("+oldest+")").Scan(&more); err != nil || !more {
 		return false, err
 	}
-	return true, s.write(ctx, unsynced, stmt("DELETE FROM audit WHERE seq IN ("+oldest+")", cutoff))
+	return true, s.write(ctx, unsynced, stmt("DELETE FROM audit WHERE seq IN ("+oldest+")"))
 }

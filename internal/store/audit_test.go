@@ -10,7 +10,7 @@ import (
 
 func TestTheAuditRecordIsAppendOnly(t *testing.T) {
 	s, ctx := open(t, newPath(t)), t.Context()
-	for _, age := range []time.Duration{auditLife + time.Hour, auditLife - time.Hour} {
+	for _, age := range []time.Duration{49 * time.Hour, 47 * time.Hour} {
 		_, err := s.Append(ctx, audit.Entry{Time: time.Now().Add(-age), Detail: age.String()})
 		must(t, err)
 	}
@@ -18,6 +18,11 @@ func TestTheAuditRecordIsAppendOnly(t *testing.T) {
 		if err := s.write(ctx, synced, stmt(query)); err == nil || !strings.Contains(err.Error(), "append-only") {
 			t.Errorf("%s: got %v", query, err)
 		}
+	}
+	early, earlyErr := s.TrimAudit(ctx)
+	before, setErr := s.SetAuditDays(ctx, 2)
+	if must(t, earlyErr, setErr); early || before != 90 {
+		t.Errorf("entries were kept for %d days, and trimmed: %v", before, early)
 	}
 	trimmed, err := s.TrimAudit(ctx)
 	again, againErr := s.TrimAudit(ctx)

@@ -42,13 +42,20 @@ CREATE TABLE audit (
     name    TEXT NOT NULL,
     record  TEXT NOT NULL
 ) STRICT;
+CREATE INDEX audit_by_time ON audit (time);
 CREATE INDEX audit_by_project ON audit (project);
 CREATE INDEX audit_by_sandbox ON audit (sandbox);
 CREATE INDEX audit_by_name ON audit (name);
 
+-- Its one row says how long an entry is kept.
+CREATE TABLE audit_retention (
+    days INTEGER NOT NULL CHECK (days >= 1)
+) STRICT;
+INSERT INTO audit_retention VALUES (90);
+
 CREATE TRIGGER audit_is_not_changed BEFORE UPDATE ON audit
 BEGIN SELECT RAISE(ABORT, 'the audit record is append-only'); END;
-CREATE TRIGGER audit_is_kept BEFORE DELETE ON audit WHEN old.time > unixepoch() - 400 * 86400
+CREATE TRIGGER audit_is_kept BEFORE DELETE ON audit WHEN old.time > unixepoch() - 86400 * (SELECT days FROM audit_retention)
 BEGIN SELECT RAISE(ABORT, 'the audit record is append-only'); END;
 
 -- The entries of commands whose ends have yet to be recorded.
