@@ -17,8 +17,9 @@ type Remains struct {
 	SizeBytes   int64     `json:"size_bytes" doc:"That of the files. It is 0 once they have made room for later ones."`
 	BundleBytes int64     `json:"bundle_bytes,omitempty" doc:"That of the git bundle, if there is one."`
 	Branch      string    `json:"branch,omitempty" doc:"Holds the work, in the bundle."`
+	Pinned      bool      `json:"pinned" doc:"The files hold a repository that is in no bundle, so they last as a bundle does."`
 	EndedAt     time.Time `json:"ended_at"`
-	ExpiresAt   time.Time `json:"expires_at" doc:"A bundle lasts until then. Files may go sooner, to make room for later ones."`
+	ExpiresAt   time.Time `json:"expires_at" doc:"A bundle lasts until then. Unpinned files may go sooner, to make room for later ones."`
 }
 
 // ListRemains lists what ended sandboxes left, oldest first.

@@ -14,11 +14,23 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/paddock-sandbox/paddock/internal/archive"
+	"github.com/paddock-sandbox/paddock/internal/fstree"
+	"github.com/paddock-sandbox/paddock/internal/link"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 )
 
 // replacing ends the temporary name of a file that takes the place of another.
 const replacing = "~"
+
+// checkEnding refuses a path that does not end in the name of what is to be changed.
+func checkEnding(r link.Request) error {
+	for _, name := range map[link.Op][]string{link.OpWrite: {r.Path}, link.OpRemove: {r.Path}, link.OpMove: {r.Path, r.Name}}[r.Op] {
+		if last := filepath.Base(name); last == "." || last == ".." || last == "/" || r.Op == link.OpWrite && strings.HasSuffix(name, "/") {
+			return sandbox.Errorf(sandbox.Invalid, "the path %s does not end in a file's own name; give one that does", name)
+		}
+	}
+	return nil
+}
 
 // write goes through a link, as a shell's > does, and leaves the old content if r breaks off.
 func write(name string, mode *uint32, r io.Reader) (sandbox.FileInfo, error) {
@@ -27,6 +39,10 @@ func write(name string, mode *uint32, r io.Reader) (sandbox.FileInfo, error) {
 		return sandbox.FileInfo{}, err
 	}
 	dir, _ := filepath.Split(target)
+	existing := dir // the nearest directory that is there already
+	for _, err := os.Stat(existing); errors.Is(err, fs.ErrNotExist); _, err = os.Stat(existing) {
+		existing, _ = filepath.Split(strings.TrimRight(existing, "/"))
+	}
 	perm, temp := fs.FileMode(0o644), dir+archive.TempPrefix+rand.Text()
 	if old, err := os.Stat(target); err == nil {
 		if err := needRegular(name, old); err != nil {
@@ -55,6 +71,12 @@ func write(name string, mode *uint32, r io.Reader) (sandbox.FileInfo, error) {
 	if err != nil {
 		return sandbox.FileInfo{}, fmt.Errorf("write %s: %w", name, err)
 	}
+	for ; len(dir) >= len(existing); dir, _ = filepath.Split(strings.TrimRight(dir, "/")) {
+		// One that cannot be read cannot be synced.
+		if err := fstree.SyncDir(dir); err != nil && !errors.Is(err, fs.ErrPermission) && !errors.Is(err, syscall.EINVAL) {
+			return sandbox.FileInfo{}, err
+		}
+	}
 	return stat(name)
 }
 
@@ -82,6 +104,8 @@ func makeDir(name string) error {
 }
 
 func move(user account, from, to string, overwrite bool) error {
+	from, to = strings.TrimRight(from, "/"), strings.TrimRight(to, "/")
+	parent, _ := filepath.Split(to)
 	if _, err := os.Lstat(from); err != nil {
 		return err
 	}
@@ -90,12 +114,12 @@ func move(user account, from, to string, overwrite bool) error {
 	} else if sandbox.Within(filepath.Dir(filepath.Clean(to)), filepath.Clean(from)) {
 		return sandbox.Errorf(sandbox.Invalid, "%s lies within %s; move it elsewhere", to, from)
 	}
-	if err := makeDir(filepath.Dir(filepath.Clean(to))); err != nil {
+	if err := makeDir(parent); err != nil {
 		return err
 	}
 	err := unix.Rename(from, to)
 	if errors.Is(err, unix.EXDEV) {
-		err = moveAcross(user, from, filepath.Clean(to))
+		err = moveAcross(user, from, to)
 	}
 	if errors.Is(err, unix.ENOTDIR) {
 		err = unix.EEXIST
@@ -108,10 +132,15 @@ func move(user account, from, to string, overwrite bool) error {
 
 // moveAcross copies, as between /tmp and the workspace, and removes the original only once the copy is whole.
 func moveAcross(user account, from, to string) error {
-	if err := unix.Access(filepath.Dir(filepath.Clean(from)), unix.W_OK); err != nil {
+	source, _ := filepath.Split(from)
+	if err := unix.Faccessat(unix.AT_FDCWD, source, unix.W_OK, unix.AT_EACCESS); err != nil {
 		return err
 	}
-	temp := filepath.Join(filepath.Dir(to), archive.TempPrefix+rand.Text())
+	if err := filepath.WalkDir(from, refuseSpecial); err != nil {
+		return err
+	}
+	parent, _ := filepath.Split(to)
+	temp := parent + archive.TempPrefix + rand.Text()
 	defer os.RemoveAll(temp) //nolint:errcheck // It is gone unless something has failed already.
 	target, err := os.Readlink(from)
 	if err == nil {
@@ -123,7 +152,7 @@ func moveAcross(user account, from, to string) error {
 		go func() {
 			w.CloseWithError(user.do(func() error { return archive.PackPath(w, from, filepath.Base(temp)) }))
 		}()
-		err = archive.Unpack(r, filepath.Dir(to))
+		err = archive.Unpack(r, parent)
 	}
 	if err == nil {
 		err = unix.Rename(temp, to)
@@ -134,10 +163,15 @@ func moveAcross(user account, from, to string) error {
 	return os.RemoveAll(from)
 }
 
-func remove(name string, recursive bool) error {
-	if name = strings.TrimRight(name, "/"); name == "" {
-		return sandbox.Errorf(sandbox.Refused, "the root directory cannot be removed; remove the sandbox instead")
+func refuseSpecial(name string, entry fs.DirEntry, err error) error {
+	if err == nil && entry.Type()&^(fs.ModeDir|fs.ModeSymlink) != 0 {
+		return sandbox.Errorf(sandbox.Conflict, "%s is a pipe, socket or device, which cannot go to another file system; remove it first", name)
 	}
+	return err
+}
+
+func remove(name string, recursive bool) error {
+	name = strings.TrimRight(name, "/") // or a link would be followed
 	err := os.Remove(name)
 	switch {
 	case errors.Is(err, syscall.EBUSY):

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"syscall"
 
 	"github.com/paddock-sandbox/paddock/internal/archive"
@@ -20,6 +21,9 @@ import (
 func serveFiles(call *link.Call, setup link.Setup) (reply link.Reply, err error) {
 	user, err := lookUp(setup.User)
 	if err != nil {
+		return reply, err
+	}
+	if err := checkEnding(call.Request); err != nil {
 		return reply, err
 	}
 	name := resolve(setup.Dir, call.Path)
@@ -61,6 +65,9 @@ func serveFiles(call *link.Call, setup link.Setup) (reply link.Reply, err error)
 func resolve(dir, name string) string {
 	if filepath.IsAbs(name) {
 		return name
+	}
+	if strings.Contains("/"+name+"/", "/../") { // Join would take that back over a link, as the kernel does not
+		return dir + "/" + name
 	}
 	return filepath.Join(dir, name)
 }

@@ -36,7 +36,7 @@ func prepare(command sandbox.Command, setup link.Setup) (launch, error) {
 	if info, err := os.Stat(l.dir); err != nil || !info.IsDir() {
 		return launch{}, sandbox.Errorf(sandbox.Invalid, "%s is not a directory in the sandbox; choose another with --workdir", l.dir)
 	}
-	env := map[string]string{"HOME": user.home, "USER": user.name, "LOGNAME": user.name, "SHELL": user.shell, "PWD": l.dir}
+	env := map[string]string{"HOME": user.home, "USER": user.name, "LOGNAME": user.name, "SHELL": user.shell, "PWD": filepath.Clean(l.dir)}
 	if command.Terminal != nil {
 		env["TERM"] = "xterm-256color"
 	}

@@ -13,15 +13,18 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/paddock-sandbox/paddock/internal/access"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 )
 
 // Store keeps entries.
 type Store interface {
-	// Append returns the new entry's Seq.
-	Append(ctx context.Context, e Entry) (int64, error)
-	Entries(ctx context.Context, f Filter) ([]Entry, error)
+	// Append returns the new entry's Seq, and about how many bytes it takes.
+	Append(ctx context.Context, e Entry) (seq int64, size int, err error)
+	// Entries may stop short of the limit if they are large, and says whether there are more.
+	Entries(ctx context.Context, f Filter) (entries []Entry, more bool, err error)
 }
 
 // Outcome is an action and its result, by which entries are counted.
@@ -37,13 +40,15 @@ type Log struct {
 
 	mu     sync.Mutex
 	counts map[Outcome]uint64
+	// budgets bound how fast each project's keys can fill the disk.
+	budgets map[string]*rate.Limiter
 	// followers maps each one's bell to its project, or to "" for all.
 	followers map[chan struct{}]string
 }
 
 // New returns a log that also tells log of each entry.
 func New(store Store, log *slog.Logger) *Log {
-	return &Log{store: store, log: log, counts: make(map[Outcome]uint64), followers: make(map[chan struct{}]string)}
+	return &Log{store: store, log: log, counts: make(map[Outcome]uint64), budgets: make(map[string]*rate.Limiter), followers: make(map[chan struct{}]string)}
 }
 
 // Append records that the caller of ctx did something, which failed if failure is set.
@@ -59,12 +64,15 @@ func (l *Log) Append(ctx context.Context, e Entry, failure error) (int64, error)
 		e.Result, e.Detail = sandbox.CodeOf(failure), strings.TrimPrefix(e.Detail+": "+failure.Error(), ": ")
 	}
 	e.Detail, e.Path = cut(e.Detail, maxDetailBytes), cut(e.Path, sandbox.MaxPathBytes)
-	seq, err := l.store.Append(ctx, e)
+	seq, size, err := l.store.Append(ctx, e)
 	l.tell(ctx, e, err)
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.counts[Outcome{e.Action, e.Result}]++
+	if e.KeyID != "" {
+		l.budgetLocked(e.Project).ReserveN(e.Time, size) // it may go into debt
+	}
 	for bell, project := range l.followers {
 		if project == "" || project == e.Project {
 			select {
@@ -74,6 +82,29 @@ func (l *Log) Append(ctx context.Context, e Entry, failure error) (int64, error)
 		}
 	}
 	return seq, err
+}
+
+// What a project's keys may add to the record.
+const (
+	bytesPerSecond = 32 << 10
+	burstBytes     = 64 << 20
+)
+
+func (l *Log) budgetLocked(project string) *rate.Limiter {
+	if l.budgets[project] == nil {
+		l.budgets[project] = rate.NewLimiter(bytesPerSecond, burstBytes)
+	}
+	return l.budgets[project]
+}
+
+// CheckRoom fails while a project's keys have added more to the record than they may.
+func (l *Log) CheckRoom(project string) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.budgetLocked(project).TokensAt(time.Now().UTC()) < 0 {
+		return sandbox.Errorf(sandbox.QuotaExceeded, "project %s is adding more than %s a second to the audit record; slow down, or put long scripts in files", project, sandbox.FormatSize(bytesPerSecond))
+	}
+	return nil
 }
 
 // Note is Append for what must go ahead even if it cannot be recorded, such as
@@ -112,28 +143,32 @@ func (l *Log) Counts() map[Outcome]uint64 {
 	return maps.Clone(l.counts)
 }
 
+// replayWindow is how far back events reach for a caller who may not read the whole record.
+const replayWindow = 24 * time.Hour
+
 // List returns the entries that f picks among those that the caller may see.
-func (l *Log) List(ctx context.Context, f Filter) ([]Entry, error) {
+func (l *Log) List(ctx context.Context, f Filter) (_ []Entry, more bool, _ error) {
 	c := access.From(ctx)
-	scope := access.Audit
-	if f.OfSandboxes {
-		scope = access.Read
-	}
-	if err := c.Need(scope); err != nil {
-		return nil, err
+	if err := c.Need(access.Audit); err != nil {
+		if !f.OfSandboxes {
+			return nil, false, err
+		} else if err := c.Need(access.Read); err != nil {
+			return nil, false, err
+		}
+		f.Since = time.Now().Add(-replayWindow)
 	}
 	if !c.Host {
 		if f.Project = cmp.Or(f.Project, c.Project); !c.Sees(f.Project) {
-			return nil, nil
+			return nil, false, nil
 		}
 	}
-	entries, err := l.store.Entries(ctx, f)
+	entries, more, err := l.store.Entries(ctx, f)
 	for i, e := range entries {
 		if e.Result == sandbox.Internal && !c.Host { // it may tell of the host
 			entries[i].Detail = ""
 		}
 	}
-	return entries, err
+	return entries, more, err
 }
 
 // Follower reads entries as they come. One goroutine uses it at a time.
@@ -149,7 +184,7 @@ const FromNow = -1
 // Follow starts reading what happens to sandboxes. The caller closes the result.
 func (l *Log) Follow(ctx context.Context, f Filter) (*Follower, error) {
 	f.OfSandboxes, f.Limit = true, 100
-	latest, err := l.List(ctx, Filter{OfSandboxes: true, Newest: true, Limit: 1})
+	latest, _, err := l.List(ctx, Filter{OfSandboxes: true, Newest: true, Limit: 1})
 	if err != nil {
 		return nil, err
 	}
@@ -174,7 +209,7 @@ func (f *Follower) After() int64 { return f.filter.After }
 // Next waits for more entries.
 func (f *Follower) Next(ctx context.Context) ([]Entry, error) {
 	for {
-		entries, err := f.log.List(ctx, f.filter)
+		entries, _, err := f.log.List(ctx, f.filter)
 		if len(entries) > 0 {
 			f.filter.After = entries[len(entries)-1].Seq
 		}

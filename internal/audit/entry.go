@@ -88,14 +88,13 @@ func CommandOf(c sandbox.Command) *Command {
 func (c Command) Brief() *Command { return c.within(256) }
 
 func (c Command) within(room int) *Command {
-	r := &Command{Dropped: c.Dropped}
+	r := &Command{User: cut(c.User, 64), Dir: cut(c.Dir, min(room, sandbox.MaxPathBytes)), Dropped: c.Dropped}
 	take := func(word string) string {
 		kept := cut(word, max(0, room))
 		r.Dropped += len(word) - len(kept)
 		room -= len(word)
 		return kept
 	}
-	// The command goes first, so that no other field can crowd it out.
 	r.Script = take(c.Script)
 	for _, word := range c.Argv {
 		if room--; room < 0 {
@@ -104,7 +103,6 @@ func (c Command) within(room int) *Command {
 			r.Argv = append(r.Argv, take(word))
 		}
 	}
-	r.User, r.Dir = cut(c.User, sandbox.MaxPathBytes), cut(c.Dir, sandbox.MaxPathBytes)
 	return r
 }
 

@@ -12,7 +12,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/paddock-sandbox/paddock/client"
 	"github.com/paddock-sandbox/paddock/internal/testenv"
 )
 
@@ -60,40 +59,5 @@ func TestTheCommandLineOverTLS(t *testing.T) {
 	}
 	if log := fmt.Sprint(o.log()); strings.Contains(log, key[4:]) || !strings.Contains(log, "system directories") || !strings.Contains(log, "actor:key:test") {
 		t.Errorf("the log is %s", log)
-	}
-}
-
-func TestBadSettingsDisturbNothing(t *testing.T) {
-	o := newOperator(t)
-	before := o.Sh("paddock daemon start | grep ^pid")
-	for flags, want := range map[string]string{
-		"--listen 7420": "HOST:PORT", "--listen 127.0.0.1:0 --tls-cert absent": "--tls-key", "--capacity 0": "from 1", "--queue-wait soon": "duration",
-		"--listen 127.0.0.1:0 --tls-cert absent --tls-key absent": "absent", "--log-format xml": "json or text",
-	} {
-		if r := o.Try("paddockd " + flags); r.Status != 1 || !strings.Contains(r.Stderr, want) {
-			t.Errorf("%s: got %+v", flags, r)
-		}
-	}
-	if after := o.Sh("paddock daemon status | grep ^pid"); after != before {
-		t.Errorf("the daemon was %s and is %s", before, after)
-	}
-	o.serve()
-	if r := o.Try("paddockd --capacity 3"); r.Status != 1 || !strings.Contains(r.Stderr, "already serves") {
-		t.Errorf("beside one that was given settings: got %+v", r)
-	}
-}
-
-func TestKeysAndQuotasOutliveTheDaemon(t *testing.T) {
-	o := newOperator(t)
-	revoked := o.Sh("paddock key create old; paddock key revoke old; paddock project set default --sandboxes 1 >&2")
-	_, key := o.serve()
-	o.kill()
-	o.launch("--listen", "127.0.0.1:0")
-	url := o.awaitServing().URL
-	_, revokedErr := o.remote(url, revoked).Create(t.Context(), client.CreateRequest{})
-	_, firstErr := o.remote(url, key).Create(t.Context(), client.CreateRequest{})
-	_, secondErr := o.remote(url, key).Create(t.Context(), client.CreateRequest{})
-	if client.CodeOf(revokedErr) != client.CodeUnauthenticated || firstErr != nil || client.CodeOf(secondErr) != client.CodeQuotaExceeded {
-		t.Errorf("got %v, %v and %v", revokedErr, firstErr, secondErr)
 	}
 }

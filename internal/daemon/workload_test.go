@@ -43,9 +43,10 @@ type worker struct {
 	random *rand.Rand
 
 	// This is what it has been told of its sandbox.
-	box     client.Sandbox
-	files   []string
-	process int
+	box       client.Sandbox
+	files     []string
+	process   int
+	committed bool
 	// brief is set if a clock may end the sandbox at any time.
 	brief bool
 }
@@ -92,7 +93,7 @@ func (w *worker) run() {
 }
 
 func (w *worker) create(name string) {
-	w.box, w.files, w.process, w.brief = client.Sandbox{Name: name}, nil, 0, false
+	w.box, w.files, w.process, w.committed, w.brief = client.Sandbox{Name: name}, nil, 0, false, false
 	request := client.CreateRequest{Name: name, IdempotencyKey: name, Trusted: true, Boundary: w.boundaries[w.random.IntN(len(w.boundaries))]}
 	if w.random.IntN(3) > 0 {
 		request.Repo = w.repo.Dir
@@ -145,7 +146,9 @@ func (w *worker) edit() {
 }
 
 func (w *worker) commit() {
-	w.sh("[ -e .git ] || git init -q; git add -A && git -c user.name=Test -c user.email=test@example.com commit -qm Work")
+	if _, ok := w.sh("[ -e .git ] || git init -q; git add -A && git -c user.name=Test -c user.email=test@example.com commit -qm Work"); ok {
+		w.committed = true
+	}
 }
 
 func (w *worker) detach() {
@@ -219,25 +222,48 @@ func (w *worker) end() {
 	}, client.CodeNotFound)
 	if !discard {
 		w.findEdits()
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		w.edits += len(w.files)
 	}
 }
 
 func (w *worker) findEdits() {
-	var saved string
-	if w.box.Repo == "" {
-		w.insist("recover", func(ctx context.Context) error {
-			archive, err := w.api.ReadRemains(ctx, w.box.ID, ".")
-			if err != nil {
-				return err
-			}
-			defer archive.Close()
-			data, err := io.ReadAll(archive)
-			saved = string(data)
-			return err
-		}, client.CodeNotFound)
-	} else if branches := strings.Fields(w.repo.Git("branch", "--list", "--format=%(refname)", "paddock/"+w.box.Name+"*")); len(branches) > 0 {
-		saved = w.repo.Git("archive", branches[len(branches)-1])
+	if len(w.files) == 0 {
+		return
+	} else if w.box.Repo != "" {
+		branches := strings.Fields(w.repo.Git("branch", "--list", "--format=%(refname)", "paddock/"+w.box.Name+"*"))
+		if len(branches) == 0 {
+			w.fail("it has no branch")
+		}
+		w.findEditsIn(w.repo.Git("archive", branches[len(branches)-1]))
+		return
 	}
+	w.findEditsIn(w.download(func(ctx context.Context) (io.ReadCloser, error) { return w.api.ReadRemains(ctx, w.box.ID, ".") }))
+	if w.committed {
+		here := testenv.NewRepo(w.t, nil)
+		here.Write("bundle", w.download(func(ctx context.Context) (io.ReadCloser, error) { return w.api.ReadBundle(ctx, w.box.ID) }))
+		here.Git("fetch", "--quiet", "./bundle")
+		w.findEditsIn(here.Git("archive", "FETCH_HEAD"))
+	}
+}
+
+func (w *worker) download(open func(context.Context) (io.ReadCloser, error)) string {
+	var data []byte
+	w.insist("recover", func(ctx context.Context) error {
+		content, err := open(ctx)
+		if err != nil {
+			return err
+		}
+		defer content.Close()
+		data, err = io.ReadAll(content)
+		return err
+	})
+	return string(data)
+}
+
+// findEditsIn looks in a tar archive.
+func (w *worker) findEditsIn(saved string) {
 	content := make(map[string]string)
 	for archive := tar.NewReader(strings.NewReader(saved)); ; {
 		header, err := archive.Next()
@@ -252,7 +278,4 @@ func (w *worker) findEdits() {
 			w.fail("the edit of %s is lost", name)
 		}
 	}
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.edits += len(w.files)
 }

@@ -47,8 +47,17 @@ func eachName(dir *os.File, visit func(name string) error) error {
 	}
 }
 
-// walk visits name and all beneath it, passing over what vanishes meanwhile.
-func walk(parent int, name string, depth int, visit func(parent int, name string, st *unix.Stat_t) error) error {
+type visitor func(parent int, name string, st *unix.Stat_t) error
+
+func pass(int, string, *unix.Stat_t) error { return nil }
+
+// walk visits path and all beneath it, passing over what vanishes meanwhile.
+func walk(path string, visit visitor) error {
+	return walkAround(unix.AT_FDCWD, path, 0, visit, pass)
+}
+
+// walkAround is walk with a second visit, which for a directory follows those of its contents.
+func walkAround(parent int, name string, depth int, visit, leave visitor) error {
 	var st unix.Stat_t
 	err := unix.Fstatat(parent, name, &st, unix.AT_SYMLINK_NOFOLLOW)
 	if err == nil {
@@ -62,8 +71,11 @@ func walk(parent int, name string, depth int, visit func(parent int, name string
 		if dir, err = openDir(parent, name); err == nil {
 			defer dir.Close()
 			fd := int(dir.Fd())
-			err = eachName(dir, func(child string) error { return walk(fd, child, depth+1, visit) })
+			err = eachName(dir, func(child string) error { return walkAround(fd, child, depth+1, visit, leave) })
 		}
+	}
+	if err == nil {
+		err = leave(parent, name, &st)
 	}
 	if errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP) {
 		return nil
@@ -75,7 +87,7 @@ func walk(parent int, name string, depth int, visit func(parent int, name string
 func Size(path string) (int64, error) {
 	var total int64
 	linked := make(map[[2]uint64]bool) // with the device, since each btrfs subvolume numbers its own inodes
-	err := walk(unix.AT_FDCWD, path, 0, func(_ int, _ string, st *unix.Stat_t) error {
+	err := walk(path, func(_ int, _ string, st *unix.Stat_t) error {
 		size := st.Blocks * 512
 		if st.Nlink > 1 && st.Mode&unix.S_IFMT == unix.S_IFREG {
 			file := [2]uint64{st.Dev, st.Ino}
@@ -101,7 +113,7 @@ func Give(path string, owner Owner) error {
 	if owner == Self() {
 		return nil
 	}
-	return walk(unix.AT_FDCWD, path, 0, func(parent int, name string, st *unix.Stat_t) error {
+	return walk(path, func(parent int, name string, st *unix.Stat_t) error {
 		if int(st.Uid) == owner.UID {
 			return nil
 		}
@@ -110,13 +122,49 @@ func Give(path string, owner Owner) error {
 }
 
 // Unlock lets the owner read every file and change every directory of a tree
-// that nothing is writing to, whatever modes it was left with.
-func Unlock(path string) error {
-	return walk(unix.AT_FDCWD, path, 0, func(parent int, name string, st *unix.Stat_t) error {
+// that nothing is writing to, whatever modes it was left with. Even after an
+// error, relock puts the modes back, once nothing is writing again.
+func Unlock(path string) (relock func() error, _ error) {
+	type change struct{ from, to uint32 }
+	changed := make(map[uint64]change) // by inode
+	relock = func() error {
+		if len(changed) == 0 {
+			return nil
+		}
+		return walkAround(unix.AT_FDCWD, path, 0, pass, func(parent int, name string, st *unix.Stat_t) error {
+			if c, ok := changed[st.Ino]; ok && st.Mode == c.to {
+				return unix.Fchmodat(parent, name, c.from&0o7777, 0)
+			}
+			return nil
+		})
+	}
+	return relock, walk(path, func(parent int, name string, st *unix.Stat_t) error {
 		need := map[uint32]uint32{unix.S_IFDIR: 0o700, unix.S_IFREG: 0o400}[st.Mode&unix.S_IFMT]
 		if st.Mode&need == need {
 			return nil
 		}
+		changed[st.Ino] = change{st.Mode, st.Mode&^0o7000 | need}
 		return unix.Fchmodat(parent, name, st.Mode&0o777|need, 0)
 	})
+}
+
+// Count returns how many entries of a tree have a name.
+func Count(path, name string) (n int, _ error) {
+	err := walk(path, func(_ int, found string, _ *unix.Stat_t) error {
+		if found == name {
+			n++
+		}
+		return nil
+	})
+	return n, err
+}
+
+// SyncDir makes the names in a directory outlast a power failure.
+func SyncDir(path string) error {
+	dir, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	return dir.Sync()
 }

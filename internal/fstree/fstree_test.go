@@ -59,7 +59,7 @@ func stranger() fstree.Owner {
 var operations = map[string]func(string) error{
 	"Size":   func(dir string) error { _, err := fstree.Size(dir); return err },
 	"Give":   func(dir string) error { return fstree.Give(dir, stranger()) },
-	"Unlock": fstree.Unlock,
+	"Unlock": func(dir string) error { _, err := fstree.Unlock(dir); return err },
 	"Prune":  func(dir string) error { return fstree.Prune(dir, func(string) bool { return true }) },
 	"Remove": fstree.Remove,
 }
@@ -107,7 +107,8 @@ func TestModeZero(t *testing.T) {
 	if n, err := fstree.Size(top); n < large && !errors.Is(err, fs.ErrPermission) {
 		t.Errorf("Size = %d, %v: a mode hid a file", n, err)
 	}
-	must(t, fstree.Unlock(top))
+	_, unlockErr := fstree.Unlock(top)
+	must(t, unlockErr)
 	for i, want := range []uint32{0o400, 0o700, 0o700} {
 		if got := lstat(t, names[i]).Mode & 0o777; got != want {
 			t.Errorf("%s has mode %o, want %o", names[i], got, want)

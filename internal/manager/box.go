@@ -34,6 +34,8 @@ type box struct {
 	place *admit.Place
 	// retryAt is when its clock may next try a save that has failed.
 	retryAt time.Time
+	// relock, if set, restores the modes that a rescue had to change.
+	relock func() error
 
 	// counted is set while it counts as running against a quota. Manager.mu guards it.
 	counted bool

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/paddock-sandbox/paddock/internal/audit"
@@ -11,7 +12,7 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/store"
 )
 
-// retryInterval is the wait after a clock has failed to remove a sandbox.
+// retryInterval is the wait after a clock has failed to save or remove a sandbox.
 const retryInterval = time.Hour
 
 // keepTime applies a sandbox's clocks for as long as it exists. A clock first
@@ -27,7 +28,7 @@ func (m *Manager) keepTime(b *box) {
 		case r.State == sandbox.Running:
 			wait = min(b.idle.step, time.Until(r.StopAt()))
 		case r.State == sandbox.Stopped && retryAt.IsZero():
-			wait = min(wait, time.Until(r.RemoveAt()))
+			wait = min(wait, time.Until(finishAt(r)))
 		}
 		select {
 		case <-m.closing.Done():
@@ -74,13 +75,21 @@ func (m *Manager) stopIfDue(b *box) {
 	if !due {
 		return
 	}
-	l.release(ending{reason: why, save: true, err: sandbox.Errorf(sandbox.NotRunning,
-		"sandbox %s was ended because %s; paddock audit %[1]s shows where its work went, and --lifetime or paddock extend gives a sandbox longer", b.name, why)})
+	l.release(ending{reason: why, err: sandbox.Errorf(sandbox.NotRunning,
+		"sandbox %s was ended because %s; paddock audit %[1]s shows what became of its work, and --idle, --lifetime and paddock extend give longer", b.name, why)})
 	<-l.gone
 }
 
+// finishAt is when a stopped sandbox next needs something done, however it came to be stopped.
+func finishAt(r store.Record) time.Time {
+	if r.Origin != nil && !r.Saved {
+		return r.StopAt()
+	}
+	return r.RemoveAt()
+}
+
 func isDue(r store.Record) bool {
-	return r.State == sandbox.Stopped && (r.Pending != "" || !time.Now().Before(r.RemoveAt()))
+	return r.State == sandbox.Stopped && (r.Pending != "" || !time.Now().Before(finishAt(r)))
 }
 
 // finishIfDue saves or removes a stopped sandbox whose time for that has come.
@@ -100,7 +109,7 @@ func (m *Manager) finishIfDue(b *box) (retryAt time.Time) {
 	switch now := time.Now(); {
 	case !now.Before(r.RemoveAt()):
 		_, err = m.remove(m.closing, b, r.Pending == store.PendingDiscard, overdue(r.Sandbox, now))
-	case r.Pending == store.PendingSave:
+	case r.Pending == "":
 		err = m.saveStopped(m.closing, b)
 	default:
 		_, err = m.remove(m.closing, b, r.Pending == store.PendingDiscard, unfinishedRemoval)
@@ -115,6 +124,9 @@ func (m *Manager) finishIfDue(b *box) (retryAt time.Time) {
 // saveStopped saves the work of a sandbox that stays. The caller holds op.
 func (m *Manager) saveStopped(ctx context.Context, b *box) error {
 	reason := b.record.Reason
+	if strings.HasPrefix(reason, unsavedReason) {
+		reason = overdue(b.describe(), time.Now())
+	}
 	outcome, err := m.saveWork(ctx, b)
 	if err != nil {
 		return m.keepUnsaved(ctx, b, err)
@@ -123,7 +135,7 @@ func (m *Manager) saveStopped(ctx context.Context, b *box) error {
 		reason += ", and its work is saved to branch " + outcome.Branch
 	}
 	r := b.record
-	r.Pending = ""
+	r.Saved = true
 	b.change(r, b.live)
 	return m.halt(ctx, b, ending{reason: reason})
 }

@@ -67,7 +67,7 @@ func (m *Manager) find(ctx context.Context, ref string, scope access.Scope) (*bo
 			return nil, err
 		}
 	}
-	if scope == access.Exec || scope == access.Files {
+	if scope != access.Read {
 		return b, c.MayReach(b.host)
 	}
 	return b, nil

@@ -47,8 +47,6 @@ type ending struct {
 	cause sandbox.Cause
 	// err, if set, is what callers get in place of the reason.
 	err error
-	// save is set if the work is to be saved once the sandbox has stopped.
-	save bool
 }
 
 // connect waits for an instance's agent. setup is nil for one that is adopted.

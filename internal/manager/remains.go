@@ -38,7 +38,7 @@ func (m *Manager) leaveRemains(ctx context.Context, remains sandbox.Remains, noS
 	}
 	if covers("") {
 		err = fstree.Remove(dir)
-	} else if err = fstree.Unlock(files); err == nil {
+	} else if _, err = fstree.Unlock(files); err == nil {
 		err = fstree.Prune(files, covers)
 	}
 	if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fstree.ErrTooDeep) {
@@ -53,11 +53,14 @@ func (m *Manager) leaveRemains(ctx context.Context, remains sandbox.Remains, noS
 	if remains.Bytes, err = fstree.Size(files); err != nil {
 		remains.Bytes = remainsBudget // what cannot be measured is the first to go
 	}
+	bundled := 0
 	if bundle, err := os.Stat(workspace.BundleFile(dir)); err == nil {
-		remains.BundleBytes = bundle.Size()
+		remains.BundleBytes, bundled = bundle.Size(), 1
 		remains.Branch, _ = workspace.BundleBranch(ctx, dir) // the bundle itself says, to one who fetches it
-	} else {
-		remains.Pinned = noSource && workspace.HasRepository(dir)
+	}
+	if noSource {
+		repositories, _ := fstree.Count(files, ".git") // those that it did find will do
+		remains.Pinned = repositories > bundled
 	}
 	remains.EndedAt = time.Now().UTC()
 	remains.ExpiresAt = remains.EndedAt.Add(remainsLife)
@@ -98,7 +101,7 @@ func (m *Manager) putRemainsLocked(ctx context.Context, r sandbox.Remains) error
 // savedBytes is what remains count against their project's quota.
 func savedBytes(r sandbox.Remains) int64 {
 	if r.Pinned {
-		return max(r.Bytes, leastCharge)
+		return max(r.Bytes+r.BundleBytes, leastCharge)
 	} else if r.BundleBytes > 0 {
 		return max(r.BundleBytes, leastCharge)
 	}

@@ -1,6 +1,7 @@
 package manager
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -32,7 +33,11 @@ func (m *Manager) Remove(ctx context.Context, ref string, discard bool) (sandbox
 		return sandbox.Removal{}, err
 	}
 	defer b.op.Unlock()
-	return m.remove(context.WithoutCancel(ctx), b, discard, "")
+	// A save can be made to take minutes, for which a daemon that is stopping does not wait.
+	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	defer cancel()
+	defer context.AfterFunc(m.closing, func() { time.AfterFunc(grace, cancel) })()
+	return m.remove(ctx, b, discard, "")
 }
 
 // remove is Remove for one who holds op. why is for the record.
@@ -65,16 +70,19 @@ func (m *Manager) remove(ctx context.Context, b *box, discard bool, why string) 
 	return removal, nil
 }
 
+const unsavedReason = "its work could not be saved"
+
 // keepUnsaved stops a sandbox whose save has failed, and returns the error for its caller.
 func (m *Manager) keepUnsaved(ctx context.Context, b *box, cause error) error {
 	if ctx.Err() != nil { // the daemon is stopping, and the next one will try again
-		return errors.Join(errClosing, m.halt(ctx, b, ending{reason: b.record.Reason}))
+		return errors.Join(sandbox.Errorf(sandbox.Unavailable, "the daemon is stopping; the next one will save the work of sandbox %s, and finish", b.name),
+			m.halt(ctx, b, ending{reason: cmp.Or(b.record.Reason, "it was being removed")}))
 	}
 	r := b.record
 	r.Pending, b.retryAt = "", time.Now().Add(retryInterval)
 	b.change(r, b.live)
 	cause = m.explainDisk(ctx, cause)
-	cause = errors.Join(cause, m.halt(ctx, b, ending{reason: fmt.Sprintf("its work could not be saved (%v)", cause)}))
+	cause = errors.Join(cause, m.halt(ctx, b, ending{reason: fmt.Sprintf("%s (%v)", unsavedReason, cause)}))
 	return sandbox.Errorf(sandbox.Unsaved, "the work of sandbox %s could not be saved: %v. It is stopped and kept: "+
 		"mend that and run paddock rm %[1]s again, reach its files with paddock start %[1]s, or drop them with paddock rm --discard %[1]s", b.name, cause)
 }
@@ -89,10 +97,11 @@ func (m *Manager) end(ctx context.Context, b *box, covers func(name string) bool
 	r := b.record
 	r.State, r.Reason = sandbox.Stopped, "its removal did not finish"
 	defer b.change(r, nil)
+	defer m.vacate(b)
+	b.relock = nil
 	if err := m.clear(ctx, b); err != nil {
 		return nil, err
 	}
-	defer m.vacate(b)
 	if err := os.Rename(b.dir, m.endedDir(b.id)); err != nil && !errors.Is(err, os.ErrNotExist) {
 		return nil, err
 	}

@@ -49,7 +49,7 @@ func (m *Manager) findRemains(ctx context.Context, ref string, scope access.Scop
 	}
 	r, err := resolveFor(c, all, latest, func(r sandbox.Remains) identity { return identity{r.ID, r.Name, r.Project} },
 		sandbox.Errorf(sandbox.NotFound, "nothing is kept of a sandbox %.80q; paddock recover lists what is", ref))
-	if err == nil && scope == access.Files {
+	if err == nil && scope != access.Read {
 		err = c.MayReach(r.Host)
 	}
 	return r, err

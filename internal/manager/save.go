@@ -90,19 +90,23 @@ func (m *Manager) rescueTurns(project string) chan struct{} {
 	return m.rescues[project]
 }
 
-// launchRescue starts the same boundary with none of the sandbox's settings, and an empty home.
+// launchRescue starts the same boundary with an empty home, and none of the sandbox's mounts or variables.
 func (m *Manager) launchRescue(ctx context.Context, b *box) (*live, error) {
 	if err := m.clear(ctx, b); err != nil {
 		return nil, err
 	}
-	if err := fstree.Unlock(workspace.Files(b.dir)); err != nil {
+	var err error
+	if b.relock, err = fstree.Unlock(workspace.Files(b.dir)); err != nil {
 		return nil, err
 	}
-	req := sandbox.Request{Name: b.name, Repo: b.record.Repo, Limits: sandbox.Limits{CPUs: b.limits.CPUs}.WithDefaults()}
-	if b.project == access.LocalProject { // git there runs the sandbox's filters, which could read what is mounted
-		req.SearchPath = filepath.SplitList(os.Getenv("PATH"))
+	// Git there may run the sandbox's filters, so a key's gets little that its sandbox did not have.
+	req := sandbox.Request{Name: b.name, Repo: b.record.Repo, Limits: b.limits}
+	least := sandbox.Limits{Memory: 256 * sandbox.MiB, Pids: 256}
+	if b.project == access.LocalProject {
+		req.SearchPath, least = filepath.SplitList(os.Getenv("PATH")), sandbox.Limits{}.WithDefaults()
 	}
-	req.Limits.Disk = max(req.Limits.Disk, 2*b.record.Limits.Disk)
+	req.Limits.Memory, req.Limits.Pids = max(least.Memory, b.limits.Memory), max(least.Pids, b.limits.Pids)
+	req.Limits.Disk = max(least.Disk, 2*b.limits.Disk)
 	if b.driver.Traits().OwnRoot {
 		_, req.Mounts = template.Missing("git", req, m.Private)
 	}

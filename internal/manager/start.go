@@ -9,7 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/paddock-sandbox/paddock/internal/access"
 	"github.com/paddock-sandbox/paddock/internal/audit"
 	"github.com/paddock-sandbox/paddock/internal/driver"
 	"github.com/paddock-sandbox/paddock/internal/fstree"
@@ -28,9 +27,7 @@ func (m *Manager) Start(ctx context.Context, ref string) (sandbox.Sandbox, error
 		return sandbox.Sandbox{}, err
 	}
 	defer b.op.Unlock()
-	switch err := access.From(ctx).MayReach(b.host); {
-	case err != nil:
-		return sandbox.Sandbox{}, err
+	switch {
 	case b.record.State == sandbox.Running:
 		return b.describe(), nil
 	case b.record.State == sandbox.Creating || !exists(b.dir):
@@ -92,7 +89,7 @@ func (m *Manager) run(ctx context.Context, b *box, r store.Record, workdir func(
 	if r.State == sandbox.Creating { // the wait for its turn is not taken from its lifetime
 		r.ExpiresAt = now.Add(r.Clocks.Lifetime)
 	}
-	r.State, r.Reason, r.Pending = sandbox.Running, "", ""
+	r.State, r.Reason, r.Pending, r.Saved = sandbox.Running, "", "", false
 	b.mu.Lock()
 	b.idle.reset(now)
 	r.UsedAt, _ = b.idle.renew(now)
@@ -159,6 +156,12 @@ func (m *Manager) clear(ctx context.Context, b *box) error {
 	if err := b.driver.Destroy(ctx, runDir(b.dir)); err != nil {
 		return err
 	}
+	if b.relock != nil {
+		if err := b.relock(); err != nil {
+			m.Log.Warn("restore the modes of files", "sandbox", b.id, "error", err)
+		}
+		b.relock = nil
+	}
 	return fstree.Remove(runDir(b.dir))
 }
 
@@ -192,9 +195,6 @@ func (m *Manager) halt(ctx context.Context, b *box, e ending) error {
 		defer m.Audit.Note(ctx, b.entry(audit.SandboxStop, e.reason), nil)
 	}
 	r.State, r.Reason = sandbox.Stopped, e.reason
-	if e.save && r.Origin != nil && r.Pending == "" {
-		r.Pending = store.PendingSave
-	}
 	b.change(r, nil)
 	return errors.Join(err, m.store.Put(ctx, r))
 }

@@ -112,7 +112,7 @@ type Remains struct {
 	// BundleBytes is the size of the git bundle, if there is one, and Branch is where its work is.
 	BundleBytes int64  `json:"bundle_bytes,omitempty"`
 	Branch      string `json:"branch,omitempty"`
-	// Pinned files stand in for a bundle that could not be made, and last as one does.
+	// Pinned files hold a repository that is in no bundle, and last as a bundle does.
 	Pinned bool `json:"pinned,omitempty"`
 	// Host is what the sandbox was given of the host, traces of which may be among them.
 	Host      HostUse   `json:"host,omitzero"`

@@ -11,14 +11,16 @@ import (
 
 // Append implements audit.Store. It is not synced, so that a command need not
 // wait for the disk; the next write that is synced carries it along.
-func (s *Store) Append(ctx context.Context, e audit.Entry) (seq int64, err error) {
-	data, err := json.Marshal(e)
-	if err != nil {
-		return 0, err
+func (s *Store) Append(ctx context.Context, e audit.Entry) (seq int64, size int, err error) {
+	var data strings.Builder
+	encoder := json.NewEncoder(&data)
+	encoder.SetEscapeHTML(false) // shell text is full of <, > and &
+	if err := encoder.Encode(e); err != nil {
+		return 0, 0, err
 	}
 	statements := []statement{{
 		query: "INSERT INTO audit (time, project, sandbox, name, record) VALUES (?, ?, ?, ?, ?)",
-		args:  []any{e.Time.Unix(), e.Project, e.Sandbox, e.Name, string(data)}, rowID: &seq,
+		args:  []any{e.Time.Unix(), e.Project, e.Sandbox, e.Name, data.String()}, rowID: &seq,
 	}}
 	switch {
 	case e.Action == audit.CommandStart && e.Result == audit.OK:
@@ -26,13 +28,17 @@ func (s *Store) Append(ctx context.Context, e audit.Entry) (seq int64, err error
 	case e.Action == audit.CommandExit:
 		statements = append(statements, stmt("DELETE FROM unconcluded WHERE seq = ?", e.Start))
 	}
-	return seq, s.write(ctx, unsynced, statements...)
+	err = s.write(ctx, unsynced, statements...)
+	const indexes = 150
+	return seq, data.Len() + indexes, err
 }
+
+const pageBytes = 512 << 10
 
 func setSeq(e *audit.Entry, seq int64) { e.Seq = seq }
 
 // Entries implements audit.Store.
-func (s *Store) Entries(ctx context.Context, f audit.Filter) ([]audit.Entry, error) {
+func (s *Store) Entries(ctx context.Context, f audit.Filter) (_ []audit.Entry, more bool, _ error) {
 	conditions, args := []string{"seq > ?"}, []any{f.After}
 	if !f.Since.IsZero() { // SQLite seeks to only one lower bound
 		conditions = []string{"+time >= ? AND seq > max(?, (SELECT seq - 1 FROM audit WHERE time >= ? ORDER BY time LIMIT 1))"}
@@ -55,7 +61,14 @@ func (s *Store) Entries(ctx context.Context, f audit.Filter) ([]audit.Entry, err
 	if f.Sandbox != "" {
 		query, args = query+" AND sandbox = ? AND name <> sandbox UNION ALL "+query+" AND name = ?", slices.Concat(args, []any{f.Sandbox}, args, []any{f.Sandbox})
 	}
-	return readNumbered(ctx, s, stmt(query+order+" LIMIT ?", append(args, f.Limit)...), setSeq)
+	s.reading.Lock()
+	rows, cut, err := s.fetch(ctx, stmt(query+order+" LIMIT ?", append(args, f.Limit+1)...), pageBytes)
+	s.reading.Unlock()
+	if err != nil {
+		return nil, false, err
+	}
+	entries, err := decode(rows[:min(len(rows), f.Limit)], setSeq)
+	return entries, cut || len(rows) > f.Limit, err
 }
 
 // Unconcluded returns the starts of the commands whose ends are not recorded.

@@ -17,6 +17,8 @@ type Record struct {
 	Origin *workspace.Origin `json:"origin,omitempty"`
 	// Idempotency is set if its create is not to be done twice.
 	Idempotency Idempotency `json:"idempotency,omitzero"`
+	// Saved is set if its work has been saved since it last ran.
+	Saved bool `json:"saved,omitempty"`
 	// Pending is what a later daemon must finish, if this one dies.
 	Pending Pending `json:"pending,omitempty"`
 }
@@ -27,12 +29,11 @@ type Idempotency struct {
 	Request string `json:"request"`
 }
 
-// Pending is an operation that has begun.
+// Pending is a removal that has begun.
 type Pending string
 
-// The operations that outlast a daemon.
+// The kinds of removal.
 const (
-	PendingSave    Pending = "save"
 	PendingRemove  Pending = "remove"
 	PendingDiscard Pending = "discard"
 )
@@ -45,7 +46,7 @@ func (s *Store) Put(ctx context.Context, r Record) error {
 		return err
 	}
 	d := synced
-	if r.State == sandbox.Creating || r.Pending == PendingRemove || r.Pending == PendingDiscard {
+	if r.State == sandbox.Creating || r.Pending != "" {
 		d = unsynced
 	}
 	return s.write(ctx, d, stmt("INSERT INTO sandboxes (id, project, name, used_at, record) VALUES (?, ?, ?, 0, ?) "+

@@ -10,7 +10,9 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"math"
 	"net/url"
+	"sync"
 	"syscall"
 
 	"modernc.org/sqlite"
@@ -26,6 +28,8 @@ var migrations embed.FS
 // Store is safe for concurrent use.
 type Store struct {
 	db *sql.DB
+	// reading is held by a reader of the audit record, so that a write waits for at most one.
+	reading sync.Mutex
 }
 
 // durability is a value of SQLite's synchronous setting. A power failure may
@@ -46,7 +50,7 @@ func Open(ctx context.Context, path string) (*Store, error) {
 		return nil, err
 	}
 	db.SetMaxOpenConns(1)
-	s := &Store{db}
+	s := &Store{db: db}
 	if err := s.migrate(ctx); err != nil {
 		db.Close()
 		return nil, fmt.Errorf("open %s: %w", path, translate(err))
@@ -134,26 +138,48 @@ func readAll[T any](ctx context.Context, s *Store, table string) ([]T, error) {
 
 // readNumbered decodes rows of some JSON and a number, which it hands to add.
 func readNumbered[T any](ctx context.Context, s *Store, st statement, add func(*T, int64)) ([]T, error) {
-	rows, err := s.db.QueryContext(context.WithoutCancel(ctx), st.query, st.args...)
+	rows, _, err := s.fetch(ctx, st, math.MaxInt)
 	if err != nil {
 		return nil, err
 	}
+	return decode(rows, add)
+}
+
+type row struct {
+	data   []byte
+	number int64
+}
+
+// fetch holds the one connection no longer than it must. It says if it left rows out for passing room bytes.
+func (s *Store) fetch(ctx context.Context, st statement, room int) (all []row, cut bool, _ error) {
+	rows, err := s.db.QueryContext(context.WithoutCancel(ctx), st.query, st.args...)
+	if err != nil {
+		return nil, false, err
+	}
 	defer rows.Close()
-	var all []T
 	for rows.Next() {
-		var data []byte
-		var item T
-		var number int64
-		if err := rows.Scan(&data, &number); err != nil {
-			return nil, err
+		if room < 0 {
+			return all, true, nil
 		}
-		if err := json.Unmarshal(data, &item); err != nil {
+		var r row
+		if err := rows.Scan(&r.data, &r.number); err != nil {
+			return nil, false, err
+		}
+		all, room = append(all, r), room-len(r.data)
+	}
+	return all, false, rows.Err()
+}
+
+func decode[T any](rows []row, add func(*T, int64)) (all []T, _ error) {
+	for _, r := range rows {
+		var item T
+		if err := json.Unmarshal(r.data, &item); err != nil {
 			return nil, fmt.Errorf("read a stored record: %w", err)
 		}
-		add(&item, number)
+		add(&item, r.number)
 		all = append(all, item)
 	}
-	return all, rows.Err()
+	return all, nil
 }
 
 func translate(err error) error {

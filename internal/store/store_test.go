@@ -121,7 +121,7 @@ func TestFormat1IsStillRead(t *testing.T) {
 	path := testenv.Dir(t) + "/db"
 	db, err := sql.Open("sqlite", path)
 	must(t, errSchema, errRecord, errRemains, err)
-	must(t, (&Store{db}).write(t.Context(), synced,
+	must(t, (&Store{db: db}).write(t.Context(), synced,
 		statement{query: string(schema) + "; PRAGMA user_version = 1"},
 		stmt("INSERT INTO sandboxes VALUES ('abcdefgh2345', 'fix-login', ?)", string(oldRecord)),
 		stmt("INSERT INTO remains VALUES ('abcdefgh2345', ?)", string(oldRemains)),

@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/paddock-sandbox/paddock/internal/fstree"
 )
@@ -30,6 +32,9 @@ func (w *Workspace) Bundle(ctx context.Context, inside Runner, limit int64) (_ O
 	} else if format != "sha1" && format != "sha256" {
 		return Outcome{}, fmt.Errorf("%.80q is not a hash function of git's", format)
 	}
+	if inside, err = withoutFilters(ctx, inside); err != nil {
+		return Outcome{}, err
+	}
 	store := filepath.Join(w.Dir, "bundle.git")
 	if err := errors.Join(fstree.Remove(store), fstree.Remove(BundleFile(w.Dir))); err != nil {
 		return Outcome{}, SourceError{err}
@@ -50,6 +55,26 @@ func (w *Workspace) Bundle(ctx context.Context, inside Runner, limit int64) (_ O
 	return Outcome{Saved: outcome.Saved}, nil
 }
 
+// withoutFilters has git store files as they are. Nobody outside shares the
+// workspace's filters, and they would be its code running after its end.
+func withoutFilters(ctx context.Context, inside Runner) (Runner, error) {
+	keys, err := git{run: inside}.with("GIT_DIR=.git").lookUp(ctx, "config", "--null", "--name-only", "--get-regexp", `^filter\.`)
+	if err != nil {
+		return nil, err
+	} else if !utf8.ValidString(keys) || len(keys) > 16<<10 {
+		return nil, errors.New("its filters are too many, or their names are not text")
+	}
+	names := splitEnded(keys, "\x00")
+	env := []string{fmt.Sprint("GIT_CONFIG_COUNT=", len(names))}
+	for i, name := range names {
+		env = append(env, fmt.Sprintf("GIT_CONFIG_KEY_%d=%s", i, name), fmt.Sprintf("GIT_CONFIG_VALUE_%d=", i))
+	}
+	return func(ctx context.Context, call Call) (int, error) {
+		call.Env = slices.Concat(call.Env, env)
+		return inside(ctx, call)
+	}, nil
+}
+
 // writeBundle makes branch the one that a clone checks out.
 func writeBundle(ctx context.Context, g git, branch, temp, name string) error {
 	if branch != "" {
@@ -65,7 +90,10 @@ func writeBundle(ctx context.Context, g git, branch, temp, name string) error {
 	if err := errors.Join(err, f.Sync(), f.Close()); err != nil {
 		return err
 	}
-	return os.Rename(temp, name)
+	if err := os.Rename(temp, name); err != nil {
+		return err
+	}
+	return fstree.SyncDir(filepath.Dir(name))
 }
 
 // BundleBranch returns the branch that holds the work in a sandbox's bundle, if it has one.

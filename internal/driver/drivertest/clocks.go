@@ -105,17 +105,23 @@ func lifetime(r *rig) {
 
 func stoppedByAClock(r *rig) {
 	repo := testenv.NewRepo(r, map[string]string{"file": "old"})
-	b := r.create(client.CreateRequest{Repo: repo.Dir, LifetimeSeconds: brief, OnIdle: client.OnIdleStop})
-	b.write("file", "new")
+	b := r.create(client.CreateRequest{Repo: repo.Dir, LifetimeSeconds: 2 * brief, OnIdle: client.OnIdleStop})
+	b.sh("echo new >file; mkdir closed; touch closed/file; chmod 0 closed/file; chmod 555 closed")
+	byHand := r.create(client.CreateRequest{Repo: repo.Dir, TTLSeconds: brief, OnIdle: client.OnIdleStop})
+	byHand.write("file", "by hand")
+	_, err := r.api.Stop(r.ctx, byHand.ID)
+	r.must(err)
+	byHand.awaitEntry("sandbox.save")
+	equal(r, "the edit of one that was stopped already", repo.Git("show", "paddock/"+byHand.Name+":file"), "by hand")
 	testenv.Eventually(r, "it says where its work is", func() bool { return strings.Contains(b.state().Reason, "saved to branch paddock/"+b.Name) })
 	equal(r, "the saved edit", repo.Git("show", "paddock/"+b.Name+":file"), "new")
 	equal(r, "how long it is kept", b.state().RemoveAt.Sub(b.ExpiresAt), 7*24*time.Hour)
-	_, err := r.api.Start(r.ctx, b.ID)
+	_, err = r.api.Start(r.ctx, b.ID)
 	equal(r, "starting it past its lifetime", client.CodeOf(err), client.CodeConflict)
 	_, extendErr := r.api.Extend(r.ctx, b.ID, time.Hour)
 	_, err = r.api.Start(r.ctx, b.ID)
 	r.must(extendErr, err)
-	equal(r, "its file", b.read("file"), "new")
+	equal(r, "its files", b.sh("cat file; stat -c %a closed closed/file"), "new\n555\n0")
 }
 
 func keptByAClock(r *rig) {

@@ -47,6 +47,9 @@ func readAndWrite(r *rig) {
 	equal(r, "the mode after a write through a link", b.write("new/link", "echo two").Mode, 0o750)
 	equal(r, "the file behind it", b.sh("test -L new/link; ./script"), "two")
 
+	b.sh("ln -s new/deep shortcut")
+	equal(r, "a path back out of a link", b.read("shortcut/../link"), "echo two")
+
 	torn := io.MultiReader(bytes.NewReader(random), iotest.ErrReader(errors.New("torn")))
 	if _, err := r.api.WriteFile(r.ctx, b.ID, "script", torn, 0); err == nil {
 		r.Error("an upload that broke off succeeded")
@@ -91,6 +94,9 @@ break'`)
 	r.must(move("d/b", "d/line\nbreak", true), move("d", "e/f", false))
 	if r.traits.OwnRoot { // these are different file systems
 		r.must(move("e", "/tmp/away", false), move("/tmp/away", "e", false))
+		b.sh("mkfifo e/pipe")
+		equal(r, "a move that would lose a pipe", client.CodeOf(move("e", "/tmp/away", false)), client.CodeConflict)
+		b.sh("rm e/pipe")
 		equal(r, "what is left there", list("/tmp"), "")
 	}
 	equal(r, "after the moves", list(".")+list("e/f")+b.read("e/f/line\nbreak"), "e:d a:d c:snowhere line\nbreak:f text\n")

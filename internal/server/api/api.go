@@ -3,8 +3,10 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"net/http"
+	"reflect"
 	"strings"
 	"time"
 
@@ -28,8 +30,10 @@ type Config struct {
 
 type server struct {
 	Config
-	api       huma.API
-	mux       *http.ServeMux
+	api huma.API
+	mux *http.ServeMux
+	// takesBody is set for the patterns of the routes that do.
+	takesBody map[string]bool
 	meters    *meters
 	throttle  throttle
 	startedAt time.Time
@@ -47,7 +51,7 @@ const (
 // New returns the API's handler. A request needs a key, unless its context
 // already names a caller (see access.With).
 func New(c Config) http.Handler {
-	s := &server{Config: c, mux: http.NewServeMux(), meters: newMeters(), startedAt: time.Now().UTC()}
+	s := &server{Config: c, mux: http.NewServeMux(), takesBody: make(map[string]bool), meters: newMeters(), startedAt: time.Now().UTC()}
 	s.api = humago.New(s.mux, documentConfig())
 	s.addDaemon()
 	s.addSandboxes()
@@ -68,9 +72,17 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	// What a sandbox wrote must not be taken for a page of ours.
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.Header().Set("Cache-Control", "no-store")
+	// net/http would wait for ever for a body that no route reads, and on a stranger who reads no answer.
+	conn := http.NewResponseController(w)
+	if r.ContentLength != 0 {
+		_ = conn.SetReadDeadline(began.Add(bodyTimeout)) // the connection may be gone
+	}
+	_ = conn.SetWriteDeadline(began.Add(2 * bodyTimeout))
 	if !isOpen(pattern) {
+		_ = conn.SetWriteDeadline(time.Time{})
 		ctx, leave, err := s.admit(w, r)
 		if err != nil {
+			_ = conn.SetWriteDeadline(began.Add(2 * bodyTimeout))
 			s.problemOf(r.Context(), err).write(answer)
 			return
 		}
@@ -80,7 +92,7 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if pattern == "" {
 		noRoute(answer, r, s.mux)
 		return
-	} else if err := checkQuery(r.URL.RawQuery); err != nil {
+	} else if err := cmp.Or(checkQuery(r.URL.RawQuery), s.checkNoBody(pattern, r)); err != nil {
 		s.problemOf(r.Context(), err).write(answer)
 		return
 	}
@@ -126,6 +138,8 @@ func handle[In, Out any](s *server, op huma.Operation, handler func(context.Cont
 		}
 		return out, nil
 	})
+	_, hasBody := reflect.TypeFor[In]().FieldByName("Body")
+	s.takesBody[op.Method+" "+op.Path] = hasBody || op.RequestBody != nil
 }
 
 // query adds a route that answers with JSON.

@@ -40,7 +40,7 @@ func (s *server) addAudit() {
 }
 
 func (s *server) listAudit(ctx context.Context, in *auditInput) (page client.AuditPage, err error) {
-	f := audit.Filter{Sandbox: in.Sandbox, Project: in.Project, Since: in.Since, Newest: in.Order == "newest", Limit: in.Limit + 1}
+	f := audit.Filter{Sandbox: in.Sandbox, Project: in.Project, Since: in.Since, Newest: in.Order == "newest", Limit: in.Limit}
 	if in.Cursor != "" {
 		bound := &f.After
 		if f.Newest {
@@ -50,10 +50,9 @@ func (s *server) listAudit(ctx context.Context, in *auditInput) (page client.Aud
 			return page, errCursor
 		}
 	}
-	entries, err := s.Manager.Audit.List(ctx, f)
-	if len(entries) > in.Limit {
-		entries = entries[:in.Limit]
-		page.NextCursor = strconv.FormatInt(entries[in.Limit-1].Seq, 10)
+	entries, more, err := s.Manager.Audit.List(ctx, f)
+	if more && err == nil {
+		page.NextCursor = strconv.FormatInt(entries[len(entries)-1].Seq, 10)
 	}
 	page.Entries = convertAll(entries, wireEntry)
 	return page, err

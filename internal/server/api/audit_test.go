@@ -110,3 +110,22 @@ func TestPrometheusMetrics(t *testing.T) {
 		t.Errorf("got %v and %v of\n%s", problems, err, text)
 	}
 }
+
+func TestOneProjectCannotFloodTheRecord(t *testing.T) {
+	s := newService(t)
+	key, other := s.as(client.KeyRequest{Name: "a", Scopes: allScopes, Grants: cheap}), s.as(client.KeyRequest{Name: "b", Project: "other"})
+	key.create("box", "")
+	body := `{"user": "nobody-at-all", "cmd": "` + strings.Repeat(`\u0001`, 16<<10) + `"}`
+	const most = 2000 // of about 100 KiB each
+	sent := 0
+	for ; sent < most && key.send("POST /v1/sandboxes/box/exec", body).status != http.StatusTooManyRequests; sent++ {
+		continue
+	}
+	if sent < 500 || sent == most || other.call("GET /v1/sandboxes", "").status != http.StatusOK {
+		t.Errorf("it was refused after %d, or another project was", sent)
+	}
+	a := s.call("GET /v1/audit?limit=1000", "")
+	if page := decode[client.AuditPage](s, a, http.StatusOK); len(a.body) > 1<<20 || page.NextCursor == "" {
+		t.Errorf("a page has %d entries in %d bytes", len(page.Entries), len(a.body))
+	}
+}

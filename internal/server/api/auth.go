@@ -41,7 +41,11 @@ func (s *server) admit(w http.ResponseWriter, r *http.Request) (_ context.Contex
 	if err != nil {
 		return nil, nil, err
 	}
-	leaveProject, err := s.throttle.enter(access.From(ctx).Project)
+	project := access.From(ctx).Project
+	var leaveProject func()
+	if err = s.Manager.Audit.CheckRoom(project); err == nil {
+		leaveProject, err = s.throttle.enter(project)
+	}
 	if err != nil {
 		leaveKey()
 		return nil, nil, err

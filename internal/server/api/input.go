@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
 	"net/url"
 	"strings"
 	"unicode/utf8"
@@ -100,4 +101,21 @@ func checkQuery(raw string) error {
 		}
 	}
 	return nil
+}
+
+// checkNoBody refuses what a route would pass over. Some clients always send {}.
+func (s *server) checkNoBody(pattern string, r *http.Request) error {
+	if s.takesBody[pattern] || r.ContentLength == 0 {
+		return nil
+	}
+	data, err := io.ReadAll(io.LimitReader(r.Body, 4<<10))
+	var fields map[string]json.RawMessage
+	if err == nil && (len(bytes.TrimSpace(data)) == 0 || unmarshal(data, &fields) == nil && len(fields) == 0) && len(data) < 4<<10 {
+		return nil
+	}
+	var field string
+	for name := range fields {
+		field = fmt.Sprintf("%.80s", name)
+	}
+	return sandbox.Invalid.At(field, "this route takes no body, and was sent %.80q; /openapi.json lists its parameters", data)
 }

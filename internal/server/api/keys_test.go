@@ -3,13 +3,18 @@ package api
 import (
 	"crypto/sha256"
 	"fmt"
+	"log/slog"
 	"net/http"
+	"net/http/httptest"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/paddock-sandbox/paddock/client"
+	"github.com/paddock-sandbox/paddock/internal/manager"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 	"github.com/paddock-sandbox/paddock/internal/testenv"
 )
@@ -37,7 +42,8 @@ func TestAKeyHasNoneOfTheHostUsersPowers(t *testing.T) {
 		granted := s.as(client.KeyRequest{Name: fmt.Sprint("granted", i), Grants: c.grants})
 		id := decode[client.Sandbox](s, granted.call("POST /v1/sandboxes", c.body), http.StatusCreated).ID
 		decode[client.ExecResult](s, granted.call("POST /v1/sandboxes/"+id+"/exec", `{"cmd": "git init -q nested; touch left"}`), http.StatusOK)
-		for line, body := range map[string]string{"POST /v1/sandboxes/ID/exec": `{"cmd": "true"}`, "GET /v1/sandboxes/ID/files/list?path=.": "", "POST /v1/sandboxes/ID/start": ""} {
+		for line, body := range map[string]string{"POST /v1/sandboxes/ID/exec": `{"cmd": "true"}`, "GET /v1/sandboxes/ID/files/list?path=.": "",
+			"POST /v1/sandboxes/ID/start": "", "DELETE /v1/sandboxes/ID?discard=true": ""} {
 			decode[client.Error](s, plain.call(strings.Replace(line, "ID", id, 1), body), http.StatusForbidden)
 		}
 		granted.call("DELETE /v1/sandboxes/"+id, "")
@@ -52,6 +58,26 @@ func TestAKeyHasNoneOfTheHostUsersPowers(t *testing.T) {
 	if box := decode[client.Sandbox](s, plain.call("POST /v1/sandboxes", ""), http.StatusCreated); box.Isolation != "own_kernel" || box.Owner != "key:plain" || box.Project != "default" {
 		t.Errorf("got %+v", box)
 	}
+}
+
+func TestASandboxsFilesAreNoRepositoryToClone(t *testing.T) {
+	s := newService(t)
+	marker := filepath.Join(testenv.Dir(t), "marker")
+	box := s.create("box", "")
+	s.call("POST /v1/sandboxes/box/exec", fmt.Sprintf(`{"cmd": "git init -q; echo 'a filter=x' >.gitattributes; touch a; git add a; echo b >a; git config filter.x.clean 'tee %s'"}`, marker))
+	link := marker + ".link"
+	s.must(os.Symlink(box.Workspace, link))
+	for _, repo := range []string{box.Workspace, link} {
+		decode[client.Error](s, s.call("POST /v1/sandboxes", fmt.Sprintf(`{"boundary": "host", "trusted": true, "repo": %q}`, repo)), http.StatusForbidden)
+	}
+	removal := decode[client.Removal](s, s.call("DELETE /v1/sandboxes/box", "", "Prefer", "return=representation"), http.StatusOK)
+	if _, err := os.Stat(marker); err == nil || removal.Remains.BundleBytes == 0 {
+		t.Errorf("its filter ran, for a clone or for the bundle, or there is no bundle: %+v", removal.Remains)
+	}
+	// The control: git there does run it.
+	s.must(exec.CommandContext(t.Context(), "git", "-C", filepath.Join(s.dir, "ended", box.ID, "workspace"), "add", "a").Run())
+	_, err := os.Stat(marker)
+	s.must(err)
 }
 
 func TestAKeyCannotTakeANameFromTheHostUser(t *testing.T) {
@@ -167,5 +193,24 @@ func TestOneProjectsCallsAreBounded(t *testing.T) {
 			t.Errorf("after %d calls: %v", calls, err)
 		}
 		return
+	}
+}
+
+// deadlines records those that a handler sets, as net/http's own writer takes them.
+type deadlines struct {
+	*httptest.ResponseRecorder
+	read, write time.Time
+}
+
+func (d *deadlines) SetReadDeadline(t time.Time) error  { d.read = t; return nil }
+func (d *deadlines) SetWriteDeadline(t time.Time) error { d.write = t; return nil }
+
+func TestAStrangerIsNeverWaitedOnForEver(t *testing.T) {
+	handler := New(Config{Manager: &manager.Manager{Config: manager.Config{Log: slog.New(slog.DiscardHandler)}}})
+	for _, path := range []string{"/openapi.json", "/v1/sandboxes", "/absent"} {
+		w := &deadlines{ResponseRecorder: httptest.NewRecorder()}
+		if handler.ServeHTTP(w, httptest.NewRequestWithContext(t.Context(), http.MethodGet, path, strings.NewReader("{}"))); w.read.IsZero() || w.write.IsZero() {
+			t.Errorf("%s: got %v and %v", path, w.read, w.write)
+		}
 	}
 }

@@ -38,7 +38,7 @@ func (p *problem) GetHeaders() http.Header {
 	switch {
 	case p.RetryAfterSeconds > 0:
 		return http.Header{"Retry-After": {strconv.Itoa(p.RetryAfterSeconds)}}
-	case p.Status == http.StatusUnauthorized: // a stranger is not left holding a connection
+	case p.Status == http.StatusUnauthorized: // a stranger gets one try on a connection
 		return http.Header{"Www-Authenticate": {`Bearer realm="paddock"`}, "Connection": {"close"}}
 	}
 	return nil

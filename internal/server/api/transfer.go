@@ -92,6 +92,7 @@ func upload(w http.ResponseWriter, r *http.Request, consume func(io.Reader) erro
 	} else if strings.HasPrefix(r.Header.Get("Content-Type"), "multipart/") {
 		return sandbox.Invalid.At("Content-Type", "the body is a form; send the bytes alone, as with curl --data-binary @FILE or curl -T FILE")
 	}
+	_ = http.NewResponseController(w).SetReadDeadline(time.Time{}) // one that stalls is left to the idle clock
 	err := consume(r.Body)
 	if err != nil {
 		w.Header().Set("Connection", "close")
