@@ -149,12 +149,13 @@ const replayWindow = 24 * time.Hour
 // List returns the entries that f picks among those that the caller may see.
 func (l *Log) List(ctx context.Context, f Filter) (_ []Entry, more bool, _ error) {
 	c := access.From(ctx)
-	if err := c.Need(access.Audit); err != nil {
-		if !f.OfSandboxes {
-			return nil, false, err
-		} else if err := c.Need(access.Read); err != nil {
-			return nil, false, err
-		}
+	scope := access.Audit
+	if f.OfSandboxes {
+		scope = access.Read
+	}
+	if err := c.Need(scope); err != nil {
+		return nil, false, err
+	} else if c.Need(access.Audit) != nil {
 		f.Since = time.Now().Add(-replayWindow)
 	}
 	if !c.Host {

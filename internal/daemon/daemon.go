@@ -88,7 +88,9 @@ func Run(ctx context.Context, c Config) error {
 	socket.watch(ctx)
 
 	c.Log.Info("stopping; sandboxes carry on")
-	err = errors.Join(socket.Close(), m.Close())
+	err = socket.Close()
+	s.drain()
+	err = errors.Join(err, m.Close())
 	s.part(context.WithoutCancel(ctx))
 	return err
 }

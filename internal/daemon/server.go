@@ -24,6 +24,10 @@ type server struct {
 	log  *slog.Logger
 	// calls is held by each one. http.Server does not count a call once it has become a WebSocket.
 	calls sync.RWMutex
+
+	mu sync.Mutex
+	// busy holds the connections that are in a call, or about to make their first.
+	busy map[net.Conn]bool
 }
 
 // newServer takes whoever reaches it through own to be the host's user, and anybody else to be nobody.
@@ -32,7 +36,7 @@ func newServer(handler http.Handler, own net.Listener, log *slog.Logger) *server
 	if u, err := user.Current(); err == nil {
 		name = u.Username
 	}
-	s := &server{log: log}
+	s := &server{log: log, busy: make(map[net.Conn]bool)}
 	s.http = &http.Server{
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			s.calls.RLock()
@@ -45,6 +49,7 @@ func newServer(handler http.Handler, own net.Listener, log *slog.Logger) *server
 			}
 			return context.Background()
 		},
+		ConnState:         s.track,
 		ReadHeaderTimeout: 10 * time.Second,
 		IdleTimeout:       2 * time.Minute,
 		MaxHeaderBytes:    128 << 10,
@@ -69,6 +74,29 @@ func (h quietHandshakes) Handle(ctx context.Context, r slog.Record) error {
 func (s *server) serve(l net.Listener, stop func()) {
 	s.log.Debug("no longer listening", "error", s.http.Serve(l))
 	stop()
+}
+
+func (s *server) track(conn net.Conn, state http.ConnState) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if state == http.StateNew || state == http.StateActive {
+		s.busy[conn] = true
+	} else {
+		delete(s.busy, conn)
+	}
+}
+
+// drain lets quick calls finish, such as one that raced a takeover. Shutdown would drop one that it had yet to read.
+func (s *server) drain() {
+	for range 50 {
+		time.Sleep(5 * time.Millisecond)
+		s.mu.Lock()
+		busy := len(s.busy)
+		s.mu.Unlock()
+		if busy == 0 {
+			return
+		}
+	}
 }
 
 // part waits a moment for the calls in progress. Stragglers end with the process.

@@ -200,3 +200,11 @@ func TestPrune(t *testing.T) {
 	must(t, operations["Prune"](dir))
 	checkGone(t, dir)
 }
+
+func TestPruneLeavesARepositoryUsable(t *testing.T) {
+	repo := testenv.NewRepo(t, nil)
+	must(t, fstree.Prune(repo.Dir, func(string) bool { return false }))
+	repo.Git("--git-dir=.git", "status")
+	must(t, operations["Prune"](repo.Dir))
+	checkGone(t, repo.Dir)
+}

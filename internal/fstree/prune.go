@@ -8,7 +8,8 @@ import (
 )
 
 // Prune deletes the files of an unlocked tree that drop picks by their path
-// within it, and every directory that is then empty, the top one included.
+// within it, and every directory that is then empty, the top one included. A
+// git directory whose HEAD stays is left whole, since git needs its empty directories.
 func Prune(dir string, drop func(name string) bool) error {
 	return prune(unix.AT_FDCWD, dir, "", 0, drop)
 }
@@ -28,6 +29,12 @@ func prune(parent int, name, within string, depth int, drop func(string) bool) e
 		return ErrTooDeep
 	}
 	fd := int(dir.Fd())
+	has := func(child string) bool {
+		return unix.Fstatat(fd, child, new(unix.Stat_t), unix.AT_SYMLINK_NOFOLLOW) == nil
+	}
+	if has("HEAD") && has("objects") && !drop(path.Join(within, "HEAD")) {
+		return nil
+	}
 	if err := eachName(dir, func(child string) error { return prune(fd, child, path.Join(within, child), depth+1, drop) }); err != nil {
 		return err
 	}

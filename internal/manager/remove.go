@@ -98,7 +98,6 @@ func (m *Manager) end(ctx context.Context, b *box, covers func(name string) bool
 	r.State, r.Reason = sandbox.Stopped, "its removal did not finish"
 	defer b.change(r, nil)
 	defer m.vacate(b)
-	b.relock = nil
 	if err := m.clear(ctx, b); err != nil {
 		return nil, err
 	}

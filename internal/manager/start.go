@@ -156,12 +156,6 @@ func (m *Manager) clear(ctx context.Context, b *box) error {
 	if err := b.driver.Destroy(ctx, runDir(b.dir)); err != nil {
 		return err
 	}
-	if b.relock != nil {
-		if err := b.relock(); err != nil {
-			m.Log.Warn("restore the modes of files", "sandbox", b.id, "error", err)
-		}
-		b.relock = nil
-	}
 	return fstree.Remove(runDir(b.dir))
 }
 
@@ -189,6 +183,12 @@ func (m *Manager) halt(ctx context.Context, b *box, e ending) error {
 		}
 	}
 	err := m.clear(ctx, b)
+	if b.relock != nil && err == nil {
+		if err := b.relock(); err != nil {
+			m.Log.Warn("restore the modes of files", "sandbox", b.id, "error", err)
+		}
+		b.relock = nil
+	}
 	m.vacate(b)
 	r := b.record
 	if r.State == sandbox.Running {

@@ -75,9 +75,10 @@ func TestASandboxsFilesAreNoRepositoryToClone(t *testing.T) {
 		t.Errorf("its filter ran, for a clone or for the bundle, or there is no bundle: %+v", removal.Remains)
 	}
 	// The control: git there does run it.
-	s.must(exec.CommandContext(t.Context(), "git", "-C", filepath.Join(s.dir, "ended", box.ID, "workspace"), "add", "a").Run())
-	_, err := os.Stat(marker)
-	s.must(err)
+	out, _ := exec.CommandContext(t.Context(), "git", "-C", filepath.Join(s.dir, "ended", box.ID, "workspace"), "add", "a").CombinedOutput()
+	if _, err := os.Stat(marker); err != nil {
+		t.Errorf("%v: %s", err, out)
+	}
 }
 
 func TestAKeyCannotTakeANameFromTheHostUser(t *testing.T) {
