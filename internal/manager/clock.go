@@ -36,6 +36,9 @@ func (m *Manager) keepTime(b *box) {
 		case <-b.removed:
 			return
 		case <-b.changed:
+			if !time.Now().Before(b.describe().StopAt()) { // a stream of changes must not keep the timer from firing
+				m.stopIfDue(b)
+			}
 		case <-time.After(max(wait, 50*time.Millisecond)):
 			m.stopIfDue(b)
 		}
