@@ -59,7 +59,8 @@ func (w *Workspace) transfer(ctx context.Context, inside, source git, k work, in
 	if err := trial.with(modest).stream(ctx, pack, io.Discard, "index-pack", "--stdin", "--strict"); err != nil {
 		return err
 	}
-	if _, err := trial.feed(ctx, joinEnded(k.tips(), "\n"), "rev-list", "--objects", "--quiet", "--stdin", "--not", "--all"); err != nil {
+	// Another worktree may be half made just now.
+	if _, err := trial.feed(ctx, joinEnded(k.tips(), "\n"), "rev-list", "--objects", "--quiet", "--stdin", "--single-worktree", "--not", "--all"); err != nil {
 		return err
 	}
 	if k.tip != "" {

@@ -317,3 +317,15 @@ func TestMissingSourceIsASourceError(t *testing.T) {
 		f.savesAll()
 	})
 }
+
+// While git adds a worktree, as for another sandbox, its HEAD names no object.
+func TestSaveBesideAHalfMadeWorktree(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, false)
+	f.place()
+	f.inside("commit x")
+	f.atSource(`d=.git/worktrees/other; mkdir -p $d; echo ../.. >$d/commondir; echo /nonexistent/.git >$d/gitdir; git rev-parse HEAD | tr 1-9a-f 0 >$d/HEAD`)
+	outcome, err := f.w.Save(t.Context(), f.run, 1<<30)
+	check(t, err)
+	equal(t, "the commit", outcome.Commit, f.inside("git rev-parse HEAD"))
+}
