@@ -100,9 +100,15 @@ func (c Caller) Need(s Scope) error {
 
 // NeedGrant fails unless the caller has a grant. what completes "a key cannot".
 func (c Caller) NeedGrant(g Grant, field, what string) error {
-	if c.Host || slices.Contains(c.Grants, g) {
+	if c.has(g) {
 		return nil
 	}
+	return ungranted(g, field, what)
+}
+
+func (c Caller) has(g Grant) bool { return c.Host || slices.Contains(c.Grants, g) }
+
+func ungranted(g Grant, field, what string) error {
 	return denial{sandbox.Refused.At(field, "a key cannot %s, unless the operator makes it with --grant %s", what, g)}
 }
 
@@ -127,8 +133,8 @@ func (c Caller) MayAsk(r sandbox.Request) error {
 		{len(r.Mounts) > 0, HostPaths, "mounts", "mount the host's paths"},
 		{len(r.SearchPath) > 0, HostPaths, "search_path", "name the host's directories"},
 	} {
-		if err := c.NeedGrant(ask.grant, ask.field, ask.what); ask.made && err != nil {
-			return err
+		if ask.made && !c.has(ask.grant) {
+			return ungranted(ask.grant, ask.field, ask.what)
 		}
 	}
 	return nil
@@ -146,8 +152,8 @@ func (c Caller) MayReach(h sandbox.HostUse) error {
 		{h.Trusted, Trusted, "use a sandbox that was made for trusted code"},
 		{h.Paths, HostPaths, "use a sandbox that was given the host's paths"},
 	} {
-		if err := c.NeedGrant(use.grant, "", use.what); use.made && err != nil {
-			return err
+		if use.made && !c.has(use.grant) {
+			return ungranted(use.grant, "", use.what)
 		}
 	}
 	return nil

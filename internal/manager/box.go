@@ -68,6 +68,13 @@ func (b *box) isRemoved() bool {
 	}
 }
 
+// yieldToRemoval lets a removal cut short the create or start in progress.
+func (b *box) yieldToRemoval(cancel context.CancelCauseFunc) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.abortStart = func() { cancel(sandbox.Errorf(sandbox.Conflict, "sandbox %s was removed before it was ready", b.name)) }
+}
+
 // entry begins the record of something done to the sandbox.
 func (b *box) entry(action audit.Action, detail string) audit.Entry {
 	return audit.Entry{Action: action, Project: b.project, Sandbox: b.id, Name: b.name, Detail: detail}

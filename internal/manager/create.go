@@ -49,15 +49,14 @@ func (m *Manager) CreateOnce(ctx context.Context, key string, req sandbox.Reques
 type entrance func(ctx context.Context, project string) (*admit.Place, error)
 
 func (m *Manager) create(ctx context.Context, req sandbox.Request, idempotency store.Idempotency, enter entrance) (sandbox.Sandbox, error) {
-	ctx, cancel := context.WithCancelCause(ctx)
+	ctx, cancel := m.Serving(ctx)
 	defer cancel(nil)
-	defer context.AfterFunc(m.closing, func() { cancel(errClosing) })()
 
 	b, source, err := m.plan(ctx, req, idempotency)
 	if err != nil {
 		return sandbox.Sandbox{}, err
 	}
-	b.abortStart = func() { cancel(sandbox.Errorf(sandbox.Conflict, "sandbox %s was removed before it was ready", b.name)) }
+	b.yieldToRemoval(cancel)
 	b.op.Lock()
 	defer b.op.Unlock()
 	defer close(b.created)

@@ -140,13 +140,13 @@ func (m *Manager) Check(ctx context.Context) error {
 	return m.store.Check(ctx)
 }
 
-// Serving returns a context that also ends when the manager closes, for a call that has no end of its own.
-func (m *Manager) Serving(ctx context.Context) (context.Context, context.CancelFunc) {
+// Serving returns a context that also ends when the manager closes. Cancel it after the call.
+func (m *Manager) Serving(ctx context.Context) (context.Context, context.CancelCauseFunc) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	stop := context.AfterFunc(m.closing, func() { cancel(errClosing) })
-	return ctx, func() {
+	return ctx, func(cause error) {
 		stop()
-		cancel(nil)
+		cancel(cause)
 	}
 }
 

@@ -35,12 +35,9 @@ func (m *Manager) Start(ctx context.Context, ref string) (sandbox.Sandbox, error
 	case !time.Now().Before(b.record.ExpiresAt):
 		return sandbox.Sandbox{}, sandbox.Errorf(sandbox.Conflict, "the lifetime of sandbox %s is over; first give it more, as with paddock extend %[1]s 1h", b.name)
 	}
-	ctx, cancel := context.WithCancelCause(ctx)
+	ctx, cancel := m.Serving(ctx)
 	defer cancel(nil)
-	defer context.AfterFunc(m.closing, func() { cancel(errClosing) })()
-	b.mu.Lock()
-	b.abortStart = func() { cancel(sandbox.Errorf(sandbox.Conflict, "sandbox %s was removed before it was ready", b.name)) }
-	b.mu.Unlock()
+	b.yieldToRemoval(cancel)
 	if err = m.restart(ctx, b); err != nil {
 		m.vacate(b)
 		err = m.explainDisk(ctx, cmp.Or(context.Cause(ctx), err))

@@ -86,7 +86,7 @@ func writeBundle(ctx context.Context, g git, branch, temp, name string) error {
 	if err != nil {
 		return err
 	}
-	err = g.with("GIT_ALLOC_LIMIT=1g").stream(ctx, nil, f, "-c", "pack.window=0", "bundle", "create", "--quiet", "-", "--all")
+	err = g.with(modest).stream(ctx, nil, f, "-c", "pack.window=0", "bundle", "create", "--quiet", "-", "--all")
 	if err := errors.Join(err, f.Sync(), f.Close()); err != nil {
 		return err
 	}

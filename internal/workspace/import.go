@@ -19,6 +19,9 @@ import (
 // durable has git sync what it writes, since the workspace is deleted next.
 const durable = "core.fsync=all"
 
+// modest is for a git that reads a sandbox's objects, a few bytes of which can ask for any amount of memory.
+const modest = "GIT_ALLOC_LIMIT=1g"
+
 // transfer copies the objects of the work to the source, once they have passed
 // git's checks in a directory of their own.
 func (w *Workspace) transfer(ctx context.Context, inside, source git, k work, initial refs, limit int64) error {
@@ -51,7 +54,6 @@ func (w *Workspace) transfer(ctx context.Context, inside, source git, k work, in
 		return err
 	}
 
-	const modest = "GIT_ALLOC_LIMIT=1g" // a few bytes of a pack can ask for any amount of memory
 	trial := source.withObjects(quarantine, filepath.Join(w.Origin.GitDir, "objects"))
 	if _, err := pack.Seek(0, io.SeekStart); err != nil {
 		return err

@@ -77,12 +77,13 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if r.ContentLength != 0 {
 		_ = conn.SetReadDeadline(began.Add(bodyTimeout)) // the connection may be gone
 	}
-	_ = conn.SetWriteDeadline(began.Add(2 * bodyTimeout))
-	if !isOpen(pattern) {
-		_ = conn.SetWriteDeadline(time.Time{})
+	strangersDeadline := began.Add(2 * bodyTimeout)
+	if isOpen(pattern) {
+		_ = conn.SetWriteDeadline(strangersDeadline)
+	} else {
 		ctx, leave, err := s.admit(w, r)
 		if err != nil {
-			_ = conn.SetWriteDeadline(began.Add(2 * bodyTimeout))
+			_ = conn.SetWriteDeadline(strangersDeadline)
 			s.problemOf(r.Context(), err).write(answer)
 			return
 		}

@@ -60,7 +60,7 @@ func (s *server) listAudit(ctx context.Context, in *auditInput) (page client.Aud
 
 func (s *server) streamEvents(w http.ResponseWriter, r *http.Request, in *eventsInput) error {
 	ctx, stop := s.Manager.Serving(r.Context())
-	defer stop()
+	defer stop(nil)
 	f := audit.Filter{Sandbox: in.Sandbox, Project: in.Project, After: in.After}
 	if in.LastEventID != audit.FromNow {
 		f.After = in.LastEventID

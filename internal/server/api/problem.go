@@ -141,7 +141,7 @@ func requestProblem(status int, message string, causes []error) *problem {
 	return p
 }
 
-// blamed finds the field in those of huma's, encoding/json's and checkJSON's messages whose location lacks it.
+// blamed finds the field in those of huma's, encoding/json's and unmarshal's messages whose location lacks it.
 var blamed = regexp.MustCompile(`^expected required property (\S+) |Go struct field [\w.]*?(\w+) of type|^the field "([^"]*)"`)
 
 func fieldOf(detail *huma.ErrorDetail) string {
