@@ -215,3 +215,14 @@ func TestUnlinkForgetsOnlyItsOwnWorktree(t *testing.T) {
 		f.onlyAdded(before)
 	}
 }
+
+func TestUnlinkFinishesAfterACrash(t *testing.T) {
+	t.Parallel()
+	for _, done := range []string{"rm .git/worktrees/*/HEAD", "rm -r .git/worktrees/*/*", "rm -r .git/worktrees/*"} {
+		f := newFixture(t, true)
+		f.place()
+		f.atSource(done)
+		check(t, f.w.Unlink())
+		equal(t, "what is left after "+done, f.atSource("find .git -name worktrees"), "")
+	}
+}

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"syscall"
 
 	"github.com/paddock-sandbox/paddock/internal/fstree"
 	"github.com/paddock-sandbox/paddock/internal/rollback"
@@ -43,14 +44,29 @@ func (w *Workspace) Unlink() error {
 	}
 	worktrees.Lock()
 	defer worktrees.Unlock()
-	entry := w.worktreeEntry()
-	if entry == "" {
-		return nil
+	if entry := w.worktreeEntry(); entry != "" {
+		// The pointer goes last, since after a crash only that says whose the entry is.
+		parts, err := os.ReadDir(entry)
+		for _, part := range parts {
+			if err == nil && part.Name() != "gitdir" {
+				err = fstree.Remove(filepath.Join(entry, part.Name()))
+			}
+		}
+		if err != nil {
+			return err
+		} else if err := fstree.Remove(entry); err != nil {
+			return err
+		}
 	}
-	if err := fstree.Remove(entry); err != nil {
-		return err
+	// A crash can still leave one of ours empty. Those that are not empty stay.
+	dir := filepath.Join(w.Origin.GitDir, "worktrees")
+	entries, _ := os.ReadDir(dir) // the repository may be gone
+	for _, entry := range entries {
+		if strings.HasPrefix(entry.Name(), filepath.Base(Files(w.Dir))) {
+			_ = syscall.Rmdir(filepath.Join(dir, entry.Name()))
+		}
 	}
-	_ = os.Remove(filepath.Dir(entry)) // it stays if there are others
+	_ = syscall.Rmdir(dir)
 	return nil
 }
 
