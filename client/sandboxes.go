@@ -15,8 +15,13 @@ type CreateRequest struct {
 	Trusted    bool              `json:"trusted,omitempty" doc:"A person wrote or reviewed the code. Boundaries that share the host's kernel need this."`
 	Boundary   string            `json:"boundary,omitempty" doc:"gvisor, container or host. The default is the cheapest that isolates enough."`
 	Template   string            `json:"template,omitempty" doc:"What the sandbox starts from. The default is base."`
-	Code       string            `json:"code,omitempty" doc:"clone or none. The default is clone if repo is set."`
-	Repo       string            `json:"repo,omitempty" doc:"An absolute directory in a git checkout on the daemon's host. Commands start in the matching directory of the workspace."`
+	Code       string            `json:"code,omitempty" doc:"clone, worktree, mount or none. The default is clone if repo or upload is set."`
+	Repo       string            `json:"repo,omitempty" doc:"An absolute directory in a git checkout on the daemon's host, or a URL. Commands start in the matching directory of the workspace."`
+	Ref        string            `json:"ref,omitempty" doc:"The branch, tag, commit or pull-request ref of repo to start from. Uncommitted edits are then left out."`
+	Upload     string            `json:"upload,omitempty" doc:"The id of an uploaded checkout, in place of repo."`
+	Carry      []string          `json:"carry,omitempty" doc:"Globs, from the top of repo, of ignored files to copy in."`
+	Hide       []string          `json:"hide,omitempty" doc:"Further patterns of untracked files to hide in writable mounts. One that starts with ! shows a file again."`
+	Setup      []string          `json:"setup,omitempty" doc:"Shell commands that run in turn at the top of the workspace before create answers. If one fails, so does create."`
 	SearchPath []string          `json:"search_path,omitempty" doc:"The caller's PATH. The entries that exist inside come first on the sandbox's."`
 	Env        map[string]string `json:"env,omitempty" doc:"Variables for every command."`
 	Mounts     []Mount           `json:"mounts,omitempty"`
@@ -54,7 +59,7 @@ type Metrics struct {
 type Mount struct {
 	Source   string `json:"source"`
 	Target   string `json:"target"`
-	Writable bool   `json:"writable,omitempty" doc:"Refused: mounts are read-only."`
+	Writable bool   `json:"writable,omitempty" doc:"Changes reach the host at once. It is guarded as code mount is."`
 }
 
 // Limits bound what a sandbox may use.
