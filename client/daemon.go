@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"net/url"
 	"time"
 )
 
@@ -38,6 +39,10 @@ type BoundaryReport struct {
 	RootUser    bool        `json:"root_user" doc:"Commands can run as root."`
 	Enforcement Enforcement `json:"enforcement"`
 	LimitsFix   string      `json:"limits_fix,omitempty" doc:"How to get the limits that are not enforced."`
+
+	LimitProblems   []string `json:"limit_problems,omitempty" doc:"Limits that the boundary claims, and that failed when tried. Their enforcement is none."`
+	IndependentCopy bool     `json:"independent_copy" doc:"A clone or a worktree cannot harm the source or a sibling."`
+	GuardedMount    bool     `json:"guarded_mount" doc:"A mount hides secret files, and keeps git's hooks and config read-only."`
 }
 
 // Health is the answer of a daemon that serves.
@@ -68,7 +73,13 @@ func (c *Client) StopDaemon(ctx context.Context) error {
 	return c.local.stop(ctx, ask)
 }
 
-// Doctor tries every boundary.
+// Boundaries is a quicker Doctor, which starts each boundary and tries no limit.
+func (c *Client) Boundaries(ctx context.Context) ([]BoundaryReport, error) {
+	r, err := get[Report](ctx, c, route(url.Values{"quick": {"true"}}, "doctor"))
+	return r.Boundaries, err
+}
+
+// Doctor tries every boundary, and each of its limits.
 func (c *Client) Doctor(ctx context.Context) (Report, error) {
 	return get[Report](ctx, c, route(nil, "doctor"))
 }

@@ -20,6 +20,7 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/agent"
 	"github.com/paddock-sandbox/paddock/internal/fstree"
 	"github.com/paddock-sandbox/paddock/internal/jail"
+	"github.com/paddock-sandbox/paddock/internal/probe"
 	"github.com/paddock-sandbox/paddock/internal/proctree"
 )
 
@@ -40,6 +41,8 @@ func run(name string, args []string) error {
 		return jail.MapIDs(name, args)
 	case len(args) == 1 && args[0] == jail.Command:
 		return jail.Enter()
+	case len(args) == 1 && args[0] == probe.Command:
+		return probe.Serve(os.Stdin, os.Stdout)
 	case len(args) == 2 && args[0] == "measure":
 		size, err := fstree.Size(args[1])
 		if err == nil {

@@ -17,7 +17,7 @@ func (a *app) doctor() *cobra.Command {
 	return &cobra.Command{
 		Use:   "doctor",
 		Short: "Try each boundary, and say which limits hold and what to mend",
-		Long: `Start a sandbox in each boundary, and say which work, which limits hold, and what
+		Long: `Start a sandbox in each boundary, and one with each limit. Say which work, and what
 to mend. It exits with 125 if paddock run would not work in a repository.`,
 		Example: `  paddock doctor
   paddock doctor --json | jq '.boundaries[] | select(.available) | .name'`,
@@ -54,9 +54,14 @@ func findings(r client.Report) (rows [][]string) {
 		}
 		e := b.Enforcement
 		rows = append(rows, []string{"", "limits", fmt.Sprintf("cpus: %s, memory: %s, disk: %s, pids: %s", e.CPUs, e.Memory, e.Disk, e.Pids)})
+		for _, problem := range b.LimitProblems {
+			rows = append(rows, []string{"", "", problem})
+		}
 		if b.LimitsFix != "" {
 			rows = append(rows, []string{"", "", "for every limit, " + b.LimitsFix})
 		}
+		gives := map[bool]string{true: "yes", false: "unsupported"}
+		rows = append(rows, []string{"", "code", fmt.Sprintf("independent copy: %s, guarded mount: %s", gives[b.IndependentCopy], gives[b.GuardedMount])})
 	}
 	git, daemon := []string{"git", "works", r.Git}, []string{"daemon", "works", r.Version}
 	if r.GitProblem != "" {

@@ -32,10 +32,10 @@ func TestCrashes(t *testing.T) {
 	defer func() { must(t, unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 0, 0, 0, 0)) }()
 	o.launch()
 	o.awaitServing()
-	report, err := o.own.Doctor(t.Context())
+	boundaries, err := o.own.Boundaries(t.Context())
 	must(t, err)
 	shared := &workload{t: t, api: o.own, repo: testenv.NewRepo(t, map[string]string{"file": "text"}), cut: make(map[string]int)}
-	for _, b := range report.Boundaries {
+	for _, b := range boundaries {
 		if b.Available {
 			shared.boundaries = append(shared.boundaries, b.Name)
 		} else if os.Getenv("CI") != "" {

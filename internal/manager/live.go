@@ -110,7 +110,7 @@ func explainStart(d driver.Driver, instance driver.Instance, err error) error {
 	case strings.Contains(strings.ToLower(e.reason), "no space left"):
 		return fmt.Errorf("start the sandbox: %w", syscall.ENOSPC)
 	}
-	return sandbox.Errorf(sandbox.Unsupported, "the %s sandbox did not start: %s; paddock doctor shows what works on this host", d.Traits().Name, e.reason)
+	return sandbox.Errorf(sandbox.Unsupported, "the %s sandbox did not start: %s%s", d.Traits().Name, e.reason, seeDoctor)
 }
 
 // awaitEnding reports whether err came of the instance ending, and if so waits

@@ -14,6 +14,10 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/version"
 )
 
+type doctorQuery struct {
+	Quick bool `query:"quick" doc:"Start each boundary, but report its limits as declared, without trying them."`
+}
+
 func (s *server) addDaemon() {
 	query(s, operation("health", http.MethodGet, "/healthz", anyone, "Check that the daemon and its database serve"),
 		func(ctx context.Context, _ *struct{}) (client.Health, error) {
@@ -48,8 +52,8 @@ func (s *server) addDaemon() {
 			return err
 		})
 	query(s, operation("doctor", http.MethodGet, "/v1/doctor", hostUser, "Try every boundary"),
-		func(ctx context.Context, _ *struct{}) (client.Report, error) {
-			r, err := s.Manager.Doctor(ctx)
+		func(ctx context.Context, in *doctorQuery) (client.Report, error) {
+			r, err := s.Manager.Doctor(ctx, in.Quick)
 			return client.Report{Version: version.Version, Boundaries: convertAll(r.Boundaries, wireBoundary),
 				Git: r.Git, GitProblem: messageOf(r.GitProblem), FreeBytes: r.FreeBytes}, err
 		})
@@ -57,7 +61,8 @@ func (s *server) addDaemon() {
 
 func wireBoundary(b manager.BoundaryReport) client.BoundaryReport {
 	r := client.BoundaryReport{Name: b.Name, Isolation: b.Isolation.String(), Available: b.Problem == nil, Problem: messageOf(b.Problem),
-		Runtime: b.Runtime, RuntimeDate: b.RuntimeDate, RootUser: b.RootUser, Enforcement: wireEnforcement(b.Enforcement)}
+		Runtime: b.Runtime, RuntimeDate: b.RuntimeDate, RootUser: b.RootUser, Enforcement: wireEnforcement(b.Enforcement),
+		IndependentCopy: b.OwnRoot, GuardedMount: b.OwnRoot, LimitProblems: convertAll(b.LimitProblems, messageOf)}
 	if !b.Enforcement.Complete() {
 		r.LimitsFix = b.Fix
 	}
