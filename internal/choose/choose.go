@@ -29,17 +29,56 @@ type Choice struct {
 // Boundary returns the boundary named or, if named is empty, the cheapest that
 // isolates enough. One that isolates nothing is taken only by name.
 func Boundary(candidates []Candidate, named string, trusted bool) (Choice, error) {
-	candidates = slices.SortedStableFunc(slices.Values(candidates), func(a, b Candidate) int { return cmp.Compare(a.Isolation, b.Isolation) })
 	if named != "" {
-		return byName(candidates, named, trusted)
+		return byName(byCost(candidates), named, trusted)
 	}
-	floor := sandbox.OwnKernel
-	if trusted {
-		floor = sandbox.SharedKernel
+	return atLeast(candidates, Decide(Answers{Trusted: trusted, WantsSandbox: true}).Isolation)
+}
+
+// Offer is what a host has for a decision.
+type Offer struct {
+	// Problem is nil if the host provides the boundary.
+	Problem error
+	// Instead names a stronger boundary that it provides, if one would do.
+	Instead string
+}
+
+// On says whether a host with these candidates can act on the decision.
+func (d Decision) On(candidates []Candidate) Offer {
+	if err := d.Unprovided(); err != nil {
+		return Offer{Problem: err}
 	}
+	i := slices.IndexFunc(candidates, func(c Candidate) bool { return c.Name == d.Boundary })
+	offer := Offer{Problem: sandbox.Errorf(sandbox.Unsupported, "this daemon does not provide the %s boundary", d.Boundary)}
+	if i >= 0 {
+		offer.Problem = candidates[i].Probe()
+	}
+	if offer.Problem != nil && !d.exact {
+		stronger, _ := atLeast(candidates, d.Isolation+1) // there may be none
+		offer.Instead = stronger.Name
+	}
+	return offer
+}
+
+// Unprovided says why no daemon can act on the decision, and is nil if one might.
+func (d Decision) Unprovided() error {
+	switch d.Boundary {
+	case "":
+		return sandbox.Errorf(sandbox.Refused, "no boundary both holds untrusted code and shows it the host's desktop")
+	case fullVM:
+		return sandbox.Errorf(sandbox.Unsupported, "Paddock does not provide the %s boundary", fullVM)
+	}
+	return nil
+}
+
+func byCost(candidates []Candidate) []Candidate {
+	return slices.SortedStableFunc(slices.Values(candidates), func(a, b Candidate) int { return cmp.Compare(a.Isolation, b.Isolation) })
+}
+
+func atLeast(candidates []Candidate, floor sandbox.Isolation) (Choice, error) {
 	var cheapest string
 	var why error
-	for _, c := range candidates {
+	for _, c := range byCost(candidates) {
 		if c.Isolation < floor {
 			continue
 		}

@@ -1,0 +1,177 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/paddock-sandbox/paddock/client"
+	"github.com/paddock-sandbox/paddock/internal/choose"
+	"github.com/paddock-sandbox/paddock/internal/sandbox"
+)
+
+// choice is the JSON of choose.
+type choice struct {
+	Boundary       *string  `json:"boundary"`
+	OperatingModel string   `json:"operating_model"`
+	Code           string   `json:"code"`
+	DecidedBy      string   `json:"decided_by"`
+	Reasons        []string `json:"reasons"`
+	Advice         []string `json:"advice"`
+	Unmet          []string `json:"unmet"`
+	Unprotected    []string `json:"does_not_protect_against"`
+	Approaches     []string `json:"kubernetes_approaches,omitempty"`
+	RuntimeClasses []string `json:"runtime_classes,omitempty"`
+	// Available is null if no daemon would say.
+	Available *bool  `json:"available"`
+	Problem   string `json:"problem,omitempty"`
+	Instead   string `json:"instead,omitempty"`
+}
+
+func (a *app) choose() *cobra.Command {
+	var answers choose.Answers
+	cmd := &cobra.Command{
+		Use:   "choose",
+		Short: "Say which boundary a job needs, and why",
+		Long: `Name the cheapest boundary that can hold a job, with the reasons, what it does not
+stop, and whether this host provides it.
+
+At a terminal, with no answers given, it asks. Otherwise an answer that is left out
+is no, and the code is untrusted.`,
+		Example: `  paddock choose
+  paddock choose --trusted --copies 4
+  paddock choose --needs cluster,crds --json | jq -r .boundary`,
+		Args: takes(0, 0), ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: func(cmd *cobra.Command, _ []string) (err error) {
+			answered := false
+			cmd.LocalFlags().VisitAll(func(f *pflag.Flag) { answered = answered || f.Changed })
+			if !answered && isTerminal(os.Stdin) && isTerminal(os.Stderr) && !inBackground() {
+				if answers, err = interview(os.Stdin); err != nil {
+					return err
+				}
+			} else if !answered {
+				notice("no answers were given, so this is for one copy of untrusted code; see paddock choose --help")
+			}
+			c := choiceOf(cmd.Context(), choose.Decide(answers))
+			return report(a, c, c.rows()...)
+		},
+	}
+	addAnswerFlags(cmd, &answers)
+	return cmd
+}
+
+func addAnswerFlags(cmd *cobra.Command, r *choose.Answers) {
+	f := cmd.Flags()
+	f.SortFlags = false
+	f.BoolVar(&r.Trusted, "trusted", false, "a person wrote or reviewed the code, and it acts on no text that it fetches")
+	f.Var(listOf("NEED", &r.Needs, choose.Needs), "needs", "what it cannot do without: "+strings.Join(choose.Names(choose.Needs), ", ")+" (repeatable)")
+	f.Var(parsed("N", &r.Copies, parseHowMany), "copies", "how many copies run at once (default: 1)")
+	f.Var(listOf("RULE", &r.Constraints, choose.Constraints), "constraint", "location (code must stay off laptops) or operator (an air gap, freedom to leave) (repeatable)")
+	f.BoolVar(&r.Reproducible, "reproducible", false, "it must run the same way on every machine")
+	f.Var(parsed("N", &r.TeamSize, parseHowMany), "team-size", "how many people work on it (default: 1)")
+	f.BoolVar(&r.MultiOS, "multi-os", false, "they use several operating systems")
+	f.BoolVar(&r.LongLived, "long-lived", false, "the project will last more than six months")
+	f.BoolVar(&r.GuardHost, "guard-host", false, "you worry that a coding agent will change the host")
+	f.Var(parsed("KIND", &r.Floor, func(text string) (string, error) { return choose.Parse(text, choose.Floors) }),
+		"floor", "the least that untrusted code may get: gvisor or microvm (default: gvisor)")
+	offer(cmd, "needs", choose.Names(choose.Needs)...)
+	offer(cmd, "constraint", choose.Names(choose.Constraints)...)
+	offer(cmd, "floor", choose.Floors...)
+}
+
+// listOf collects values from repeated flags, and from between commas.
+func listOf[T ~string](kind string, into *[]T, known []T) value {
+	return parsed(kind, into, func(text string) ([]T, error) { return choose.ParseList(*into, text, known) })
+}
+
+func parseHowMany(text string) (int, error) {
+	n, err := strconv.Atoi(strings.TrimSpace(text))
+	if err != nil || n < 1 {
+		return 0, errors.New("write a whole number above zero, such as 3")
+	}
+	return n, nil
+}
+
+func choiceOf(ctx context.Context, d choose.Decision) choice {
+	c := choice{OperatingModel: d.OperatingModel, Code: string(d.Code), DecidedBy: d.DecidedBy, Reasons: d.Reasons, Unprotected: d.Unprotected,
+		Advice: append([]string{}, d.Advice...), Unmet: append([]string{}, d.Unmet...), Approaches: d.Approaches, RuntimeClasses: d.RuntimeClasses}
+	if d.Boundary != "" {
+		c.Boundary = &d.Boundary
+	}
+	var candidates []choose.Candidate
+	if d.Unprovided() == nil {
+		var err error
+		if candidates, err = daemonCandidates(ctx); err != nil {
+			c.Problem = "the daemon did not say: " + err.Error()
+			return c
+		}
+	}
+	here := d.On(candidates)
+	if c.Available, c.Instead = new(here.Problem == nil), here.Instead; here.Problem != nil {
+		c.Problem = here.Problem.Error()
+	}
+	return c
+}
+
+// daemonCandidates makes its own client, since the advice is worth giving without one.
+func daemonCandidates(ctx context.Context) (candidates []choose.Candidate, err error) {
+	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+	defer cancel()
+	c, err := client.New(client.Config{})
+	if err != nil {
+		return nil, err
+	}
+	boundaries, err := c.Boundaries(ctx)
+	for _, b := range boundaries {
+		candidate := choose.Candidate{Name: b.Name, Probe: func() error {
+			if b.Available {
+				return nil
+			}
+			return errors.New(b.Problem)
+		}}
+		for level := range sandbox.OwnKernel + 1 {
+			if level.String() == b.Isolation {
+				candidate.Isolation = level
+			}
+		}
+		candidates = append(candidates, candidate)
+	}
+	return candidates, err
+}
+
+func (c choice) rows() (rows [][]string) {
+	add := func(title string, lines ...string) {
+		for _, line := range lines {
+			rows, title = append(rows, []string{title, line}), ""
+		}
+	}
+	boundary, here := "none", []string{"provides it"}
+	if c.Boundary != nil {
+		boundary = *c.Boundary
+	}
+	if c.Available == nil {
+		here = []string{"unknown: " + c.Problem}
+	} else if !*c.Available {
+		here = []string{"cannot provide it: " + c.Problem}
+	}
+	if c.Instead != "" {
+		here = append(here, "use "+c.Instead+", which is stronger")
+	}
+	add("boundary", boundary)
+	add("operating model", c.OperatingModel)
+	add("code", c.Code)
+	add("decided by", c.DecidedBy)
+	add("because", c.Reasons...)
+	add("not met", c.Unmet...)
+	add("advice", slices.Concat(c.Approaches, c.Advice)...)
+	add("does not stop", c.Unprotected...)
+	add("this host", here...)
+	return rows
+}
