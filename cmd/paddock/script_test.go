@@ -13,6 +13,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
+	"github.com/paddock-sandbox/paddock/internal/probe"
 	"github.com/paddock-sandbox/paddock/internal/testenv"
 )
 
@@ -31,8 +32,11 @@ func TestScripts(t *testing.T) {
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){"status": status, "capture": capture},
 		Condition: func(condition string) (bool, error) {
-			if condition == "root" {
+			switch condition {
+			case "root":
 				return os.Geteuid() == 0, nil
+			case "offline":
+				return !probe.Probe{Kind: probe.Network}.Try(t.Context(), "").Reached, nil
 			}
 			return false, fmt.Errorf("unknown condition %q", condition)
 		},

@@ -54,6 +54,7 @@ func New(c Config) http.Handler {
 	s := &server{Config: c, mux: http.NewServeMux(), takesBody: make(map[string]bool), meters: newMeters(), startedAt: time.Now().UTC()}
 	s.api = humago.New(s.mux, documentConfig())
 	s.addDaemon()
+	s.addVerify()
 	s.addSandboxes()
 	s.addCommands()
 	s.addStreams()
