@@ -1,0 +1,205 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/paddock-sandbox/paddock/internal/sandbox"
+)
+
+// The keys of the top level and of a profile.
+const (
+	Boundary = "boundary"
+	Code     = "code"
+	Template = "template"
+	Needs    = "needs"
+	Env      = "env"
+	PassEnv  = "pass_env"
+	Mounts   = "mounts"
+	Carry    = "carry"
+	Hide     = "hide"
+	Setup    = "setup"
+	CPUs     = "cpus"
+	Memory   = "memory"
+	Disk     = "disk"
+	Pids     = "pids"
+	Idle     = "idle"
+	Lifetime = "lifetime"
+	OnIdle   = "on_idle"
+	Metadata = "metadata"
+)
+
+// key is the one source of what the parser reads and the schema describes.
+type key struct {
+	name  string
+	shape shape
+	value syntax
+	doc   string
+}
+
+// syntax is that of a key's value, or of each of its items.
+type syntax struct {
+	// parse checks a setting's Value, and fills in what follows from it.
+	parse  func(*Setting) error
+	schema schema
+}
+
+func keys() []key {
+	size := schema{Type: []string{"string", "integer"}, Minimum: 1, Pattern: `^(\d+(\.\d+)?|\.\d+) *([KMGTkmgt][Ii]?)?[Bb]?$`}
+	clock := syntax{parseClock, schema{Type: []string{"string", "number"}, Minimum: 1, Maximum: sandbox.MaxLifetime.Seconds(),
+		Pattern: `^(\d+(\.\d+)? *[Dd]?|(\d+(\.\d+)? *([HMShms]|ms) *)+)$`}}
+	text := syntax{parseText, schema{Type: anyScalar, Pattern: `\S`}}
+	return []key{
+		{Boundary, scalar, oneOf("gvisor", "container", "host", "microvm"), "What contains the sandbox. container and host need the caller's --trusted, and host needs approval."},
+		{Code, scalar, oneOf("clone", "worktree", "mount", "none"), "How code gets in. mount needs approval."},
+		{Template, scalar, oneOf(sandbox.BaseTemplate), "What the sandbox starts from."},
+		{Needs, list, oneOf("host-gui"), "What the job needs of the host: host-gui is its desktop."},
+		{Env, mapping, syntax{parseVariable, schema{Type: []string{"string"}, Pattern: `^([^=]+=|[A-Za-z_][A-Za-z0-9_]*$)`}}, "Variables for every command, taken literally. On the host boundary they need approval."},
+		{PassEnv, list, syntax{parsePassed, schema{Type: []string{"string"}, Pattern: `^[A-Za-z_][A-Za-z0-9_]*$`}}, "Names of the caller's variables to copy in. They need approval."},
+		{Mounts, list, syntax{parseMountSetting, schema{Type: anyScalar, Pattern: `^[^:]+(:~?/[^:]*)?(:r[ow])?$`}}, "Host paths to show inside, as SRC:DST or SRC:DST:rw. They need approval."},
+		{Carry, list, text, "Globs of ignored files to copy in. They need approval."},
+		{Hide, list, text, "Further patterns of untracked files to hide in writable mounts. One that starts with ! shows files again, and needs approval."},
+		{Setup, list, text, "Shell commands that run in turn before anything else. On the host boundary they need approval."},
+		{CPUs, scalar, syntax{parseCPUs, schema{Type: []string{"number"}, Minimum: 0.1, Maximum: 1024}}, "The limit on CPUs."},
+		{Memory, scalar, syntax{parseSize, size}, "The limit on memory, such as 512M. More than the default needs approval."},
+		{Disk, scalar, syntax{parseSize, size}, "The limit on disk, such as 10G. More than the default needs approval."},
+		{Pids, scalar, syntax{parsePids, schema{Type: []string{"integer"}, Minimum: 32, Maximum: 1 << 18}}, "The limit on processes and threads. More than the default needs approval."},
+		{Idle, scalar, clock, "How long it may go unused, such as 5m. More than the default needs approval."},
+		{Lifetime, scalar, clock, "How long it may run, such as 2h. More than the default needs approval."},
+		{OnIdle, scalar, oneOf(string(sandbox.IdleStop), string(sandbox.IdleRemove)), "What happens when either time is up."},
+		{Metadata, mapping, syntax{parseLabel, schema{Type: []string{"string"}, Pattern: `^[^=]+=`}}, "Labels for the sandbox."},
+	}
+}
+
+// refusal explains a key that people expect and the file cannot have. name is folded.
+func refusal(name string) string {
+	switch name {
+	case "trusted", "trust":
+		return "a repository cannot declare itself trusted; remove this key, and pass --trusted or run paddock approve --trusted"
+	case "name", "repo", "ref", "profile":
+		return "that is for the caller to say; remove this key, and pass --" + name
+	case "allow", "egress", "network", "addhost", "addhosts", "ports":
+		return "Paddock has no network rules, and only the host boundary has a network; remove this key"
+	case "secret", "secrets":
+		return "Paddock keeps no secrets; remove this key, or name the caller's variables under pass_env"
+	case "image", "dockerfile", "devcontainer":
+		return "Paddock starts only from the template base; remove this key, and bring tools in under mounts"
+	}
+	return ""
+}
+
+func oneOf(words ...string) syntax {
+	return syntax{schema: schema{Enum: words}, parse: func(s *Setting) error {
+		i := slices.IndexFunc(words, func(word string) bool { return fold(word) == fold(s.Value) })
+		if i < 0 {
+			return fmt.Errorf("%.80q is unknown; %s", s.Value, suggest(s.Value, words))
+		}
+		s.Value = words[i]
+		return nil
+	}}
+}
+
+func parseText(s *Setting) error {
+	if strings.TrimSpace(s.Value) == "" {
+		return errors.New("an item is empty; remove it")
+	}
+	return nil
+}
+
+func parseCPUs(s *Setting) (err error) {
+	if s.Number, err = strconv.ParseFloat(s.Value, 64); err != nil || s.Number == 0 {
+		return fmt.Errorf("%.80q is not valid; write a number above zero, such as 2 or 0.5", s.Value)
+	}
+	return validateLimit(*s)
+}
+
+func parsePids(s *Setting) error {
+	n, err := strconv.ParseInt(s.Value, 10, 32)
+	if err != nil || n == 0 {
+		return fmt.Errorf("%.80q is not valid; write a whole number above zero, such as 512", s.Value)
+	}
+	s.Number = float64(n)
+	return validateLimit(*s)
+}
+
+func parseSize(s *Setting) error {
+	n, err := sandbox.ParseSize(s.Value)
+	if err != nil {
+		return fmt.Errorf("%.80q is not a size; write a number and a unit, such as 512M or 1.5G", s.Value)
+	}
+	s.Number = float64(n)
+	return validateLimit(*s)
+}
+
+func validateLimit(s Setting) error {
+	r := Settings{s}.request()
+	return sandbox.Limits{CPUs: r.CPUs, Memory: r.MemoryBytes, Disk: r.DiskBytes, Pids: r.Pids}.Validate()
+}
+
+func parseClock(s *Setting) error {
+	d, err := sandbox.ParseSpan(s.Value)
+	if s.Number = d.Seconds(); err != nil || s.Number < 1 {
+		return fmt.Errorf("%.80q is not valid; write a duration from 1s to 365d, such as 90s, 15m or 1h30m", s.Value)
+	}
+	return nil
+}
+
+// parseVariable, like --env, takes a lone name for one of the caller's variables.
+func parseVariable(s *Setting) error {
+	if !s.cutPair() {
+		return parsePassed(s)
+	}
+	return sandbox.Request{Env: map[string]string{s.Name: s.Value}}.Validate()
+}
+
+func parsePassed(s *Setting) error {
+	if s.Value == "true" || s.Value == "false" {
+		return errors.New("it is not a switch; name each variable, as in [NPM_TOKEN]")
+	} else if s.Value == "" || strings.Trim(s.Value, letters+digits+"_") != "" || strings.Contains(digits, s.Value[:1]) {
+		return fmt.Errorf("%.80q is not the name of a variable; write one such as NPM_TOKEN, and set values under env", s.Value)
+	}
+	s.Name, s.Value, s.Passed = s.Value, "", true
+	return nil
+}
+
+func parseLabel(s *Setting) error {
+	if !s.cutPair() {
+		return fmt.Errorf("%.80q has no value; write KEY: VALUE", s.Value)
+	}
+	return sandbox.Request{Metadata: map[string]string{s.Name: s.Value}}.Validate()
+}
+
+// cutPair splits a Value of KEY=VALUE, unless there is a Name already.
+func (s *Setting) cutPair() bool {
+	if s.Name != "" {
+		return true
+	}
+	name, value, found := strings.Cut(s.Value, "=")
+	if found {
+		s.Name, s.Value = name, value
+	}
+	return found
+}
+
+const (
+	letters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+	digits  = "0123456789"
+)
+
+// Validate refuses a flag whose value the file could not have either.
+func (all Settings) Validate() error {
+	for _, k := range keys() {
+		if s := all.Get(k.name); k.shape == scalar && s.Key != "" {
+			written := s
+			if err := k.value.parse(&s); err != nil {
+				return fmt.Errorf("%s: %w", written.Flag(), err)
+			} else if s.Value != written.Value {
+				return fmt.Errorf("%s is not valid; write %s", written.Flag(), s.Flag())
+			}
+		}
+	}
+	return nil
+}
