@@ -16,7 +16,7 @@ import (
 )
 
 func (a *app) create() *cobra.Command {
-	var request client.CreateRequest
+	var flags createFlags
 	cmd := &cobra.Command{
 		Use:   "create",
 		Short: "Create a sandbox and print its id",
@@ -28,20 +28,29 @@ paddock start brings it back. Seven days after its lifetime it is removed.`,
   id=$(paddock create --code none) && paddock exec $id -- uname -a`,
 		Args: takes(0, 0), ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: a.does(func(ctx context.Context, _ []string) error {
-			request.OnIdle = cmp.Or(request.OnIdle, client.OnIdleStop)
-			s, err := a.createSandbox(ctx, request, catchSignals())
+			s, err := a.createSandbox(ctx, flags, defaults{onIdle: client.OnIdleStop}, catchSignals())
 			if err != nil {
 				return err
 			}
 			return report(a, s, []string{s.ID})
 		}),
 	}
-	addCreateFlags(cmd, &request)
+	flags.add(cmd)
 	return cmd
 }
 
-func addCreateFlags(cmd *cobra.Command, r *client.CreateRequest) {
-	f := cmd.Flags()
+// createFlags are what the command line says about a new sandbox.
+type createFlags struct {
+	request  client.CreateRequest
+	profile  string
+	noConfig bool
+	// changed reports whether a flag was given.
+	changed func(name string) bool
+}
+
+func (c *createFlags) add(cmd *cobra.Command) {
+	f, r := cmd.Flags(), &c.request
+	c.changed = f.Changed
 	f.SortFlags = false
 	f.StringVar(&r.Name, "name", "", "the `NAME` of the sandbox and of its branch (default: generated)")
 	f.BoolVar(&r.Trusted, "trusted", false, "a person wrote or reviewed the code, so it may share the host's kernel")
@@ -67,18 +76,32 @@ func addCreateFlags(cmd *cobra.Command, r *client.CreateRequest) {
 	f.Var(parsed("D", &r.LifetimeSeconds, parseSpan), "lifetime", "how long it may run, used or not (default: 8h)")
 	f.StringVar(&r.OnIdle, "on-idle", "", "the `ACTION` when either time is up: stop or remove (default: remove for run without --keep, else stop)")
 	f.Var(metadataValue(&r.Metadata), "metadata", "label it (repeatable)")
+	f.StringVar(&c.profile, "profile", "", "use the profile of this `NAME` in paddock.yaml")
+	f.BoolVar(&c.noConfig, "no-config", false, "ignore paddock.yaml, and what paddock approve recorded")
+	offerProfiles(cmd)
 	offer(cmd, "boundary", "gvisor", "container", "host")
 	offer(cmd, "on-idle", client.OnIdleStop, client.OnIdleRemove)
 	offer(cmd, "code", "clone", "worktree", "mount", "none")
 	offer(cmd, "template", sandbox.BaseTemplate)
 }
 
+// defaults are a command's own, which both flags and paddock.yaml beat.
+type defaults struct {
+	onIdle          string
+	lifetimeSeconds float64
+}
+
 // createSandbox leaves nothing behind if a signal interrupts it.
-func (a *app) createSandbox(ctx context.Context, request client.CreateRequest, signals <-chan os.Signal) (s client.Sandbox, err error) {
-	code, err := locateCode(ctx, &request)
+func (a *app) createSandbox(ctx context.Context, flags createFlags, d defaults, signals <-chan os.Signal) (s client.Sandbox, err error) {
+	code, err := locateCode(ctx, &flags.request)
 	if err != nil {
 		return s, err
 	}
+	request, err := a.configure(code, flags)
+	if err != nil {
+		return s, err
+	}
+	request.OnIdle, request.LifetimeSeconds = cmp.Or(request.OnIdle, d.onIdle), cmp.Or(request.LifetimeSeconds, d.lifetimeSeconds)
 	if !a.IsRemote() {
 		request.SearchPath = slices.DeleteFunc(filepath.SplitList(os.Getenv("PATH")), func(dir string) bool { return !utf8.ValidString(dir) })
 	}

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -22,7 +21,7 @@ type runResult struct {
 }
 
 func (a *app) run() *cobra.Command {
-	var request client.CreateRequest
+	var create createFlags
 	var flags commandFlags
 	var keep bool
 	cmd := &cobra.Command{
@@ -43,14 +42,15 @@ paddock/NAME. Your checkout is not touched.`,
 			if err != nil {
 				return err
 			}
+			var d defaults
 			if keep {
-				request.OnIdle = cmp.Or(request.OnIdle, client.OnIdleStop)
+				d.onIdle = client.OnIdleStop
 			}
 			if timeout := start.TimeoutSeconds; timeout >= sandbox.DefaultLifetime.Seconds() { // the default must not cut it short
-				request.LifetimeSeconds = cmp.Or(request.LifetimeSeconds, min(timeout+60, sandbox.MaxLifetime.Seconds()))
+				d.lifetimeSeconds = min(timeout+60, sandbox.MaxLifetime.Seconds())
 			}
 			signals := catchSignals()
-			s, err := a.createSandbox(ctx, request, signals)
+			s, err := a.createSandbox(ctx, create, d, signals)
 			if err != nil {
 				return err
 			}
@@ -69,7 +69,7 @@ paddock/NAME. Your checkout is not touched.`,
 		}),
 	}
 	cmd.Flags().SetInterspersed(false)
-	addCreateFlags(cmd, &request)
+	create.add(cmd)
 	flags.add(cmd)
 	cmd.Flags().BoolVar(&keep, "keep", false, "leave the sandbox running afterwards")
 	return cmd

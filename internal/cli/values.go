@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -9,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/paddock-sandbox/paddock/client"
+	"github.com/paddock-sandbox/paddock/internal/config"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 )
 
@@ -112,19 +114,13 @@ func absolute(path string) (string, error) {
 }
 
 func parseMount(text string) (m client.Mount, err error) {
-	parts := strings.Split(text, ":")
-	if last := strings.ToLower(parts[len(parts)-1]); len(parts) > 1 && (last == "rw" || last == "ro") {
-		m.Writable, parts = last == "rw", parts[:len(parts)-1]
-	}
-	if len(parts) > 2 || parts[0] == "" || parts[len(parts)-1] == "" {
-		return m, errors.New("write SRC:DST, such as /opt/node:/opt/node")
-	}
-	if m.Source, err = absolute(parts[0]); err != nil {
+	if m, err = config.SplitMount(text); err != nil {
 		return m, err
 	}
-	if m.Target = m.Source; len(parts) == 2 && parts[1] != parts[0] {
-		m.Target = parts[1]
+	if m.Source, err = absolute(m.Source); err != nil {
+		return m, err
 	}
+	m.Target = cmp.Or(m.Target, m.Source)
 	if strings.HasPrefix(m.Target, "~/") { // the shell expands only the first of two
 		m.Target, err = absolute(m.Target)
 	}

@@ -1,0 +1,132 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/paddock-sandbox/paddock/client"
+	"github.com/paddock-sandbox/paddock/internal/approval"
+	"github.com/paddock-sandbox/paddock/internal/config"
+	"github.com/paddock-sandbox/paddock/internal/home"
+	"github.com/paddock-sandbox/paddock/internal/sandbox"
+)
+
+// configuration is what, besides the flags, has a say in a new sandbox.
+type configuration struct {
+	file     config.File
+	place    config.Place
+	approval approval.Approval
+	// trusted is the caller's word, by flag or on record.
+	trusted bool
+}
+
+func (a *app) placeOf(c code) config.Place {
+	if c.isURL {
+		return config.Place{Remote: a.IsRemote()}
+	}
+	return config.Place{Top: c.repo, Remote: a.IsRemote()}
+}
+
+func (a *app) approvalOf(c code) (store approval.Store, err error) {
+	if store.Repo = c.repo; a.IsRemote() {
+		store.Daemon = strings.TrimRight(os.Getenv("PADDOCK_URL"), "/")
+	}
+	store.Home, err = home.Find()
+	return store, err
+}
+
+func (a *app) loadConfiguration(c code, flags createFlags) (found configuration, err error) {
+	r := flags.request
+	found.place, found.trusted = a.placeOf(c), r.Trusted
+	takesCode := r.Code != string(sandbox.PlaceNone)
+	if flags.noConfig && flags.profile != "" {
+		return found, errors.New("--profile needs the file that --no-config ignores; leave out one of the two")
+	} else if flags.noConfig || !takesCode && flags.profile == "" {
+		return found, nil
+	}
+	if found.file, err = config.Load(c.read); err != nil || c.isURL || c.pullRequest {
+		return found, err
+	}
+	if store, homeless := a.approvalOf(c); homeless == nil { // a remote daemon's client needs no home
+		found.approval, err = store.Load()
+	}
+	// Trust is in what the checkout holds, which says nothing of another ref or of other code.
+	if found.approval.Trusted && r.Ref == "" && takesCode && !flags.changed("trusted") {
+		found.trusted = true
+	}
+	return found, err
+}
+
+// configure lays the flags over paddock.yaml. It refuses while the file would
+// loosen the boundary in a way that the caller has not allowed.
+func (a *app) configure(c code, flags createFlags) (r client.CreateRequest, err error) {
+	found, err := a.loadConfiguration(c, flags)
+	if err != nil {
+		return r, err
+	}
+	file, err := found.file.Select(flags.profile)
+	if err != nil {
+		return r, err
+	}
+	file, given := file.Locate(found.place), config.Flags(flags.request)
+	approved := found.approval.Profiles[config.ProfileName(flags.profile)]
+	pending, err := config.Admit(file, given, found.trusted, approved)
+	if err != nil {
+		return r, err
+	} else if len(pending) > 0 {
+		for _, l := range pending {
+			notice("%s: %s %s", l.At, l.Flag, l.Effect)
+		}
+		return r, unapproved(c, flags, found.file.Name, len(approved) > 0)
+	}
+	all := config.Merge(file, given)
+	r, unset, err := all.Request(flags.request, os.LookupEnv)
+	if r.Trusted = found.trusted; r.Trusted && !flags.request.Trusted {
+		notice("the code is trusted, as paddock approve --trusted recorded; --trusted=false overrides that")
+	}
+	if len(unset) > 0 {
+		notice("%s passes variables that are not set here: %s", found.file.Name, strings.Join(unset, ", "))
+	}
+	if need := all.Get(config.Needs); need.Value != "" && !all.OnHost() {
+		notice("%s: this needs the host's desktop, which only the host boundary has", need.At)
+	}
+	return r, err
+}
+
+func unapproved(c code, flags createFlags, name string, before bool) error {
+	const otherwise = "pass them as flags, or skip the file with --no-config"
+	switch {
+	case c.pullRequest:
+		return fmt.Errorf("these settings of %s loosen the boundary, and no approval extends to a pull request; %s", name, otherwise)
+	case c.isURL:
+		return fmt.Errorf("these settings of %s loosen the boundary, and only a checkout can be approved; %s", name, otherwise)
+	}
+	fix, state := "paddock approve", "are not approved"
+	for _, s := range (config.Settings{{Key: "repo", Value: flags.request.Repo}, {Key: "ref", Value: flags.request.Ref}, {Key: "profile", Value: flags.profile}}) {
+		if s.Value != "" {
+			fix += " " + s.Flag()
+		}
+	}
+	if flags.request.Boundary == "host" {
+		fix += " --boundary host"
+	}
+	if before {
+		state = "are not those that you approved"
+	}
+	return fmt.Errorf("these settings of %s loosen the boundary and %s; allow them with %s, %s", name, state, fix, otherwise)
+}
+
+// offerProfiles completes --profile from the current checkout.
+func offerProfiles(cmd *cobra.Command) {
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("profile", func(cmd *cobra.Command, _ []string, _ string) ([]cobra.Completion, cobra.ShellCompDirective) {
+		var file config.File
+		if c, err := locateCode(cmd.Context(), new(client.CreateRequest)); err == nil {
+			file, _ = config.Load(c.read) // a failure offers nothing
+		}
+		return file.Profiles(), cobra.ShellCompDirectiveNoFileComp
+	}))
+}
