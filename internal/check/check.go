@@ -47,7 +47,7 @@ var rules = []struct {
 	{"secret-visible", secretVisible, "mount a directory that holds no secrets, or stop showing them with a ! pattern"},
 	{"credential-with-open-network", credentialWithOpenNetwork, "use a boundary other than host, or leave the credential out"},
 	{"no-end-of-life", noEndOfLife, "give it a lifetime of 30d or less, and use paddock extend when it needs more"},
-	{"worktree-as-protection", worktreeAsProtection, "use container or gvisor, or drop the setting; in a profile, a key with no value does that"},
+	{"worktree-as-protection", worktreeAsProtection, "use a boundary that isolates, or drop the setting, as a key with no value does in a profile"},
 	{"desktop-test-in-container", desktopTestInContainer, "move that step to a profile with boundary: host, and run it once the code is reviewed"},
 	{"vm-for-reviewed-work", vmForReviewedWork, "use container, which starts sooner and takes less memory"},
 	{"shared-database", sharedDatabase, "start a database inside each sandbox, or copy its file in with carry"},

@@ -57,7 +57,7 @@ func worktreeAsProtection(s Setup, report blame) {
 	}
 	const why = "the host boundary is only a git worktree, "
 	if !s.Trusted {
-		report(s.Get(config.Boundary).At, why+"which keeps untrusted code from none of your files")
+		report(s.Get(config.Boundary).At, why+"where untrusted code can reach all of your files")
 	}
 	for _, setting := range s.Of(config.Hide, config.Mounts, config.CPUs, config.Memory, config.Disk, config.Pids) {
 		if setting.Key != config.Hide || !strings.HasPrefix(setting.Value, "!") {

@@ -81,7 +81,8 @@ func (a *app) revoke(store approval.Store) error {
 	found, err := store.Revoke()
 	if err != nil {
 		return err
-	} else if found {
+	}
+	if found {
 		notice("%s is no longer approved or trusted", store.Repo)
 	} else {
 		notice("%s had no approval", store.Repo)
@@ -132,11 +133,12 @@ func (a *app) grant(c code, flags createFlags, store approval.Store, dryRun bool
 	if record.Trusted {
 		rows = append(rows, []string{"(all)", "your word", "lets whatever is checked out share the host's kernel", "--trusted"})
 	}
-	if len(rows) == 0 {
+	switch {
+	case len(rows) == 0:
 		notice("nothing here loosens the boundary, so nothing needs approval")
-	} else if dryRun {
+	case dryRun:
 		notice("nothing is recorded; without --dry-run this is approved:")
-	} else {
+	default:
 		notice("approved for %s:", c.repo)
 	}
 	return report(a, result, rows...)

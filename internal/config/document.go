@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -52,6 +53,9 @@ func readDocument(name string, data []byte) (node, error) {
 		return node{}, start.errorf("%v; save the file as UTF-8", err)
 	}
 	d := document{name: name, lines: splitLines(data)}
+	if err := d.checkSpaces(); err != nil {
+		return node{}, err
+	}
 	loader, err := yaml.NewLoader(bytes.NewReader(data))
 	if err != nil {
 		return node{}, err
@@ -100,6 +104,20 @@ func (d *document) around(p Position) (before, after []rune) {
 	return line[:column], line[column:]
 }
 
+// checkSpaces refuses a no-break space, as pasted from a web page, where a space
+// was meant: before a line's first key, or after it. YAML takes it for a letter.
+func (d *document) checkSpaces() error {
+	for i, line := range d.lines {
+		if column := slices.Index(line, '\u00a0'); column >= 0 {
+			before := strings.TrimLeft(string(line[:column]), " ")
+			if word, isKey := strings.CutSuffix(before, ":"); before == "" || before == "-" || isKey && strings.Trim(word, letters+digits+"_-") == "" {
+				return Position{d.name, i + 1, column + 1}.errorf("this is a no-break space; type an ordinary one")
+			}
+		}
+	}
+	return nil
+}
+
 func (d *document) syntaxError(err error, data []byte) error {
 	e, ok := errors.AsType[*yaml.LoadError](err)
 	if !ok {
@@ -119,6 +137,10 @@ func (d *document) syntaxError(err error, data []byte) error {
 	switch indent := line[:len(line)-len(strings.TrimLeft(line, " \t"))]; {
 	case strings.Contains(indent, "\t"):
 		return at.errorf("this line is indented with a tab; YAML takes only spaces")
+	case strings.Contains(e.Message, "max depth"): // the library's own bound is further out
+		return at.errorf("values are nested more than %d deep; flatten them", maxDepth)
+	case strings.HasPrefix(line, "```"):
+		return at.errorf("this is the fence of a Markdown code block; remove it")
 	case strings.Contains(e.Message, "anchor") || strings.Contains(e.ContextMsg, "alias") || strings.Contains(e.ContextMsg, "tag"):
 		return at.errorf("%.200s; put quotes around a value that starts with *, & or !", e.Message)
 	case e.ContextMark.Line > 0 && e.ContextMark.Line != at.Line:
