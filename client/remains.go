@@ -17,6 +17,7 @@ type Remains struct {
 	SizeBytes   int64     `json:"size_bytes" doc:"That of the files. It is 0 once they have made room for later ones."`
 	BundleBytes int64     `json:"bundle_bytes,omitempty" doc:"That of the git bundle, if there is one."`
 	Branch      string    `json:"branch,omitempty" doc:"Holds the work, in the bundle."`
+	Held        bool      `json:"held,omitempty" doc:"Its work can be imported into a checkout. bundle_bytes is then an estimate."`
 	Pinned      bool      `json:"pinned" doc:"The files hold a repository that is in no bundle, so they last as a bundle does."`
 	EndedAt     time.Time `json:"ended_at"`
 	ExpiresAt   time.Time `json:"expires_at" doc:"A bundle lasts until then. Unpinned files may go sooner, to make room for later ones."`

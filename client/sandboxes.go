@@ -98,7 +98,11 @@ type Sandbox struct {
 	Trusted     bool              `json:"trusted"`
 	Template    string            `json:"template"`
 	Code        string            `json:"code"`
-	Repo        string            `json:"repo,omitempty" doc:"The top of the checkout that the code came from."`
+	Repo        string            `json:"repo,omitempty" doc:"The top of the checkout that the code came from, or its URL."`
+	Ref         string            `json:"ref,omitempty"`
+	Held        bool              `json:"held,omitempty" doc:"Its code was uploaded or fetched, so the daemon holds its saved work for a client to fetch."`
+	Ports       *PortRange        `json:"ports,omitempty" doc:"Its own to listen on, where it shares the host's network."`
+	Warnings    []Change          `json:"warnings,omitempty" doc:"What the host may run of the changes in its writable mounts, as of when it stopped."`
 	Workspace   string            `json:"workspace" doc:"As seen from inside."`
 	Workdir     string            `json:"workdir" doc:"Where commands start."`
 	Env         map[string]string `json:"env,omitempty"`
@@ -118,6 +122,12 @@ type Sandbox struct {
 	RemoveAt        time.Time `json:"remove_at" doc:"When it is removed, as its clocks stand."`
 }
 
+// PortRange is some TCP ports in a row.
+type PortRange struct {
+	First int `json:"first"`
+	Last  int `json:"last"`
+}
+
 // SandboxPage is part of a list of sandboxes, oldest first.
 type SandboxPage struct {
 	Sandboxes  []Sandbox `json:"sandboxes" nullable:"false"`
@@ -126,12 +136,9 @@ type SandboxPage struct {
 
 // Removal says where the work of an ended sandbox went.
 type Removal struct {
-	ID      string   `json:"id"`
-	Name    string   `json:"name"`
-	Branch  string   `json:"branch,omitempty" doc:"Holds its commits and edits. There is none if nothing changed."`
-	Commit  string   `json:"commit,omitempty"`
-	Refs    []string `json:"refs,omitempty" doc:"Hold its other branches, tags and stashes."`
-	Remains *Remains `json:"remains,omitempty" doc:"What the daemon keeps of it: files that git does not cover, and the bundle that holds branch if it had no source repository."`
+	Saved
+	Warnings []Change `json:"warnings,omitempty" doc:"New repositories in its writable mounts, and changed files there that the host may run."`
+	Remains  *Remains `json:"remains,omitempty" doc:"What the daemon keeps of it: files that git does not cover, and the bundle that holds branch if it had no source repository."`
 }
 
 // Create returns a sandbox that can run a command at once. On a busy host it

@@ -20,6 +20,7 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/agent"
 	"github.com/paddock-sandbox/paddock/internal/fstree"
 	"github.com/paddock-sandbox/paddock/internal/jail"
+	"github.com/paddock-sandbox/paddock/internal/lfs"
 	"github.com/paddock-sandbox/paddock/internal/probe"
 	"github.com/paddock-sandbox/paddock/internal/proctree"
 )
@@ -43,6 +44,14 @@ func run(name string, args []string) error {
 		return jail.Enter()
 	case len(args) == 1 && args[0] == probe.Command:
 		return probe.Serve(os.Stdin, os.Stdout)
+	case len(args) == 2 && args[0] == jail.KeepCommand:
+		return jail.Keep(args[1])
+	case len(args) == 1 && args[0] == jail.IdleCommand:
+		return jail.Idle()
+	case len(args) == 3 && args[0] == jail.LayerCommand:
+		return jail.Layer(args[1], args[2])
+	case len(args) == 1 && args[0] == lfs.Command:
+		return lfs.Filter(os.Stdin, os.Stdout)
 	case len(args) == 2 && args[0] == "measure":
 		size, err := fstree.Size(args[1])
 		if err == nil {

@@ -40,11 +40,12 @@ const (
 	Trusted      Grant = "trusted"       // claim that code is trusted, and so share the host's kernel
 	HostBoundary Grant = "host_boundary" // use a boundary that isolates nothing
 	HostPaths    Grant = "host_paths"    // name paths of the host
+	HostWrites   Grant = "host_writes"   // mount them so that a sandbox can change them
 	HostMetrics  Grant = "host_metrics"  // read the figures of the whole daemon
 )
 
 // Grants lists them all.
-func Grants() []Grant { return []Grant{Trusted, HostBoundary, HostPaths, HostMetrics} }
+func Grants() []Grant { return []Grant{Trusted, HostBoundary, HostPaths, HostWrites, HostMetrics} }
 
 // Caller is on whose behalf something is done. Its zero value may do nothing.
 type Caller struct {
@@ -123,6 +124,11 @@ func (c Caller) NeedHost() error {
 // MayAsk fails if a request takes a power that the caller lacks. It looks at
 // nothing on the host, so a refusal tells nothing about it.
 func (c Caller) MayAsk(r sandbox.Request) error {
+	if sandbox.IsURL(r.Repo) && !c.Host { // the daemon would reach that address, with its user's credentials
+		return denial{sandbox.Refused.At("repo", "a key cannot have the daemon fetch a URL; fetch it yourself and upload it, as paddock create --repo URL does")}
+	} else if len(r.Setup) > 0 && c.Need(Exec) != nil {
+		return c.Need(Exec)
+	}
 	for _, ask := range []struct {
 		made        bool
 		grant       Grant
@@ -131,6 +137,7 @@ func (c Caller) MayAsk(r sandbox.Request) error {
 		{r.Trusted, Trusted, "trusted", "claim that code is trusted"},
 		{r.Repo != "", HostPaths, "repo", "name a repository on the host"},
 		{len(r.Mounts) > 0, HostPaths, "mounts", "mount the host's paths"},
+		{r.WritesHost(), HostWrites, "mounts", "let a sandbox change the host's files"},
 		{len(r.SearchPath) > 0, HostPaths, "search_path", "name the host's directories"},
 	} {
 		if ask.made && !c.has(ask.grant) {
@@ -150,6 +157,7 @@ func (c Caller) MayReach(h sandbox.HostUse) error {
 	}{
 		{h.Unconfined, HostBoundary, "use a sandbox that isolates nothing"},
 		{h.Trusted, Trusted, "use a sandbox that was made for trusted code"},
+		{h.Writes, HostWrites, "use a sandbox that can change the host's files"},
 		{h.Paths, HostPaths, "use a sandbox that was given the host's paths"},
 	} {
 		if use.made && !c.has(use.grant) {

@@ -43,6 +43,17 @@ func PackPath(w io.Writer, name, as string) error {
 	return tw.Close()
 }
 
+// PackFiles writes files and links of a root, under their own names.
+func PackFiles(w io.Writer, root *os.Root, names []string) error {
+	tw := tar.NewWriter(w)
+	for _, name := range names {
+		if err := pack(tw, root, name, name, 0); err != nil {
+			return err
+		}
+	}
+	return tw.Close()
+}
+
 func pack(tw *tar.Writer, root *os.Root, name, as string, depth int) error {
 	info, err := root.Lstat(name)
 	if err != nil {

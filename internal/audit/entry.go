@@ -12,11 +12,15 @@ type Action string
 
 // The actions.
 const (
-	SandboxCreate  Action = "sandbox.create"
-	SandboxStart   Action = "sandbox.start"
-	SandboxStop    Action = "sandbox.stop"
-	SandboxExtend  Action = "sandbox.extend"
-	SandboxSave    Action = "sandbox.save"
+	SandboxCreate Action = "sandbox.create"
+	SandboxStart  Action = "sandbox.start"
+	SandboxStop   Action = "sandbox.stop"
+	SandboxExtend Action = "sandbox.extend"
+	SandboxSave   Action = "sandbox.save"
+	SandboxDiff   Action = "sandbox.diff"
+	// SandboxWarn is a file in a writable mount that the host may run.
+	SandboxWarn    Action = "sandbox.warn"
+	UploadAdd      Action = "upload.add"
 	SandboxRemove  Action = "sandbox.remove"
 	CommandStart   Action = "command.start"
 	CommandExit    Action = "command.exit"

@@ -4,9 +4,12 @@ import (
 	"fmt"
 	"net/netip"
 	"net/url"
+	"path"
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/bmatcuk/doublestar/v4"
 
 	"github.com/paddock-sandbox/paddock/internal/config"
 )
@@ -142,5 +145,5 @@ func isLoopback(host string) bool {
 }
 
 func isDatabase(file string) bool {
-	return matches(strings.Fields("*.sqlite *.sqlite3 *.db *.duckdb *.rdb PG_VERSION ibdata1 WiredTiger"), file)
+	return doublestar.MatchUnvalidated("{*.sqlite,*.sqlite3,*.db,*.duckdb,*.rdb,PG_VERSION,ibdata1,WiredTiger}", path.Base(file))
 }

@@ -101,9 +101,9 @@ func (d Decision) placement(a Answers) sandbox.Placement {
 	case !a.Trusted:
 		return sandbox.PlaceClone
 	case a.Reproducible || d.Boundary == host || d.Boundary == kubernetes:
-		return "worktree"
+		return sandbox.PlaceWorktree
 	case d.Boundary == container && d.OperatingModel == local && a.Copies <= 1 && !a.WantsSandbox:
-		return "mount"
+		return sandbox.PlaceMount
 	}
 	return sandbox.PlaceClone
 }
@@ -119,7 +119,7 @@ func (d Decision) unprotected() (risks []string) {
 	default:
 		risks = []string{"A bug in the runtime or the hypervisor, and side channels in shared hardware."}
 	}
-	if d.Code == "mount" {
+	if d.Code == sandbox.PlaceMount {
 		risks = append(risks, "Changes to the mounted directory, which reach the host at once.")
 	}
 	if d.OperatingModel == "cde" || d.OperatingModel == "self-hosted-cde" {

@@ -84,9 +84,10 @@ fails or refuses. 126, 127 and 128+N mean what they do in a shell.`,
 		title    string
 		commands []*cobra.Command
 	}{
-		{"Sandboxes:", []*cobra.Command{a.run(), a.create(), a.ls(), a.inspect(), a.stop(), a.start(), a.extend(), a.rm(), a.recover()}},
+		{"Sandboxes:", []*cobra.Command{a.run(), a.create(), a.ls(), a.inspect(), a.stop(), a.start(), a.extend(), a.rm()}},
 		{"Inside a sandbox:", []*cobra.Command{a.exec(), a.shell(), a.ps(), a.attach(), a.logs(), a.kill(), a.cp()}},
 		{"This repository:", []*cobra.Command{a.init(), a.approve(), a.check()}},
+		{"Its work:", []*cobra.Command{a.diff(), a.save(), a.apply(), a.recover()}},
 		{"Programs that call the API:", []*cobra.Command{a.key(), a.project(), a.audit()}},
 		{"This machine:", []*cobra.Command{a.choose(), a.doctor(), a.verify(), a.daemon()}},
 	} {

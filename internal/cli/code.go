@@ -1,14 +1,18 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
+	"syscall"
 	"unicode/utf8"
 
 	"github.com/paddock-sandbox/paddock/client"
+	"github.com/paddock-sandbox/paddock/internal/checkout"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 )
 
@@ -27,47 +31,98 @@ type code struct {
 	// dir is the caller's directory, and inGit is set if that is in a checkout.
 	dir   string
 	inGit bool
+	// url and commit are set if the code is fetched.
+	url, commit string
 }
 
 // locateCode goes by the request's repo and ref alone.
-func locateCode(_ context.Context, r *client.CreateRequest) (c code, err error) {
-	if c.dir, err = absolute(r.Repo); err == nil && r.Repo == "" {
-		c.dir, err = filepath.EvalSymlinks(c.dir)
+func locateCode(ctx context.Context, r *client.CreateRequest) (c code, err error) {
+	c.pullRequest = checkout.IsPullRequest(r.Ref)
+	if err := sandbox.ValidateRef(r.Ref); err != nil {
+		return c, err
+	}
+	if _, absent := os.Stat(r.Repo); absent != nil && sandbox.IsURL(r.Repo) {
+		c.repo, c.isURL = checkout.Redact(r.Repo), true
+		return c, c.fetch(ctx, r.Repo, r.Ref)
+	}
+	if c.dir, err = absolute(r.Repo); err == nil {
+		if resolved, failure := filepath.EvalSymlinks(c.dir); failure == nil || r.Repo == "" {
+			c.dir, err = resolved, failure
+		}
 	}
 	if err != nil && r.Code != string(sandbox.PlaceNone) {
 		return c, fmt.Errorf("the current directory cannot be read (%w); change to another, or use --code none", err)
 	}
-	c.repo, c.inGit = topOf(c.dir)
-	c.read = func(name string, _ int64) ([]byte, error) { return os.ReadFile(filepath.Join(c.repo, name)) }
-	return c, nil
+	c.repo, c.inGit = checkout.TopOf(c.dir)
+	c.read = func(name string, limit int64) ([]byte, error) { return readWithin(c.repo, name, limit) }
+	if !c.inGit || r.Ref == "" && r.Code != string(sandbox.PlaceWorktree) {
+		return c, nil
+	}
+	source, err := checkout.Find(ctx, c.dir)
+	if err != nil {
+		return c, err
+	}
+	commit, err := source.Resolve(ctx, r.Ref)
+	if origin := source.OriginURL(ctx); err != nil && c.pullRequest && sandbox.IsURL(origin) {
+		return c, c.fetch(ctx, origin, r.Ref)
+	} else if commit != "" {
+		c.read = func(name string, limit int64) ([]byte, error) { return source.ReadFile(ctx, commit, name, limit) }
+	}
+	return c, err
+}
+
+func (c *code) fetch(ctx context.Context, url, ref string) error {
+	notice("fetching %s", checkout.Redact(url))
+	source, err := checkout.Open(ctx, url, ref)
+	if err != nil {
+		return err
+	}
+	c.url = url
+	c.commit, err = source.Resolve(ctx, ref)
+	c.read = func(name string, limit int64) ([]byte, error) { return source.ReadFile(ctx, c.commit, name, limit) }
+	return err
+}
+
+// readWithin reads a regular file, through no link that leads out of dir.
+func readWithin(dir, name string, limit int64) ([]byte, error) {
+	root, err := os.OpenRoot(dir)
+	if errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.ENOTDIR) {
+		return nil, fs.ErrNotExist
+	} else if err != nil {
+		return nil, err
+	}
+	defer root.Close()
+	if info, err := root.Stat(name); err != nil {
+		return nil, err
+	} else if !info.Mode().IsRegular() || info.Size() > limit {
+		return nil, fmt.Errorf("%s is not a regular file of up to %s; make it one", name, sandbox.FormatSize(limit))
+	}
+	return root.ReadFile(name)
 }
 
 // sendCode completes the request with the place where the daemon finds the code.
-func (a *app) sendCode(_ context.Context, c code, r *client.CreateRequest) error {
+func (a *app) sendCode(ctx context.Context, c code, r *client.CreateRequest) error {
+	mounts := r.Code == string(sandbox.PlaceMount)
 	switch {
 	case r.Code == string(sandbox.PlaceNone):
 		return nil
-	case r.Repo == "" && !c.inGit:
-		if r.Code == "" {
+	case mounts && (c.url != "" || a.IsRemote()):
+		return errors.New("only a directory on the daemon's own machine can be mounted; use --code clone, and paddock apply")
+	case r.Repo == "" && !c.inGit && !mounts:
+		if r.Code == "" && r.Ref == "" && len(r.Carry) == 0 {
 			notice("this is not a git repository, so the workspace starts empty (--code none)")
 		}
 		return nil
-	case a.IsRemote():
-		return errors.New("a checkout cannot be cloned to the daemon at PADDOCK_URL; use --code none, and bring files in with paddock cp")
-	case !utf8.ValidString(c.dir):
+	case c.url == "" && !utf8.ValidString(c.dir):
 		return fmt.Errorf("the path %q is not UTF-8; rename it, or use --code none", c.dir)
+	case c.url == "" && !a.IsRemote():
+		r.Repo = c.dir
+		return nil
 	}
-	r.Repo = c.dir
-	return nil
-}
-
-// topOf returns the top of the checkout that dir is in, or else dir.
-func topOf(dir string) (top string, inGit bool) {
-	for top = dir; ; top = filepath.Dir(top) {
-		if _, err := os.Lstat(filepath.Join(top, ".git")); err == nil {
-			return top, true
-		} else if top == filepath.Dir(top) {
-			return dir, false
-		}
+	if dir, err := os.UserHomeDir(); err == nil && c.url == "" && sandbox.Within(dir, c.repo) {
+		return fmt.Errorf("the repository here is the home directory %s, whose files a sandbox must not get; name another with --repo, or use --code none", c.repo)
 	}
+	u, err := a.Upload(ctx, client.UploadRequest{Repo: cmp.Or(c.url, c.dir), Ref: r.Ref, Commit: c.commit, Code: r.Code, Carry: r.Carry, Label: c.repo})
+	r.Upload, r.Repo, r.Ref, r.Carry = u.ID, "", "", nil
+	return err
 }

@@ -111,6 +111,9 @@ func (a *app) createSandbox(ctx context.Context, flags createFlags, d defaults, 
 	go func() {
 		defer close(done)
 		if err = a.sendCode(ctx, code, &request); err == nil {
+			for _, script := range request.Setup {
+				notice("set-up: %.200s", script)
+			}
 			s, err = a.Create(ctx, request)
 		}
 	}()

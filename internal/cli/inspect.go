@@ -36,14 +36,20 @@ func describe(s client.Sandbox) [][]string {
 		{"project", s.Project}, {"owner", s.Owner}, {"created", when(s.CreatedAt)}, {"last used", when(s.LastUsedAt)},
 		{"idle clock", fmt.Sprintf("%s, then %s", secondsText(s.TTLSeconds), s.OnIdle)},
 		{"lifetime", fmt.Sprintf("%s, until %s", secondsText(s.LifetimeSeconds), when(s.ExpiresAt))},
-		{"template", s.Template}, {"code", s.Code}, {"repository", s.Repo}, {"workdir", s.Workdir},
+		{"template", s.Template}, {"code", s.Code}, {"repository", s.Repo}, {"ref", s.Ref}, {"workdir", s.Workdir},
 		{"cpus", limitText(s.Limits.CPUs > 0, fmt.Sprint(s.Limits.CPUs), s.Enforcement.CPUs)},
 		{"memory", limitText(s.Limits.MemoryBytes > 0, sandbox.FormatSize(s.Limits.MemoryBytes), s.Enforcement.Memory)},
 		{"disk", limitText(s.Limits.DiskBytes > 0, sandbox.FormatSize(s.Limits.DiskBytes), s.Enforcement.Disk)},
 		{"pids", limitText(s.Limits.Pids > 0, fmt.Sprint(s.Limits.Pids), s.Enforcement.Pids)},
 	}
 	for _, m := range s.Mounts {
-		rows = append(rows, []string{"mount", m.Source + ":" + m.Target})
+		rows = append(rows, []string{"mount", m.Source + ":" + m.Target + map[bool]string{true: ":rw"}[m.Writable]})
+	}
+	if s.Ports != nil {
+		rows = append(rows, []string{"ports", fmt.Sprintf("%d-%d", s.Ports.First, s.Ports.Last)})
+	}
+	for _, c := range s.Warnings {
+		rows = append(rows, []string{"warning", c.Path + ": " + c.HostRuns})
 	}
 	for _, key := range slices.Sorted(maps.Keys(s.Env)) {
 		rows = append(rows, []string{"env", key + "=" + s.Env[key]})

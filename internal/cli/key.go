@@ -51,6 +51,7 @@ Grants:
   trusted        claim that code is trusted, and so run it on the host's kernel
   host_boundary  with trusted, run code on the host with all your rights
   host_paths     clone and mount the host's paths, and so read what you can
+  host_writes    mount those paths writable, and so change what you can
   host_metrics   read /metrics, which counts every project`,
 		Example: `  export PADDOCK_KEY=$(paddock key create ci --project web)
   paddock key create dashboard --scope read,audit --expires 30d`,

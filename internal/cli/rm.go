@@ -2,11 +2,14 @@ package cli
 
 import (
 	"context"
-	"path"
+	"fmt"
+	"path/filepath"
 
 	"github.com/spf13/cobra"
 
 	"github.com/paddock-sandbox/paddock/client"
+	"github.com/paddock-sandbox/paddock/internal/checkout"
+	"github.com/paddock-sandbox/paddock/internal/git"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 )
 
@@ -24,7 +27,7 @@ sandbox is stopped and kept.`,
   paddock rm --discard $(paddock ls --quiet)`,
 		Args: takes(1, many), ValidArgsFunction: completeEach(sandboxNames),
 		RunE: a.does(func(ctx context.Context, ids []string) error {
-			remove := a.Remove
+			remove := a.remove
 			if discard {
 				remove = a.Discard
 			}
@@ -40,19 +43,43 @@ sandbox is stopped and kept.`,
 	return cmd
 }
 
+// remove also brings held work to the checkout that it belongs in, if that is at hand.
+func (a *app) remove(ctx context.Context, id string) (client.Removal, error) {
+	removal, err := a.Remove(ctx, id)
+	if err != nil || !removal.Held {
+		return removal, err
+	}
+	repo := removal.Repo
+	if top, inGit := checkout.TopOf(repo); !inGit || top != repo || !filepath.IsAbs(repo) {
+		if repo = here(); repo == "" || !git.OnHost(repo).Has(ctx, removal.Baseline) {
+			return removal, nil
+		}
+	}
+	saved, err := a.collect(ctx, removal.ID, repo)
+	if err != nil {
+		return removal, fmt.Errorf("sandbox %s is removed and the daemon has its work, but that could not be fetched: %w; try again with paddock save %s", removal.Name, err, removal.ID)
+	}
+	removal.Saved, removal.Remains = saved, nil
+	if remains, err := a.GetRemains(ctx, saved.ID); err == nil {
+		removal.Remains = &remains
+	}
+	return removal, nil
+}
+
 // announce says where the work went.
 func announce(r client.Removal) {
-	if r.Remains != nil && r.Remains.BundleBytes > 0 {
+	warn(r.Warnings)
+	switch {
+	case r.Remains != nil && r.Remains.Held && r.Held:
+		notice("the daemon keeps the work until %s; fetch it with paddock save %s in a checkout of the code, or as a git bundle with paddock recover %[2]s", when(r.Remains.ExpiresAt), r.ID)
+		return
+	case r.Remains != nil && r.Remains.BundleBytes > 0 && !r.Remains.Held:
 		notice("saved the work as a git bundle, and kept the files; paddock recover %s gets them until %s", r.ID, when(r.Remains.ExpiresAt))
 		return
-	}
-	if r.Branch != "" {
+	case r.Branch != "":
 		notice("saved the work to branch %s", r.Branch)
 	}
-	if len(r.Refs) > 0 {
-		notice("saved its other refs (%d) under %s", len(r.Refs), path.Join("refs/paddock", r.ID)+"/")
-	}
-	if r.Remains != nil {
+	if announceOthers(r.Saved); r.Remains != nil && r.Remains.SizeBytes > 0 {
 		notice("kept %s of files that git does not cover; paddock recover %s gets them", sandbox.FormatSize(r.Remains.SizeBytes), r.ID)
 	}
 }

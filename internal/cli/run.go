@@ -81,7 +81,7 @@ func (a *app) finish(ctx context.Context, s client.Sandbox, signals chan os.Sign
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		removal, err = a.Remove(ctx, s.ID)
+		removal, err = a.remove(ctx, s.ID)
 	}()
 	for warned := false; ; warned = true {
 		select {

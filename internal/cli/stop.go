@@ -21,6 +21,10 @@ func (a *app) stop() *cobra.Command {
 
 // change applies a change of state to each sandbox.
 func (a *app) change(ctx context.Context, ids []string, apply func(context.Context, string) (client.Sandbox, error)) error {
-	changed, err := forEach(a, ids, func(id string) (client.Sandbox, error) { return apply(ctx, id) })
+	changed, err := forEach(a, ids, func(id string) (client.Sandbox, error) {
+		s, err := apply(ctx, id)
+		warn(s.Warnings)
+		return s, err
+	})
 	return reportEach(a, ids, changed, err)
 }

@@ -56,6 +56,10 @@ type Traits struct {
 	// templates and mounts apply. Without it, the sandbox sees the source
 	// repository anyway, and its workspace is a linked worktree of it.
 	OwnRoot bool
+	// OwnNetwork is set if no other sandbox or program competes for its ports.
+	OwnNetwork bool
+	// MissesHostEdits is set if a watcher inside is not told of the host's changes to a mount.
+	MissesHostEdits bool
 	// RootUser is set if a command can run as root.
 	RootUser bool
 }
@@ -76,6 +80,8 @@ type Spec struct {
 	Dir string
 	// Workspace is a host directory, which the instance may change freely.
 	Workspace string
+	// Beneath, for a Layerer, is a directory that shows through the workspace, and must not change.
+	Beneath string
 	// Home is where a driver with OwnRoot keeps the user's home. It is absent at
 	// the first start, and afterwards is as the last instance left it.
 	Home string
@@ -120,6 +126,12 @@ type DiskMeter interface {
 	// DiskUsed counts all that lies under dir, which holds the driver's
 	// directory and the workspace, and deleted files that are still open.
 	DiskUsed(ctx context.Context, dir string) (int64, error)
+}
+
+// Layerer is a Driver that may be able to keep in a workspace's directory only what has changed.
+type Layerer interface {
+	// CanLayer tries Spec.Beneath on the disk that holds dir.
+	CanLayer(dir string) error
 }
 
 // Dated is a Driver that can tell when its runtime was released, which matters

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 
 	"golang.org/x/sys/unix"
 )
@@ -167,4 +168,10 @@ func SyncDir(path string) error {
 	}
 	defer dir.Close()
 	return dir.Sync()
+}
+
+// IsReal reports whether a path exists and passes through no link.
+func IsReal(name string) bool {
+	resolved, err := filepath.EvalSymlinks(name)
+	return err == nil && resolved == name
 }

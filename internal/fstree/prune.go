@@ -17,7 +17,8 @@ func Prune(dir string, drop func(name string) bool) error {
 func prune(parent int, name, within string, depth int, drop func(string) bool) error {
 	dir, err := openDir(parent, name)
 	if errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP) {
-		if drop(within) {
+		var st unix.Stat_t
+		if unix.Fstatat(parent, name, &st, unix.AT_SYMLINK_NOFOLLOW) == nil && st.Mode&unix.S_IFMT == unix.S_IFCHR || drop(within) { // an overlay's mark of a deleted file
 			return unix.Unlinkat(parent, name, 0)
 		}
 		return nil

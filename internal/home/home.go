@@ -68,3 +68,6 @@ func Beside(program string) (string, error) {
 	self, err := Self()
 	return filepath.Join(filepath.Dir(self), program), err
 }
+
+// Fetched holds the repositories that a client has fetched from URLs.
+func (d Dir) Fetched() string { return d.join("fetched") }

@@ -37,7 +37,7 @@ func Enter() error {
 	if err != nil {
 		return err
 	}
-	for _, step := range []func() error{plan.become, func() error { return plan.build(trees) }, plan.confine} {
+	for _, step := range []func() error{plan.become, func() error { return plan.build(trees) }, plan.guard, plan.confine} {
 		if err := step(); err != nil {
 			return err
 		}
@@ -47,7 +47,7 @@ func Enter() error {
 
 func (p Plan) trees() ([]int, error) {
 	if !p.TreesPassed {
-		return openTrees(p.Binds)
+		return openTrees(p.Binds, openTree)
 	}
 	fds := make([]int, len(p.Binds))
 	for i := range fds {
@@ -138,7 +138,9 @@ func (p Plan) confine() error {
 	if err := unix.Prctl(unix.PR_CAP_AMBIENT, unix.PR_CAP_AMBIENT_CLEAR_ALL, 0, 0, 0); err != nil {
 		return fmt.Errorf("drop capabilities: %w", err)
 	}
-	if len(p.Seccomp) > 0 {
+	if len(p.Seccomp) > 0 && p.ID == 0 {
+		return seccomp.InstallAsAdmin(p.Seccomp)
+	} else if len(p.Seccomp) > 0 {
 		return seccomp.Install(p.Seccomp)
 	}
 	return nil

@@ -37,6 +37,12 @@ type Bind struct {
 	Source   string `json:"source"`
 	Target   string `json:"target"`
 	Writable bool   `json:"writable,omitempty"`
+	// AsOwner has the sandbox act there as the directory's owner, whatever its own id on the host.
+	AsOwner bool             `json:"-"`
+	Guards  []template.Guard `json:"guards,omitempty"`
+	// Beneath, if set, shows through where Source has nothing. Work is a new directory for the kernel. It takes root.
+	Beneath string `json:"-"`
+	Work    string `json:"-"`
 }
 
 // Plan is what the helper does, in the order of its fields.
@@ -80,10 +86,10 @@ func openTree(b Bind) (int, error) {
 	return fd, nil
 }
 
-func openTrees(binds []Bind) ([]int, error) {
+func openTrees(binds []Bind, open func(Bind) (int, error)) ([]int, error) {
 	var fds []int
 	for _, b := range binds {
-		fd, err := openTree(b)
+		fd, err := open(b)
 		if err != nil {
 			closeAll(fds)
 			return nil, err

@@ -5,12 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"syscall"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/paddock-sandbox/paddock/internal/cgroup"
 	"github.com/paddock-sandbox/paddock/internal/fstree"
+	"github.com/paddock-sandbox/paddock/internal/sandbox"
 )
 
 // Config is what Start needs besides the plan.
@@ -47,8 +49,10 @@ func Start(c Config, plan Plan) error {
 
 	if plan.DropGroups = c.Owner != fstree.Self(); plan.DropGroups {
 		// Inside the namespace root cannot pass through other users' directories.
-		trees, err := openTrees(plan.Binds)
-		if err != nil && !errors.Is(err, unix.EPERM) {
+		trees, err := openTrees(plan.Binds, func(b Bind) (int, error) { return openAsRoot(c.Helper, b, c.Owner) })
+		if errors.Is(err, unix.EPERM) && slices.ContainsFunc(plan.Binds, func(b Bind) bool { return b.AsOwner }) {
+			return sandbox.Errorf(sandbox.Unsupported, "a writable mount under a root daemon needs CAP_SYS_ADMIN; run Paddock as the directory's owner, or use --code clone")
+		} else if err != nil && !errors.Is(err, unix.EPERM) {
 			return err
 		}
 		defer closeAll(trees)
@@ -56,6 +60,9 @@ func Start(c Config, plan Plan) error {
 		for _, fd := range trees {
 			files = append(files, uintptr(fd))
 		}
+	}
+	if !plan.TreesPassed && slices.ContainsFunc(plan.Binds, func(b Bind) bool { return b.Beneath != "" }) {
+		return sandbox.Errorf(sandbox.Unsupported, "its workspace is an overlay, which takes a root daemon with CAP_SYS_ADMIN; start the daemon as it was when the sandbox was created")
 	}
 	sys := &syscall.SysProcAttr{
 		Setsid:                     true,

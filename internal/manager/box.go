@@ -37,8 +37,9 @@ type box struct {
 	// relock, if set, restores the modes that a rescue had to change.
 	relock func() error
 
-	// counted is set while it counts as running against a quota. Manager.mu guards it.
+	// counted is set while it counts as running against a quota. Manager.mu guards it, and ports.
 	counted bool
+	ports   sandbox.PortRange
 
 	// Changing record or live takes both op and mu.
 	mu     sync.Mutex
@@ -52,8 +53,9 @@ type box struct {
 func (m *Manager) newBox(r store.Record, d driver.Driver) *box {
 	r.Isolation = d.Traits().Isolation
 	return &box{
-		id: r.ID, name: r.Name, project: r.Project, dir: m.sandboxDir(r.ID), driver: d, limits: r.Limits, idempotency: r.Idempotency,
-		host:    sandbox.HostUse{Trusted: r.Trusted, Unconfined: r.Isolation == sandbox.NoIsolation, Paths: r.Repo != "" || len(r.Mounts)+len(r.SearchPath) > 0},
+		id: r.ID, name: r.Name, project: r.Project, dir: m.sandboxDir(r.ID), driver: d, limits: r.Limits, idempotency: r.Idempotency, ports: r.Ports,
+		host: sandbox.HostUse{Trusted: r.Trusted, Unconfined: r.Isolation == sandbox.NoIsolation, Writes: r.WritesHost(),
+			Paths: r.Repo != "" && r.Upload == "" || len(r.Mounts)+len(r.SearchPath) > 0},
 		created: make(chan struct{}), removed: make(chan struct{}), changed: make(chan struct{}, 1),
 		record: r, idle: newIdleClock(r), abortSave: func() {}, abortStart: func() {},
 	}

@@ -136,6 +136,9 @@ func (m *Manager) saveStopped(ctx context.Context, b *box) error {
 	}
 	if outcome.Branch != "" {
 		reason += ", and its work is saved to branch " + outcome.Branch
+		if b.record.Held {
+			reason += ", which paddock save fetches"
+		}
 	}
 	r := b.record
 	r.Saved = true

@@ -53,6 +53,9 @@ func (m *Manager) create(ctx context.Context, req sandbox.Request, idempotency s
 	defer cancel(nil)
 
 	b, source, err := m.plan(ctx, req, idempotency)
+	if source.done != nil {
+		defer source.done()
+	}
 	if err != nil {
 		return sandbox.Sandbox{}, err
 	}
@@ -116,7 +119,7 @@ func (m *Manager) forget(b *box) {
 
 // build records the sandbox before it makes anything, so that undoCreate can
 // clear up after a crash as it does after an error.
-func (m *Manager) build(ctx context.Context, b *box, source workspace.Source) error {
+func (m *Manager) build(ctx context.Context, b *box, source code) error {
 	if err := rollback.Checkpoint(ctx, "record"); err != nil {
 		return err
 	}
@@ -130,20 +133,14 @@ func (m *Manager) build(ctx context.Context, b *box, source workspace.Source) er
 	if err := errors.Join(os.Mkdir(b.dir, 0o700), os.Mkdir(workspace.Files(b.dir), 0o755)); err != nil {
 		return err
 	}
-	owner := b.driver.Owner(b.id)
-	if w := b.workspace(); w != nil {
-		notices, err := w.Place(ctx, source, owner)
-		if err != nil {
-			return fmt.Errorf("copy the code of %s: %w", source.Top, err)
-		}
-		if err := checkFits(b.dir, r.Enforcement.Kept(r.Limits).Disk); err != nil {
-			return err
-		}
-		r.Origin, r.Notices = &w.Origin, append(r.Notices, notices...)
-	} else if err := fstree.Give(workspace.Files(b.dir), owner); err != nil {
+	if err := m.place(ctx, b, &r, &source); err != nil {
+		return err
+	} else if err := m.guard(ctx, b, &r); err != nil {
+		return err
+	} else if err := m.assignPorts(b, &r); err != nil {
 		return err
 	}
-	if err := m.run(ctx, b, r, func(top string) string { return path.Join(top, source.Subdir) }); err != nil {
+	if err := m.run(ctx, b, r, func(top string) string { return path.Join(top, source.subdir) }); err != nil {
 		return err
 	}
 	return rollback.Checkpoint(ctx, "answer") // a caller that hung up during the last write must not be left a sandbox
@@ -161,6 +158,7 @@ func (m *Manager) undoCreate(ctx context.Context, b *box) error {
 		b.change(r, nil)
 	}
 	defer m.vacate(b)
+	defer m.spawn(m.trimCode)
 	err := b.driver.Destroy(ctx, runDir(b.dir))
 	if w := b.workspace(); w != nil && err == nil {
 		err = w.Unlink()

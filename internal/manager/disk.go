@@ -56,18 +56,6 @@ func (l *live) watchDisk(meter driver.DiskMeter, dir string, limit int64) ending
 	return ending{}
 }
 
-// checkFits refuses a new sandbox whose first command would be ended at once.
-func checkFits(dir string, limit int64) error {
-	if limit == 0 {
-		return nil
-	}
-	used, err := fstree.Size(dir)
-	if err == nil && used >= limit {
-		return sandbox.Errorf(sandbox.Exhausted, "the code and its history take %s, and the sandbox has %s of disk; give it more with --disk", sandbox.FormatSize(used), sandbox.FormatSize(limit))
-	}
-	return err
-}
-
 func freeSpace(dir string) (int64, error) {
 	var st unix.Statfs_t
 	if err := unix.Statfs(dir, &st); err != nil {

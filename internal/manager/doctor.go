@@ -10,9 +10,9 @@ import (
 
 	"github.com/paddock-sandbox/paddock/internal/access"
 	"github.com/paddock-sandbox/paddock/internal/driver"
+	"github.com/paddock-sandbox/paddock/internal/git"
 	"github.com/paddock-sandbox/paddock/internal/probe"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
-	"github.com/paddock-sandbox/paddock/internal/workspace"
 )
 
 // Report says what works on this host.
@@ -54,7 +54,7 @@ func (m *Manager) Doctor(ctx context.Context, quick bool) (Report, error) {
 		}
 		report.Boundaries = append(report.Boundaries, r)
 	}
-	report.Git, report.GitProblem = workspace.CheckGit(ctx)
+	report.Git, report.GitProblem = git.Check(ctx)
 	var err error
 	report.FreeBytes, err = freeSpace(m.Dir)
 	return report, err

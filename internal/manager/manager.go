@@ -28,6 +28,8 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 	"github.com/paddock-sandbox/paddock/internal/store"
 	"github.com/paddock-sandbox/paddock/internal/template"
+	"github.com/paddock-sandbox/paddock/internal/uploads"
+	"github.com/paddock-sandbox/paddock/internal/workspace"
 )
 
 // Config is what a manager is made of.
@@ -47,10 +49,14 @@ type Config struct {
 // sandbox's id, its name, or a unique prefix of its id.
 type Manager struct {
 	Config
-	Audit *audit.Log
-	Keys  *keyring.Ring
-	store *store.Store
-	queue *admit.Queue
+	Audit   *audit.Log
+	Keys    *keyring.Ring
+	store   *store.Store
+	queue   *admit.Queue
+	seeds   *workspace.Seeds
+	uploads *uploads.Store
+	// layered reports, by a driver's name, whether its workspaces can lie over seeds.
+	layered map[string]func() bool
 
 	// closing ends when Close is called, and background counts what Close waits
 	// for. Its caller is the daemon itself.
@@ -74,6 +80,9 @@ func Open(ctx context.Context, c Config) (*Manager, error) {
 		boxes: make(map[string]*box), quotas: make(map[string]access.Quota), rescues: make(map[string]chan struct{})}
 	ctx = access.With(ctx, access.Daemon())
 	err := m.makeDirs()
+	if err == nil {
+		err = m.openCode()
+	}
 	if err == nil {
 		m.store, err = store.Open(ctx, filepath.Join(c.Dir, "paddock.db"))
 	}
@@ -108,6 +117,7 @@ func (m *Manager) setAuditDays(ctx context.Context) error {
 func (m *Manager) tidy() {
 	for {
 		m.trimRemains(m.closing)
+		m.trimCode()
 		for more := true; more && m.closing.Err() == nil; {
 			var err error
 			if more, err = m.store.TrimAudit(m.closing); err != nil {

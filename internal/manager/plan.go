@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"path/filepath"
 	"strings"
 	"time"
 
@@ -15,7 +14,6 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/fstree"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 	"github.com/paddock-sandbox/paddock/internal/store"
-	"github.com/paddock-sandbox/paddock/internal/workspace"
 )
 
 // reserve is the free space below which nothing is created, so that what
@@ -23,8 +21,11 @@ import (
 const reserve = 32 * sandbox.MiB
 
 // plan decides everything about a sandbox, and makes nothing.
-func (m *Manager) plan(ctx context.Context, req sandbox.Request, idempotency store.Idempotency) (*box, workspace.Source, error) {
-	var source workspace.Source
+func (m *Manager) plan(ctx context.Context, req sandbox.Request, idempotency store.Idempotency) (*box, code, error) {
+	var source code
+	if req.Code == sandbox.PlaceMount && req.Limits.Disk > 0 {
+		return nil, source, sandbox.Unsupported.At("disk_bytes", "a limit on the disk cannot hold in a directory of the host's; leave out --disk, or use --code clone")
+	}
 	c := access.From(ctx)
 	req, err := m.quota(c.Project).Shape(req)
 	if err != nil {
@@ -46,53 +47,40 @@ func (m *Manager) plan(ctx context.Context, req sandbox.Request, idempotency sto
 	} else if free < reserve {
 		return nil, source, sandbox.Errorf(sandbox.NoSpace, "%s is free, and a sandbox needs %s", sandbox.FormatSize(free), sandbox.FormatSize(reserve))
 	}
-	req.Code = sandbox.PlaceNone
-	if req.Repo != "" {
-		if source, err = m.findSource(ctx, req.Repo); err != nil {
-			return nil, source, err
-		}
-		if d.Traits().OwnRoot && m.Private.IsHome(source.Top) {
-			return nil, source, sandbox.Errorf(sandbox.Refused,
-				"the repository here is the home directory %s, whose files a sandbox must not get; name another with --repo, or use --code none", source.Top)
-		}
-		source.Origin.Linked = !d.Traits().OwnRoot
-		req.Code, req.Repo, r.Origin = sandbox.PlaceClone, source.Top, &source.Origin
-	}
 	req.Name = cmp.Or(req.Name, sandbox.NameFor(r.ID))
 	req.Boundary, req.Template, req.Limits = d.Traits().Name, sandbox.BaseTemplate, req.Limits.WithDefaults()
 	r.Request = req
-	if len(req.Mounts) > 0 { // refuse a bad one before the code is copied
-		if _, err = m.rootFor(d, req); err == nil && d.Owner(r.ID) != fstree.Self() {
-			err = checkReadable(req.Mounts)
-		}
+	if source, err = m.planCode(ctx, d, &r); err == nil { // refuse a bad mount before the code is copied
+		err = m.planMounts(d, &r)
 	}
 	return m.newBox(r, d), source, err
 }
 
-// findSource refuses a sandbox's own files, from which the host's git would run that sandbox's filters.
-func (m *Manager) findSource(ctx context.Context, dir string) (workspace.Source, error) {
-	state, err := filepath.EvalSymlinks(m.Dir)
-	if err != nil {
-		return workspace.Source{}, err
+// planMounts records each mount by its real path, since a sandbox may later put a link in its place.
+func (m *Manager) planMounts(d driver.Driver, r *store.Record) error {
+	if len(r.Mounts) == 0 && !r.WritesHost() {
+		return nil
 	}
-	refusal := sandbox.Refused.At("repo", "the repository at %s lies in Paddock's own state, where sandboxes write; name a checkout of yours, or use --code none", dir)
-	resolved, err := filepath.EvalSymlinks(dir)
-	if err != nil {
-		return workspace.Source{}, sandbox.Invalid.At("repo", "the repository %s is not a directory; name a git checkout with --repo", dir)
-	} else if sandbox.Within(resolved, state) {
-		return workspace.Source{}, refusal
+	root, err := m.rootFor(d, r.Request)
+	if r.Mounts = root.Mounts; err != nil {
+		return err
 	}
-	source, err := workspace.Find(ctx, resolved) // not dir, whose links may have changed since
-	if err == nil && (sandbox.Within(source.Top, state) || sandbox.Within(source.Origin.GitDir, state)) {
-		err = refusal
+	if r.WritesHost() && !r.Trusted {
+		r.Notices = append(r.Notices, "warning: untrusted code can change or delete your files in a writable mount at once, and leave ones that your tools run; --code clone keeps it apart")
 	}
-	return source, err
+	if r.WritesHost() && d.Traits().MissesHostEdits {
+		r.Notices = append(r.Notices, fmt.Sprintf("a file watcher on %s is not told of your edits to a mount; have it poll, as with CHOKIDAR_USEPOLLING=1", d.Traits().Name))
+	}
+	if d.Owner(r.ID) != fstree.Self() {
+		return checkReadable(r.Mounts)
+	}
+	return nil
 }
 
 // checkReadable refuses a mount that a sandbox with a host id of its own could not open.
 func checkReadable(mounts []sandbox.Mount) error {
 	for _, mount := range mounts {
-		if info, err := os.Stat(mount.Source); err == nil && info.Mode()&0o004 == 0 {
+		if info, err := os.Stat(mount.Source); err == nil && !mount.Writable && info.Mode()&0o004 == 0 {
 			return sandbox.Refused.At("mounts", "cannot mount %s: a root daemon's sandbox reads it as any other user would; allow that with chmod o+rX, or copy it in with paddock cp", mount.Source)
 		}
 	}

@@ -39,12 +39,20 @@ func (m *Manager) leaveRemains(ctx context.Context, remains sandbox.Remains, noS
 	if covers("") {
 		err = fstree.Remove(dir)
 	} else if _, err = fstree.Unlock(files); err == nil {
-		err = fstree.Prune(files, covers)
+		asCarried, done := workspace.AsCarried(dir)
+		err = fstree.Prune(files, func(name string) bool { return covers(name) || asCarried(name) })
+		done()
 	}
 	if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fstree.ErrTooDeep) {
 		return nil, err
 	}
-	if !exists(files) {
+	held, isHeld := workspace.FindHeld(dir)
+	if !isHeld {
+		if err := workspace.DropHeld(dir); err != nil {
+			return nil, err
+		}
+	}
+	if !exists(files) && !isHeld {
 		if err := fstree.Remove(dir); err != nil {
 			return nil, err
 		}
@@ -57,6 +65,12 @@ func (m *Manager) leaveRemains(ctx context.Context, remains sandbox.Remains, noS
 	if bundle, err := os.Stat(workspace.BundleFile(dir)); err == nil {
 		remains.BundleBytes, bundled = bundle.Size(), 1
 		remains.Branch, _ = workspace.BundleBranch(ctx, dir) // the bundle itself says, to one who fetches it
+	}
+	if isHeld {
+		remains.Held, remains.Branch = true, held.Saved().Branch
+		if remains.BundleBytes, err = held.Size(); err != nil {
+			return nil, err
+		}
 	}
 	if noSource {
 		repositories, _ := fstree.Count(files, ".git") // those that it did find will do

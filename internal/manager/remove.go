@@ -63,7 +63,8 @@ func (m *Manager) remove(ctx context.Context, b *box, discard bool, why string) 
 		}
 		removal.Saved, covers = outcome.Saved, outcome.Covers
 	}
-	if removal.Remains, err = m.end(context.WithoutCancel(ctx), b, covers); err != nil {
+	removal.Remains, err = m.end(context.WithoutCancel(ctx), b, covers)
+	if removal.Warnings = b.record.Warnings; err != nil {
 		b.retryAt = time.Now().Add(retryInterval)
 		return removal, m.explainDisk(ctx, fmt.Errorf("remove sandbox %s: %w", b.name, err))
 	}
@@ -96,10 +97,13 @@ func (m *Manager) end(ctx context.Context, b *box, covers func(name string) bool
 	}
 	r := b.record
 	r.State, r.Reason = sandbox.Stopped, "its removal did not finish"
-	defer b.change(r, nil)
+	defer func() { b.change(r, nil) }()
 	defer m.vacate(b)
+	defer m.spawn(m.trimCode)
 	if err := m.clear(ctx, b); err != nil {
 		return nil, err
+	} else if exists(b.dir) {
+		r.Warnings = m.warn(ctx, b)
 	}
 	if err := os.Rename(b.dir, m.endedDir(b.id)); err != nil && !errors.Is(err, os.ErrNotExist) {
 		return nil, err

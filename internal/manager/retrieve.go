@@ -1,6 +1,7 @@
 package manager
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -75,6 +76,10 @@ func (m *Manager) CopyBundle(ctx context.Context, ref string, w io.Writer) error
 	if err != nil {
 		return err
 	}
+	if held, ok := workspace.FindHeld(m.endedDir(r.ID)); ok {
+		m.Audit.Note(ctx, remainsEntry(r, audit.RemainsRead, "bundle"), nil)
+		return held.Bundle(ctx, w)
+	}
 	f, err := os.Open(workspace.BundleFile(m.endedDir(r.ID)))
 	if errors.Is(err, fs.ErrNotExist) {
 		return sandbox.Errorf(sandbox.NotFound, "sandbox %s left no bundle, only files; fetch those as an archive", r.Name)
@@ -97,5 +102,36 @@ func (m *Manager) DiscardRemains(ctx context.Context, ref string) error {
 	}
 	err = m.deleteRemainsLocked(ctx, r.ID)
 	m.Audit.Note(ctx, remainsEntry(r, audit.RemainsDiscard, ""), err)
+	return err
+}
+
+// ExportRemains is Export for a sandbox that has ended.
+func (m *Manager) ExportRemains(ctx context.Context, ref string, whole bool, w io.Writer) error {
+	r, err := m.findRemains(ctx, ref, access.Files)
+	if err != nil {
+		return err
+	}
+	held, ok := workspace.FindHeld(m.endedDir(r.ID))
+	if !ok {
+		return noneHeld(r.Name)
+	}
+	m.Audit.Note(ctx, remainsEntry(r, audit.RemainsRead, "work"), nil)
+	return held.Export(ctx, w, whole)
+}
+
+// ReleaseWork deletes the work that is held among them, once a client has it, and keeps the files.
+func (m *Manager) ReleaseWork(ctx context.Context, ref string) (err error) {
+	m.remainsMu.Lock()
+	defer m.remainsMu.Unlock()
+	r, err := m.findRemains(ctx, ref, access.Manage)
+	if err != nil || !r.Held {
+		return cmp.Or(err, noneHeld(r.Name))
+	}
+	if r.Held, r.BundleBytes, r.Branch = false, 0, ""; r.Bytes == 0 {
+		err = m.deleteRemainsLocked(ctx, r.ID)
+	} else if err = workspace.DropHeld(m.endedDir(r.ID)); err == nil {
+		err = m.putRemainsLocked(ctx, r)
+	}
+	m.Audit.Note(ctx, remainsEntry(r, audit.RemainsDiscard, "their work was fetched"), err)
 	return err
 }

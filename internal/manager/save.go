@@ -3,7 +3,6 @@ package manager
 import (
 	"context"
 	"errors"
-	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -12,8 +11,10 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/access"
 	"github.com/paddock-sandbox/paddock/internal/audit"
 	"github.com/paddock-sandbox/paddock/internal/fstree"
+	"github.com/paddock-sandbox/paddock/internal/git"
 	"github.com/paddock-sandbox/paddock/internal/rollback"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
+	"github.com/paddock-sandbox/paddock/internal/store"
 	"github.com/paddock-sandbox/paddock/internal/template"
 	"github.com/paddock-sandbox/paddock/internal/workspace"
 )
@@ -22,7 +23,7 @@ import (
 const saveTimeout = 10 * time.Minute
 
 // saver takes the work out of a workspace, with git inside a sandbox, in up to limit bytes.
-type saver func(ctx context.Context, inside workspace.Runner, limit int64) (workspace.Outcome, error)
+type saver func(ctx context.Context, inside workspace.Inside, limit int64) (workspace.Outcome, error)
 
 // saveWork puts a sandbox's work where it outlasts the sandbox: in its source
 // repository, or in a bundle if the workspace is a repository that has no
@@ -35,7 +36,7 @@ func (m *Manager) saveWork(ctx context.Context, b *box) (outcome workspace.Outco
 	} else {
 		outcome, err = m.save(ctx, b, (&workspace.Workspace{ID: b.id, Name: b.name, Dir: b.dir}).Bundle)
 	}
-	if err != nil || outcome.Branch != "" || len(outcome.Refs) > 0 {
+	if err != nil || !outcome.IsEmpty() {
 		m.Audit.Note(ctx, b.entry(audit.SandboxSave, outcome.Branch), err)
 	}
 	// Without a source every file is kept anyway, so a repository that git cannot read loses nothing.
@@ -109,8 +110,11 @@ func (m *Manager) launchRescue(ctx context.Context, b *box) (*live, error) {
 	req.Limits.Disk = max(least.Disk, 2*b.limits.Disk)
 	if b.driver.Traits().OwnRoot {
 		_, req.Mounts = template.Missing("git", req, m.Private)
+		for i := range req.Mounts {
+			req.Mounts[i].Source, _ = filepath.EvalSymlinks(req.Mounts[i].Source) // starting reports one that is gone
+		}
 	}
-	l, err := m.launch(ctx, b, req, homeDir(runDir(b.dir)), func(top string) string { return top })
+	l, err := m.launch(ctx, b, store.Record{Sandbox: sandbox.Sandbox{Request: req}, Origin: b.record.Origin}, homeDir(runDir(b.dir)), func(top string) string { return top })
 	if err != nil {
 		return nil, err
 	}
@@ -131,47 +135,25 @@ func (m *Manager) saveThrough(ctx context.Context, b *box, take saver, l *live) 
 	if err := rollback.Checkpoint(ctx, "save"); err != nil {
 		return workspace.Outcome{}, err
 	}
-	return take(ctx, l.gitIn(b.record.Workspace), 2*b.record.Limits.Disk)
+	return take(ctx, l.inside(b.record.Workspace), 2*b.record.Limits.Disk)
+}
+
+func (l *live) inside(top string) workspace.Inside {
+	return workspace.Inside{Git: git.Through(l.gitIn(top)), Top: top, Read: l.conn.Read}
 }
 
 // gitIn runs git inside, without the variables that the caller set.
-func (l *live) gitIn(dir string) workspace.Runner {
-	return func(ctx context.Context, call workspace.Call) (int, error) {
-		command := sandbox.Command{Argv: append([]string{"git"}, call.Args...), Dir: dir, Env: make(map[string]string), Stdin: call.Stdin != nil}
+func (l *live) gitIn(dir string) git.Runner {
+	return func(ctx context.Context, call git.Call) (int, error) {
+		command := sandbox.Command{Argv: append([]string{"git"}, call.Args...), Dir: dir, Env: make(map[string]string)}
 		for _, variable := range call.Env {
 			key, value, _ := strings.Cut(variable, "=")
 			command.Env[key] = value
 		}
-		stream, _, err := l.conn.Start(ctx, command)
+		exit, err := l.runToEnd(ctx, command, call.Stdin, call.Stdout, call.Stderr)
 		if err != nil {
 			return 0, err
 		}
-		defer stream.Close()
-		defer context.AfterFunc(ctx, stream.Close)()
-		if command.Stdin {
-			go func() {
-				if _, err := io.Copy(stream, call.Stdin); err == nil {
-					_ = stream.CloseInput() // a broken link shows in Next
-				}
-			}()
-		}
-		for {
-			event, err := stream.Next()
-			switch {
-			case err != nil:
-				return 0, errors.Join(ctx.Err(), err)
-			case event.Exit != nil:
-				return event.Exit.Code, nil
-			case event.Stream == sandbox.Stdout:
-				_, err = call.Stdout.Write(event.Data)
-			case event.Stream == sandbox.Stderr:
-				_, err = call.Stderr.Write(event.Data)
-			default:
-				err = errors.New("some of its output was lost")
-			}
-			if err != nil {
-				return 0, err
-			}
-		}
+		return exit.Code, nil
 	}
 }

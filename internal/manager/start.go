@@ -66,6 +66,10 @@ func (m *Manager) restart(ctx context.Context, b *box) error {
 		return err
 	}
 	if err := m.run(ctx, b, r, func(string) string { return r.Workdir }); err != nil {
+		if l := b.detach(); l != nil {
+			l.release(ending{})
+			defer close(l.gone)
+		}
 		return errors.Join(err, m.clear(ctx, b))
 	}
 	b.retryAt = time.Time{}
@@ -75,18 +79,26 @@ func (m *Manager) restart(ctx context.Context, b *box) error {
 // run starts the sandbox and records it as r, running. workdir says where
 // commands start, given the workspace's path inside.
 func (m *Manager) run(ctx context.Context, b *box, r store.Record, workdir func(top string) string) error {
-	l, err := m.launch(ctx, b, r.Request, homeDir(b.dir), func(top string) string {
+	l, err := m.launch(ctx, b, r, homeDir(b.dir), func(top string) string {
 		r.Workspace, r.Workdir = top, workdir(top)
 		return r.Workdir
 	})
 	if err != nil {
 		return err
 	}
+	b.place.Started()
+	b.change(b.record, l) // no caller gets in before it is recorded as running
+	m.supervise(b, l, r.Limits)
+	if r.State == sandbox.Creating {
+		if err := m.setUp(ctx, b, l, r.Sandbox); err != nil {
+			return err
+		}
+	}
 	now := time.Now().UTC()
 	if r.State == sandbox.Creating { // the wait for its turn is not taken from its lifetime
 		r.ExpiresAt = now.Add(r.Clocks.Lifetime)
 	}
-	r.State, r.Reason, r.Pending, r.Saved = sandbox.Running, "", "", false
+	r.State, r.Reason, r.Pending, r.Saved, r.Warnings = sandbox.Running, "", "", false, nil
 	b.mu.Lock()
 	b.idle.reset(now)
 	r.UsedAt, _ = b.idle.renew(now)
@@ -95,12 +107,9 @@ func (m *Manager) run(ctx context.Context, b *box, r store.Record, workdir func(
 		err = m.store.Put(ctx, r)
 	}
 	if err != nil {
-		l.release(ending{})
 		return err
 	}
-	b.place.Started()
 	b.change(r, l)
-	m.supervise(b, l, r.Limits)
 	return nil
 }
 
@@ -108,16 +117,23 @@ func (m *Manager) rootFor(d driver.Driver, req sandbox.Request) (template.Root, 
 	if d.Traits().OwnRoot {
 		return template.Base(req, m.Private)
 	}
-	if len(req.Mounts) > 0 {
+	if len(req.Mounts) > 0 || req.WritesHost() {
 		return template.Root{}, sandbox.Errorf(sandbox.Unsupported,
-			"the %s boundary cannot mount or protect anything, and sees the host's files already; leave out --mount, or choose another boundary", d.Traits().Name)
+			"the %s boundary cannot mount or protect anything, and sees the host's files already; leave out --mount and --code mount, or choose another boundary", d.Traits().Name)
 	}
 	return template.Root{}, nil
 }
 
 // launch starts an instance on the sandbox's workspace. After a failure, call clear.
-func (m *Manager) launch(ctx context.Context, b *box, req sandbox.Request, home string, workdir func(top string) string) (*live, error) {
+func (m *Manager) launch(ctx context.Context, b *box, r store.Record, home string, workdir func(top string) string) (*live, error) {
+	req, beneath := r.Request, ""
+	if r.Origin != nil && r.Origin.Seed != "" {
+		beneath = m.seeds.Files(r.Origin.Seed)
+	}
 	root, err := m.rootFor(b.driver, req)
+	if err == nil {
+		err = m.addLive(ctx, b, req, &root)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -128,13 +144,13 @@ func (m *Manager) launch(ctx context.Context, b *box, req sandbox.Request, home 
 		return nil, err
 	}
 	instance, setup, err := b.driver.Start(ctx, driver.Spec{
-		ID: b.id, Name: b.name, Dir: runDir(b.dir), Workspace: workspace.Files(b.dir), Home: home,
+		ID: b.id, Name: b.name, Dir: runDir(b.dir), Workspace: workspace.Files(b.dir), Beneath: beneath, Home: home,
 		Root: root, SearchPath: req.SearchPath, Limits: req.Limits,
 	})
 	if err != nil {
 		return nil, fmt.Errorf("start the %s sandbox: %w", b.driver.Traits().Name, err)
 	}
-	setup.Dir = workdir(setup.Dir)
+	setup.Dir, setup.Env = workdir(setup.Dir), withPorts(setup.Env, r.Ports)
 	var l *live
 	if err = rollback.Checkpoint(ctx, "greet the agent"); err == nil {
 		l, err = connect(ctx, b.name, instance, &setup)
@@ -142,6 +158,9 @@ func (m *Manager) launch(ctx context.Context, b *box, req sandbox.Request, home 
 	if err != nil {
 		defer instance.Close()
 		return nil, explainStart(b.driver, instance, err)
+	} else if err := l.checkGuards(ctx, root.Live); err != nil {
+		l.release(ending{})
+		return nil, err
 	}
 	return l, nil
 }
@@ -190,6 +209,7 @@ func (m *Manager) halt(ctx context.Context, b *box, e ending) error {
 	r := b.record
 	if r.State == sandbox.Running {
 		defer m.Audit.Note(ctx, b.entry(audit.SandboxStop, e.reason), nil)
+		r.Warnings = m.warn(ctx, b)
 	}
 	r.State, r.Reason = sandbox.Stopped, e.reason
 	b.change(r, nil)

@@ -35,8 +35,13 @@ type Placement string
 
 // The placements of code.
 const (
-	PlaceNone  Placement = "none"
+	PlaceNone Placement = "none"
+	// PlaceClone is a copy with the source's branches and its uncommitted edits.
 	PlaceClone Placement = "clone"
+	// PlaceWorktree is a copy of one commit and its history.
+	PlaceWorktree Placement = "worktree"
+	// PlaceMount is the directory itself.
+	PlaceMount Placement = "mount"
 )
 
 // BaseTemplate names the template made of the host's system directories.
@@ -59,9 +64,17 @@ type Request struct {
 	Boundary string    `json:"boundary,omitempty"`
 	Template string    `json:"template,omitempty"`
 	Code     Placement `json:"code,omitempty"`
-	// Repo is a host directory inside a git repository. Commands start in the
-	// matching directory of the workspace.
+	// Repo is a URL, or a host directory inside a git repository. Commands start
+	// in the matching directory of the workspace.
 	Repo string `json:"repo,omitempty"`
+	Ref  string `json:"ref,omitempty"`
+	// Upload is the id of a checkout that a client has sent, which stands in for Repo.
+	Upload string `json:"upload,omitempty"`
+	// Carry are globs of ignored files to copy in, and Hide patterns of files to hide in writable mounts.
+	Carry []string `json:"carry,omitempty"`
+	Hide  []string `json:"hide,omitempty"`
+	// Setup are shell commands that run before the sandbox counts as created.
+	Setup []string `json:"setup,omitempty"`
 	// SearchPath is the caller's PATH. Only entries that exist inside are used.
 	SearchPath []string          `json:"search_path,omitempty"`
 	Env        map[string]string `json:"env,omitempty"`
@@ -86,19 +99,23 @@ type Sandbox struct {
 	Workdir     string      `json:"workdir"`          // where commands start
 	Enforcement Enforcement `json:"enforcement"`
 	Notices     []string    `json:"notices,omitempty"`
-	CreatedAt   time.Time   `json:"created_at"`
+	// Held is set if the daemon holds its work for a client to fetch, and has no checkout to save it to.
+	Held bool `json:"held,omitempty"`
+	// Ports are its own to listen on, where it shares the host's network.
+	Ports PortRange `json:"ports,omitzero"`
+	// Warnings are about its writable mounts, as they were when it last stopped.
+	Warnings  []Change  `json:"warnings,omitempty"`
+	CreatedAt time.Time `json:"created_at"`
 	// ExpiresAt is the end of its lifetime.
 	ExpiresAt time.Time `json:"expires_at"`
 	// UsedAt is when its idle clock was last reset.
 	UsedAt time.Time `json:"-"`
 }
 
-// Saved says where the work of a sandbox went. Its zero value means that
-// nothing had changed.
-type Saved struct {
-	Branch string   `json:"branch,omitempty"`
-	Commit string   `json:"commit,omitempty"`
-	Refs   []string `json:"refs,omitempty"` // other branches, tags and stashes
+// PortRange is some TCP ports in a row.
+type PortRange struct {
+	First int `json:"first"`
+	Last  int `json:"last"`
 }
 
 // Remains are what an ended sandbox left with the daemon: the files that git
@@ -112,6 +129,8 @@ type Remains struct {
 	// BundleBytes is the size of the git bundle, if there is one, and Branch is where its work is.
 	BundleBytes int64  `json:"bundle_bytes,omitempty"`
 	Branch      string `json:"branch,omitempty"`
+	// Held is set if its work is in repositories of the daemon's, for a client to fetch. BundleBytes is then their size.
+	Held bool `json:"held,omitempty"`
 	// Pinned files hold a repository that is in no bundle, and last as a bundle does.
 	Pinned bool `json:"pinned,omitempty"`
 	// Host is what the sandbox was given of the host, traces of which may be among them.
@@ -125,6 +144,8 @@ type Removal struct {
 	Sandbox Sandbox
 	Saved   Saved
 	Remains *Remains
+	// Warnings are about its writable mounts.
+	Warnings []Change
 }
 
 // HostUse is what a sandbox has of the host, beyond what any sandbox has.
@@ -133,6 +154,7 @@ type HostUse struct {
 	// Unconfined is set if its boundary isolates nothing.
 	Unconfined bool `json:"unconfined,omitempty"`
 	Paths      bool `json:"paths,omitempty"`
+	Writes     bool `json:"writes,omitempty"`
 }
 
 // Usage is what a sandbox uses, as measured from outside it.

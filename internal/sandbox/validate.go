@@ -29,31 +29,12 @@ func (r Request) Validate() error {
 	if len(r.SearchPath) > maxSearchPath {
 		return Invalid.At("search_path", "the search path has %d directories; the limit is %d", len(r.SearchPath), maxSearchPath)
 	}
-	for _, err := range []error{r.validateCode(), validateMounts(r.Mounts), validateEnv(r.Env), validateMetadata(r.Metadata), r.Clocks.validate()} {
+	for _, err := range []error{r.validateCode(), r.validateLists(), validateMounts(r.Mounts), validateEnv(r.Env), validateMetadata(r.Metadata), r.Clocks.validate()} {
 		if err != nil {
 			return err
 		}
 	}
 	return r.Limits.Validate()
-}
-
-func (r Request) validateCode() error {
-	switch r.Code {
-	case "", PlaceClone, PlaceNone:
-	case "worktree", "mount":
-		return Unsupported.At("code", "code %q is not supported; use clone or none", r.Code)
-	default:
-		return Invalid.At("code", "code %.80q is unknown; use clone or none", r.Code)
-	}
-	switch {
-	case r.Code == PlaceClone && r.Repo == "":
-		return Invalid.At("repo", "code clone needs a repository; run this inside one, name one with --repo, or use --code none")
-	case r.Code == PlaceNone && r.Repo != "":
-		return Invalid.At("repo", "a repository is given but code is none; leave out one of the two")
-	case r.Repo != "" && (!path.IsAbs(r.Repo) || strings.ContainsRune(r.Repo, 0)):
-		return Invalid.At("repo", "repo %.200q is not an absolute path; name a checkout on the daemon's host (URLs are not supported)", r.Repo)
-	}
-	return nil
 }
 
 // ValidateName admits only names that are safe as a branch, a host name and a
@@ -108,9 +89,6 @@ func validateMounts(mounts []Mount) error {
 	for _, m := range mounts {
 		if !path.IsAbs(m.Source) || !path.IsAbs(m.Target) || strings.ContainsRune(m.Source+m.Target, 0) {
 			return Invalid.At("mounts", "the mount of %.200q at %.200q needs two absolute paths", m.Source, m.Target)
-		}
-		if m.Writable {
-			return Unsupported.At("mounts", "a writable mount of %s is not supported; mount it read-only, and copy results out with paddock cp", m.Source)
 		}
 	}
 	return nil

@@ -35,6 +35,8 @@ func TestValidate(t *testing.T) {
 		"": {
 			Request{}, Request{Name: text(63), Template: BaseTemplate, Code: PlaceClone, Repo: "/repo"}, Request{Code: PlaceNone},
 			Request{SearchPath: make([]string, maxSearchPath)}, mounts(maxMounts, Mount{Source: "/a", Target: "/b"}),
+			Request{Repo: "https://example.com/repo", Ref: "pull/1/head"}, Request{Code: PlaceWorktree, Repo: "git@example.com:repo"}, Request{Upload: "u"},
+			Request{Code: PlaceMount, Repo: "/repo", Hide: []string{"!.env"}}, Request{Repo: "/repo", Ref: "HEAD~2", Carry: []string{"**/.env"}},
 			Request{Env: one("A", text(maxArgumentBytes-2))}, Request{Env: pairs(4, maxEnvBytes/4-3)},
 			Request{Metadata: pairs(maxMetadataPairs, maxMetadataValue)}, Request{Metadata: one(text(maxMetadataKey), "")},
 			Command{Argv: []string{"echo", ""}, Timeout: MaxTimeout, Terminal: &TerminalSize{1, 1}},
@@ -42,7 +44,11 @@ func TestValidate(t *testing.T) {
 		},
 		Invalid: {
 			Request{Name: text(64)}, Request{Code: "copy"}, Request{Code: PlaceClone}, Request{Code: PlaceNone, Repo: "/repo"},
-			Request{Repo: "https://example.com/repo"}, Request{SearchPath: make([]string, maxSearchPath+1)},
+			Request{Repo: "relative/repo"}, Request{Repo: "-oProxyCommand:x"}, Request{Code: PlaceWorktree}, Request{Code: PlaceMount, Repo: "https://example.com/repo"},
+			Request{Ref: "main"}, Request{Code: PlaceMount, Repo: "/repo", Ref: "main"}, Request{Repo: "/repo", Ref: "--all"}, Request{Repo: "/repo", Ref: "a:b"},
+			Request{Upload: "u", Repo: "/repo"}, Request{Repo: "/repo", Carry: []string{"../x"}}, Request{Repo: "/repo", Carry: []string{"/x"}}, Request{Carry: []string{"x"}},
+			Request{Repo: "/repo", Hide: []string{"x"}}, Request{Code: PlaceMount, Repo: "/repo", Hide: []string{"["}}, Request{Setup: []string{" "}}, Request{Setup: slices.Repeat([]string{"a"}, maxSetup+1)},
+			Request{SearchPath: make([]string, maxSearchPath+1)},
 			mounts(maxMounts+1, Mount{Source: "/a", Target: "/b"}), mounts(1, Mount{Source: "a", Target: "/b"}),
 			mounts(1, Mount{Source: "/a"}), mounts(1, Mount{Source: "/a", Target: "/b\x00"}),
 			Request{Env: one("A", text(maxArgumentBytes-1))}, Request{Env: pairs(4, maxEnvBytes/4-2)},
@@ -54,8 +60,7 @@ func TestValidate(t *testing.T) {
 			Command{Script: "a", Dir: "\x00"}, Command{Argv: []string{"a", "\x00"}}, Command{Script: "a", Env: one("\x00", "")},
 			Command{Script: text(maxArgumentBytes + 1)}, Command{Argv: slices.Repeat([]string{text(maxArgumentBytes)}, 8)},
 		},
-		NotFound:    {Request{Template: "ubuntu"}},
-		Unsupported: {Request{Code: "worktree"}, mounts(1, Mount{Source: "/a", Target: "/b", Writable: true})},
+		NotFound: {Request{Template: "ubuntu"}},
 	} {
 		for i, c := range cases {
 			if err := c.Validate(); (err == nil) != (want == "") || err != nil && CodeOf(err) != want {

@@ -100,6 +100,11 @@ func Install(program []byte) error {
 	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
 		return fmt.Errorf("set no_new_privs: %w", err)
 	}
+	return InstallAsAdmin(program)
+}
+
+// InstallAsAdmin is Install for a thread that has CAP_SYS_ADMIN, and is to gain the rest at its next exec.
+func InstallAsAdmin(program []byte) error {
 	prog := unix.SockFprog{
 		Len:    uint16(len(program) / unix.SizeofSockFilter),
 		Filter: (*unix.SockFilter)(unsafe.Pointer(unsafe.SliceData(program))),

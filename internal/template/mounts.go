@@ -1,12 +1,15 @@
 package template
 
 import (
+	"io/fs"
 	"os"
 	"os/user"
 	"path"
 	"path/filepath"
 	"slices"
+	"strings"
 
+	"github.com/paddock-sandbox/paddock/internal/hazard"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 )
 
@@ -47,32 +50,62 @@ func (p Private) IsHome(dir string) bool {
 
 func overlaps(a, b string) bool { return sandbox.Within(a, b) || sandbox.Within(b, a) }
 
-func (r *Root) addMount(m sandbox.Mount, private Private) error {
+// systemTrees are what the host boots and logs in from.
+var systemTrees = strings.Fields("/usr /bin /sbin /lib /lib32 /lib64 /libx32 /etc /boot /var/spool")
+
+// Resolve returns the real path of a mount's source, unless it is one that no sandbox may have.
+func (p Private) Resolve(m sandbox.Mount) (string, error) {
 	source, err := filepath.EvalSymlinks(m.Source)
 	if err != nil {
-		return sandbox.Errorf(sandbox.Invalid, "cannot mount %s: %v; name a file or directory that exists", m.Source, err)
+		return "", sandbox.Errorf(sandbox.Invalid, "cannot mount %s: %v; name a file or directory that exists", m.Source, err)
 	}
 	info, err := os.Stat(source)
 	if err != nil {
-		return err
+		return "", err
 	}
-	refuse := func(why string) error {
-		return sandbox.Errorf(sandbox.Refused, "cannot mount %s: %s; mount only the directory that the command needs", m.Source, why)
-	}
+	why := ""
 	switch {
-	case private.IsHome(source):
-		return refuse("it would show a whole home directory")
-	case overlaps(source, private.State):
-		return refuse("it would show Paddock's own state")
+	case source == "/":
+		why = "it would show the whole host"
+	case p.IsHome(source):
+		why = "it would show a whole home directory"
+	case overlaps(source, p.State):
+		why = "it would show Paddock's own state"
 	case !info.IsDir() && !info.Mode().IsRegular(),
 		slices.ContainsFunc([]string{"/run", "/proc", "/sys", "/dev"}, func(dir string) bool { return overlaps(source, dir) }):
-		return refuse("it would show the host's sockets, devices or processes")
+		why = "it would show the host's sockets, devices or processes"
+	case holdsEngineSocket(source):
+		why = "it would show a container engine's socket"
+	case m.Writable && !sandbox.Within(source, "/usr/src") && !sandbox.Within(source, "/usr/local/src") &&
+		slices.ContainsFunc(systemTrees, func(dir string) bool { return overlaps(source, dir) }):
+		why = "the sandbox could change the host's system"
+	default:
+		return source, nil
+	}
+	return "", sandbox.Errorf(sandbox.Refused, "cannot mount %s: %s; mount only the directory that the command needs", m.Source, why)
+}
+
+// holdsEngineSocket looks where engines keep theirs in a directory of their own, such as ~/.docker.
+func holdsEngineSocket(dir string) bool {
+	for _, within := range []string{".", "run", "desktop", "default", "podman", "sock"} {
+		entries, _ := os.ReadDir(filepath.Join(dir, within)) // most are absent
+		if slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return e.Type() == fs.ModeSocket && hazard.IsEngineSocket(e.Name()) }) {
+			return true
+		}
+	}
+	return false
+}
+
+func (r *Root) addMount(m sandbox.Mount, private Private) error {
+	source, err := private.Resolve(m)
+	if err != nil {
+		return err
 	}
 	target := path.Clean(m.Target)
 	if why := r.unfitTarget(target); why != "" {
 		return sandbox.Errorf(sandbox.Invalid, "cannot mount at %s: %s; choose another place, such as /opt/%s", target, why, path.Base(source))
 	}
-	r.Mounts = append(r.Mounts, sandbox.Mount{Source: source, Target: target})
+	r.Mounts = append(r.Mounts, sandbox.Mount{Source: source, Target: target, Writable: m.Writable})
 	return nil
 }
 

@@ -15,6 +15,7 @@ const (
 	Workspace = "/workspace"
 	// OwnDir holds what Paddock itself needs inside.
 	OwnDir = "/.paddock"
+	Agent  = OwnDir + "/agent"
 )
 
 // Entry is a generated file, directory or symbolic link.
@@ -24,6 +25,32 @@ type Entry struct {
 	// Content is a file's text or a link's target.
 	Content string `json:"content,omitempty"`
 }
+
+// Live is a host directory that a sandbox may change, as its owner. It is part of a stored format.
+type Live struct {
+	sandbox.Mount
+	// Guards come parents first.
+	Guards []Guard `json:"guards,omitempty"`
+}
+
+// Guard protects one path of a Live directory from being moved, replaced or deleted, and perhaps more.
+type Guard struct {
+	Path    []byte    `json:"path"` // it may not be UTF-8
+	Kind    GuardKind `json:"kind"`
+	Content []byte    `json:"content,omitempty"`
+}
+
+// GuardKind is what else a Guard does.
+type GuardKind string
+
+// The kinds of guard.
+const (
+	// Pin leaves it writable.
+	Pin      GuardKind = "pin"
+	ReadOnly GuardKind = "read_only"
+	// Cover shows Content, or an empty directory, in its place.
+	Cover GuardKind = "cover"
+)
 
 // Root is a sandbox's root file system. Paths are as seen from inside.
 type Root struct {
@@ -35,9 +62,11 @@ type Root struct {
 	Hidden []string
 	// Scratch are the directories that the user can write, apart from Workspace and Home.
 	Scratch []string
-	// Mounts are the caller's, with their sources resolved.
+	// Mounts are the caller's, with their sources resolved. A driver makes only those that are read-only.
 	Mounts []sandbox.Mount
-	Env    map[string]string
+	// Live are the others, with their guards. One at Workspace takes the place of that.
+	Live []Live
+	Env  map[string]string
 }
 
 func (r *Root) add(e Entry) {

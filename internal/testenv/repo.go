@@ -1,10 +1,16 @@
 package testenv
 
 import (
+	"crypto/sha256"
+	"fmt"
+	"io/fs"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
+	"syscall"
 	"testing"
 )
 
@@ -55,4 +61,51 @@ func (r Repo) Write(name, content string) {
 	if err := os.WriteFile(name, []byte(content), 0o644); err != nil {
 		r.t.Fatal(err)
 	}
+}
+
+// Sh runs a script in the checkout, as Git runs git.
+func (r Repo) Sh(script string) string {
+	r.t.Helper()
+	return r.Git("-c", "alias.sh=!set -e; "+script+"\n#", "-c", "protocol.file.allow=always", "-c", "user.name=Test", "-c", "user.email=test@example.com", "sh")
+}
+
+// NewFullRepo returns a checkout with what people have: the submodule lib, the
+// LFS file big.bin, an ignored .env, and an uncommitted edit in both repositories.
+func NewFullRepo(t testing.TB) Repo {
+	t.Helper()
+	Tool(t, "git-lfs")
+	lib := NewRepo(t, map[string]string{"lib.txt": "lib\n", "other.txt": "other\n"})
+	r := NewRepo(t, map[string]string{"a.txt": "one\ntwo\nthree\nfour\nfive\n", "dir/b.txt": "b\n", ".gitignore": ".env\n*.log\n"})
+	r.Sh(`git lfs install --local --skip-repo; git lfs track '*.bin'; seq 2000 >big.bin; git submodule add -q ` + lib.Dir + ` lib
+		git add -A; git commit -qm 'Add a submodule and a large file'
+		echo KEY=hunter2 >.env; sed -i s/one/uncommitted/ a.txt; echo uncommitted >>lib/other.txt`)
+	return r
+}
+
+// Fingerprint describes every file of a tree, with its owner, mode and content.
+func Fingerprint(t testing.TB, dir string) map[string]string {
+	t.Helper()
+	files := make(map[string]string)
+	err := filepath.Walk(dir, func(name string, info fs.FileInfo, err error) error {
+		if err != nil {
+			return err
+		}
+		data, _ := os.ReadFile(name) // a directory has none
+		target, _ := os.Readlink(name)
+		st, _ := info.Sys().(*syscall.Stat_t)
+		files[strings.TrimPrefix(name, dir+"/")] = fmt.Sprintf("%d:%d %v %x %s", st.Uid, st.Gid, info.Mode(), sha256.Sum256(data), target)
+		return nil
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return files
+}
+
+// Differing lists the files that were added, changed or deleted between two fingerprints.
+func Differing(before, after map[string]string) []string {
+	all := maps.Clone(before)
+	maps.Copy(all, after)
+	maps.DeleteFunc(all, func(name, _ string) bool { return before[name] == after[name] })
+	return slices.Sorted(maps.Keys(all))
 }

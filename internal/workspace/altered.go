@@ -6,7 +6,8 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
+
+	"github.com/paddock-sandbox/paddock/internal/git"
 )
 
 // Git does not always store a file as it is. This file finds those that it
@@ -14,12 +15,12 @@ import (
 
 // uncoverFiltered takes back the files that pass through a filter, which may
 // drop part of them, as those for notebooks do, and so hide that they changed.
-func (s *survey) uncoverFiltered(ctx context.Context, g git) error {
+func (s *survey) uncoverFiltered(ctx context.Context, g git.Git) error {
 	if len(s.filters) == 0 || len(s.covered) == 0 {
 		return nil
 	}
-	listing, err := g.feed(ctx, joinEnded(slices.Collect(maps.Keys(s.covered)), "\x00"), "check-attr", "-z", "--stdin", "filter")
-	for f := splitEnded(listing, "\x00"); len(f) >= 3; f = f[3:] { // path attribute value
+	listing, err := g.Feed(ctx, git.Join(slices.Collect(maps.Keys(s.covered)), "\x00"), "check-attr", "-z", "--stdin", "filter")
+	for f := git.Split(listing, "\x00"); len(f) >= 3; f = f[3:] { // path attribute value
 		if s.filters[f[2]] {
 			delete(s.covered, f[0])
 		}
@@ -29,19 +30,19 @@ func (s *survey) uncoverFiltered(ctx context.Context, g git) error {
 
 // uncoverConverted takes back the files changed since the tree start whose bytes
 // are not the stored ones, as when an image is taken for text and loses its CRs.
-func (s *survey) uncoverConverted(ctx context.Context, g git, start string) error {
+func (s *survey) uncoverConverted(ctx context.Context, g git.Git, start string) error {
 	if s.tree == "" && s.head == "" {
 		return nil
 	}
-	stored, err := g.blobs(ctx, cmp.Or(s.tree, s.head))
+	stored, err := g.Tree(ctx, cmp.Or(s.tree, s.head))
 	if err != nil {
 		return err
 	}
-	var before map[string]string
-	if found, err := g.present(ctx, splitEnded(start, "\n")); err != nil {
+	var before map[string]git.Entry
+	if found, err := g.Present(ctx, start); err != nil {
 		return err
 	} else if len(found) > 0 { // it is not, if .git was deleted
-		if before, err = g.blobs(ctx, start); err != nil {
+		if before, err = g.Tree(ctx, start); err != nil {
 			return err
 		}
 	}
@@ -50,39 +51,27 @@ func (s *survey) uncoverConverted(ctx context.Context, g git, start string) erro
 		edited[name] = true
 	}
 	var names, quoted []string
-	for name, id := range stored {
-		if s.covered[name] && (edited[name] || id != before[name] && !s.sparse[name]) {
-			names, quoted = append(names, name), append(quoted, quote(name))
+	for name, entry := range stored {
+		if entry.IsFile() && s.covered[name] && (edited[name] || entry.ID != before[name].ID && !s.sparse[name]) {
+			names, quoted = append(names, name), append(quoted, git.Quote(name))
 		}
 	}
 	if len(names) == 0 {
 		return nil
 	}
-	listing, err := g.feed(ctx, joinEnded(quoted, "\n"), "hash-object", "--no-filters", "--stdin-paths")
+	listing, err := g.Feed(ctx, git.Join(quoted, "\n"), "hash-object", "--no-filters", "--stdin-paths")
 	if err != nil {
 		return err
 	}
-	actual := splitEnded(listing, "\n")
+	actual := git.Split(listing, "\n")
 	if len(actual) != len(names) {
 		return fmt.Errorf("git hash-object printed %d lines for %d files", len(actual), len(names))
 	}
 	for i, name := range names {
-		if actual[i] != stored[name] {
+		if actual[i] != stored[name].ID {
+			s.converted[name] = stored[name].ID
 			delete(s.covered, name)
 		}
 	}
 	return nil
-}
-
-// blobs returns the object of each regular file in a tree.
-func (g git) blobs(ctx context.Context, tree string) (map[string]string, error) {
-	listing, err := g.output(ctx, "ls-tree", "-r", "-z", tree)
-	ids := make(map[string]string)
-	for _, entry := range splitEnded(listing, "\x00") {
-		about, name, _ := strings.Cut(entry, "\t")
-		if f := strings.Fields(about); len(f) == 3 && strings.HasPrefix(f[0], "100") { // mode type object
-			ids[name] = f[2]
-		}
-	}
-	return ids, err
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"io"
 	"io/fs"
 	"log"
 	"maps"
@@ -16,7 +17,10 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/paddock-sandbox/paddock/internal/checkout"
 	"github.com/paddock-sandbox/paddock/internal/fstree"
+	"github.com/paddock-sandbox/paddock/internal/git"
+	"github.com/paddock-sandbox/paddock/internal/sandbox"
 	"github.com/paddock-sandbox/paddock/internal/testenv"
 )
 
@@ -43,7 +47,10 @@ type fixture struct {
 	source  string
 	w       *Workspace
 	files   string
+	options checkout.Options
+	placing Placing
 	notices []string
+	saved   string            // the branch of the last save, which the next may move
 	start   map[string]string // the workspace's files as placed
 }
 
@@ -115,7 +122,7 @@ func (f *fixture) atSource(script string) string { f.t.Helper(); return f.sh(f.s
 func (f *fixture) inside(script string) string   { f.t.Helper(); return f.sh(f.files, script) }
 
 // run stands for git in the sandbox.
-func (f *fixture) run(ctx context.Context, call Call) (int, error) {
+func (f *fixture) run(ctx context.Context, call git.Call) (int, error) {
 	cmd := exec.CommandContext(ctx, "git", call.Args...)
 	cmd.Dir, cmd.Env = f.files, append(cleanEnv(), call.Env...)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = call.Stdin, call.Stdout, call.Stderr
@@ -126,14 +133,30 @@ func (f *fixture) run(ctx context.Context, call Call) (int, error) {
 	return 0, err
 }
 
+// through is the workspace as a Runner reaches it.
+func (f *fixture) through(run git.Runner) Inside {
+	return Inside{Git: git.Through(run), Top: f.files, Read: func(_ context.Context, name string, w io.Writer, _ int64) error {
+		data, err := os.ReadFile(name)
+		if err != nil {
+			return sandbox.Errorf(sandbox.NotFound, "%v", err)
+		}
+		_, err = w.Write(data)
+		return err
+	}}
+}
+
 func (f *fixture) tryPlace(dir string, owner fstree.Owner) error {
-	s, err := Find(f.t.Context(), dir)
+	source, err := checkout.Find(f.t.Context(), dir)
 	if err != nil {
 		return err
 	}
-	s.Origin.Linked = f.w.Origin.Linked
-	f.w.Origin = s.Origin
-	f.notices, err = f.w.Place(f.t.Context(), s, owner)
+	defer func() { check(f.t, fstree.Remove(f.w.Scratch())) }()
+	f.options.Name, f.options.Scratch, f.options.InPlace = f.w.Name, f.w.Scratch(), f.w.Origin.Linked
+	s, err := source.Snapshot(f.t.Context(), f.options)
+	if err == nil {
+		f.placing.Owner, f.placing.LFSFilter = owner, testenv.Program(f.t, "paddock-agent")+" lfs"
+		f.notices, err = f.w.Place(f.t.Context(), s, f.placing)
+	}
 	return err
 }
 
@@ -155,10 +178,13 @@ func (f *fixture) place() {
 func (f *fixture) save() Outcome {
 	f.t.Helper()
 	before, files := f.readTree(f.source), f.checkout(f.files)
-	o, err := f.w.Save(f.t.Context(), f.run, roomy)
+	o, err := f.w.Save(f.t.Context(), f.through(f.run), roomy)
 	check(f.t, err)
-	maps.DeleteFunc(before, func(name, _ string) bool { return strings.HasPrefix(name, ".git/refs/paddock/") })
-	f.onlyAdded(before, ".git/objects/", ".git/worktrees/", ".git/refs/paddock/", ".git/refs/heads/paddock", ".git/logs/refs/heads/paddock")
+	maps.DeleteFunc(before, func(name, _ string) bool {
+		return strings.HasPrefix(name, ".git/refs/paddock/") || strings.HasSuffix(name, "/paddock-index") || f.saved != "" && strings.HasSuffix(name, "refs/heads/"+f.saved)
+	})
+	f.saved = o.Branch
+	f.onlyAdded(before, ".git/objects/", ".git/lfs/objects/", ".git/worktrees/", ".git/refs/paddock/", ".git/refs/heads/paddock", ".git/logs/refs/heads/paddock")
 	sameFiles(f.t, "the workspace after a save", f.checkout(f.files), files)
 
 	held := f.start
@@ -235,7 +261,7 @@ func (f *fixture) checkout(dir string) map[string]string {
 func (f *fixture) tree(commit string) map[string]string {
 	f.t.Helper()
 	files := make(map[string]string)
-	for _, entry := range splitEnded(f.atSource("git ls-tree -rz "+commit), "\x00") {
+	for _, entry := range git.Split(f.atSource("git ls-tree -rz "+commit), "\x00") {
 		if content, name, _ := strings.Cut(entry, "\t"); !strings.HasPrefix(content, "160000") {
 			files[name] = content
 		}

@@ -6,6 +6,8 @@ import (
 	"path"
 	"strings"
 	"testing"
+
+	"github.com/paddock-sandbox/paddock/internal/git"
 )
 
 var someID = strings.Repeat("a", 40)
@@ -15,18 +17,18 @@ func FuzzParseRefs(f *testing.F) {
 		f.Add(someID + " " + name + "\n")
 	}
 	f.Fuzz(func(t *testing.T, listing string) {
-		r, err := parseRefs(listing)
+		r, err := git.ParseRefs(listing)
 		if err != nil {
 			return
 		}
 		var printed strings.Builder
 		for name, id := range r {
-			if !isObjectID(id) || !strings.HasPrefix(name, "refs/") || path.Clean(name) != name || strings.ContainsAny(name, " \x00\n") {
+			if !git.IsObjectID(id) || !strings.HasPrefix(name, "refs/") || path.Clean(name) != name || strings.ContainsAny(name, " \x00\n") {
 				t.Errorf("accepted %q at %q", name, id)
 			}
 			fmt.Fprintf(&printed, "%s %s\n", id, name)
 		}
-		if again, err := parseRefs(printed.String()); err != nil || !maps.Equal(again, r) {
+		if again, err := git.ParseRefs(printed.String()); err != nil || !maps.Equal(again, r) {
 			t.Errorf("%v was read back as %v, %v", r, again, err)
 		}
 	})
@@ -45,7 +47,7 @@ func FuzzParseStatus(f *testing.F) {
 		if s.parseStatus(status) != nil {
 			return
 		}
-		if s.head != "" && !isObjectID(s.head) {
+		if s.head != "" && !git.IsObjectID(s.head) {
 			t.Errorf("accepted %q as HEAD", s.head)
 		}
 		for _, name := range s.edited {

@@ -9,6 +9,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/paddock-sandbox/paddock/internal/checkout"
 	"github.com/paddock-sandbox/paddock/internal/fstree"
 	"github.com/paddock-sandbox/paddock/internal/testenv"
 )
@@ -59,7 +60,7 @@ func TestEveryKindOfCheckoutGoesInAndComesBack(t *testing.T) {
 		"info/exclude":      {script: "mkdir -p .git/info; echo secret >.git/info/exclude; echo x >secret", absent: "secret"},
 		"excludesFile":      {script: `echo secret >.git/mine; git config core.excludesFile "$PWD/.git/mine"; echo x >secret`, absent: "secret"},
 		"nested repository": {script: "git init -q nest; echo x >nest/x", absent: "nest/", notice: "nested repositories"},
-		"submodule":         {script: addGitlink, notice: "submodules"},
+		"submodule":         {script: addGitlink, notice: "git submodule update"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			eachKind(t, func(t *testing.T, f *fixture) {
@@ -126,7 +127,7 @@ func TestPlaceFromASubdirectory(t *testing.T) {
 	eachKind(t, func(t *testing.T, f *fixture) {
 		f.atSource("mkdir -p dir/empty; echo e >a")
 		dir := filepath.Join(f.source, "dir", "empty")
-		s, err := Find(t.Context(), dir)
+		s, err := checkout.Find(t.Context(), dir)
 		check(t, err)
 		equal(t, "Top", s.Top, f.source)
 		equal(t, "Subdir", filepath.Clean(s.Subdir), "dir/empty")
@@ -168,7 +169,7 @@ func TestFindRefusesWhatIsNoCheckout(t *testing.T) {
 	f := newFixture(t, false)
 	f.inside("git init -q --bare bare; git init -q 'a\nb'")
 	for _, dir := range []string{"/nonexistent", f.source + "/a", f.source + "/.git", f.files, f.files + "/bare", f.files + "/a\nb"} {
-		if s, err := Find(t.Context(), dir); err == nil {
+		if s, err := checkout.Find(t.Context(), dir); err == nil {
 			t.Errorf("Find(%q) gave %+v, want an error", dir, s)
 		}
 	}

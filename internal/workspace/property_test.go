@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"pgregory.net/rapid"
+
+	"github.com/paddock-sandbox/paddock/internal/git"
 )
 
 // edits draws a script of what a person might do. Its few paths collide, so
@@ -58,8 +60,8 @@ func TestRefNamesAreJudgedAsGitDoes(t *testing.T) {
 	rapid.Check(t, func(rt *rapid.T) {
 		for _, pieces := range rapid.SliceOfN(rapid.SliceOfN(piece, 0, 4), 10, 10).Draw(rt, "names") {
 			name := strings.Join(slices.Insert(pieces, 0, "refs/heads/"), "")
-			_, ours := parseRefs(someID + " " + name)
-			if _, gits := (git{run: f.run}).output(t.Context(), "check-ref-format", name); (ours == nil) != (gits == nil) {
+			_, ours := git.ParseRefs(someID + " " + name)
+			if _, gits := git.Through(f.run).Output(t.Context(), "check-ref-format", name); (ours == nil) != (gits == nil) {
 				rt.Fatalf("%q: we say %v, and git says %v", name, ours, gits)
 			}
 		}

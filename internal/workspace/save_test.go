@@ -61,7 +61,7 @@ func TestSavePutsTheFilesOnTheBranch(t *testing.T) {
 				f.inside(c.script)
 				o := f.savesAll(c.kept...)
 				equal(t, "the branch", o.Branch, testBranch)
-				again, err := f.w.Save(t.Context(), f.run, roomy)
+				again, err := f.w.Save(t.Context(), f.through(f.run), roomy)
 				check(t, err)
 				equal(t, "the second save", again.Branch+" "+again.Commit, o.Branch+" "+o.Commit)
 			})
@@ -117,7 +117,8 @@ func TestCommitsLeftOnTheBranchComeBackOnIt(t *testing.T) {
 	f := newFixture(t, false)
 	f.place()
 	tip := f.inside("commit x; git rev-parse HEAD; git checkout -q main")
-	equal(t, "the save", fmt.Sprint(f.save().Saved), "{"+testBranch+" "+tip+" []}")
+	o := f.save()
+	equal(t, "the save", fmt.Sprint(o.Branch, " ", o.Commit, o.Refs), testBranch+" "+tip+"[]")
 }
 
 func TestExistingBranchesNeverMove(t *testing.T) {
@@ -140,18 +141,57 @@ func TestExistingBranchesNeverMove(t *testing.T) {
 	}
 }
 
-func TestLaterSaveTakesANewBranchOnlyForNewWork(t *testing.T) {
+func TestLaterSavesFastForwardTheBranch(t *testing.T) {
 	eachKind(t, func(t *testing.T, f *fixture) {
 		f.place()
-		f.inside("echo e >a")
-		f.savesAll()
-		// As if that save had been long ago.
-		old := f.atSource(`git branch -f paddock/job "$(git log -1 --format=%s paddock/job |
-			GIT_COMMITTER_DATE='2020-01-01 00:00' git commit-tree -p main paddock/job^{tree})"; git rev-parse paddock/job`)
-		equal(t, "the commit", f.savesAll().Commit, old)
-		f.inside("echo more >a")
-		equal(t, "the branch", f.savesAll().Branch, "paddock/job-2")
+		last := f.w.Origin.Baseline
+		for _, script := range []string{"echo e >a", "git checkout -q a", "echo more >a", "git commit -qam one", "commit two", "echo x >new", "echo y >new; commit three", "rm new"} {
+			f.inside(script)
+			o := f.savesAll()
+			equal(t, "the branch after "+script, o.Branch, testBranch)
+			f.atSource("git merge-base --is-ancestor " + last + " " + o.Commit + "; git merge-base --is-ancestor " + f.inside("git rev-parse HEAD") + " " + o.Commit)
+			equal(t, "the same work saved again", f.savesAll().Commit, o.Commit)
+			last = o.Commit
+		}
 	})
+}
+
+func TestLaterSaveTakesASuffixWhenTheBranchMustNotMove(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct{ source, inside string }{
+		"checked out":           {source: "git checkout -q paddock/job"},
+		"checked out elsewhere": {source: "git worktree add -q .git/side paddock/job"},
+		"being rebased":         {source: "git checkout -q paddock/job; GIT_SEQUENCE_EDITOR='sed -i s/^pick/edit/' git rebase -qi main 2>&1"},
+		"moved by the user":     {source: "git branch -f paddock/job main"},
+		"rewritten inside":      {inside: "git commit -q --amend -m other"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			f := newFixture(t, false)
+			f.place()
+			f.inside("commit x")
+			f.savesAll()
+			f.atSource(c.source)
+			before := f.atSource("git rev-parse paddock/job")
+			f.inside(c.inside + "\ncommit y")
+			equal(t, "the branch", f.savesAll().Branch, "paddock/job-2")
+			equal(t, "the first branch", f.atSource("git rev-parse paddock/job"), before)
+			f.inside("commit z")
+			equal(t, "the branch of a third save", f.savesAll().Branch, "paddock/job-2")
+		})
+	}
+}
+
+func TestLaterSaveReplacesRefsThatCannotCoexist(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, false)
+	f.place()
+	for _, script := range []string{"commit x; git branch side", "git branch -qD side; git branch side/deeper", "git branch -qD side/deeper; git branch side"} {
+		f.inside(script)
+		_, err := f.w.Save(t.Context(), f.through(f.run), roomy)
+		check(t, err)
+	}
+	equal(t, "the refs", f.atSource("git for-each-ref --format='%(refname)' refs/paddock"), "refs/paddock/sb1/heads/side")
 }
 
 func TestOtherWorkGoesUnderTheSandboxsRefs(t *testing.T) {
@@ -227,7 +267,7 @@ func TestLineEndingsAreSavedAsGitWouldCommitThem(t *testing.T) {
 				equal(t, "the baseline", f.w.Origin.Baseline, f.w.Origin.Head)
 				f.savesNothing()
 				f.inside("sed -i s/one/uno/ a")
-				o, err := f.w.Save(t.Context(), f.run, roomy)
+				o, err := f.w.Save(t.Context(), f.through(f.run), roomy)
 				check(t, err)
 				equal(t, "the change", f.atSource("git diff --name-only HEAD "+o.Commit+"; git show "+o.Commit+":a"), "a\nuno")
 			})
@@ -296,7 +336,7 @@ func TestUnreadableFilesAreSavedOrFailTheSave(t *testing.T) {
 		f.place()
 		f.inside("echo edited >dir/c; chmod 0 dir")
 		// Root reads it regardless.
-		if o, err := f.w.Save(t.Context(), f.run, roomy); err == nil {
+		if o, err := f.w.Save(t.Context(), f.through(f.run), roomy); err == nil {
 			equal(t, "the saved file", f.atSource("git show "+testBranch+":dir/c"), "edited")
 		} else {
 			equal(t, "whether it is covered", o.Covers("dir/c"), false)
@@ -309,7 +349,7 @@ func TestMissingSourceIsASourceError(t *testing.T) {
 		f.place()
 		f.inside("echo e >a")
 		check(t, os.Rename(f.source+"/.git", f.source+"/moved"))
-		_, err := f.w.Save(t.Context(), f.run, roomy)
+		_, err := f.w.Save(t.Context(), f.through(f.run), roomy)
 		if _, ok := errors.AsType[SourceError](err); !ok {
 			t.Errorf("got %v, want a SourceError", err)
 		}
@@ -325,7 +365,7 @@ func TestSaveBesideAHalfMadeWorktree(t *testing.T) {
 	f.place()
 	f.inside("commit x")
 	f.atSource(`d=.git/worktrees/other; mkdir -p $d; echo ../.. >$d/commondir; echo /nonexistent/.git >$d/gitdir; git rev-parse HEAD | tr 1-9a-f 0 >$d/HEAD`)
-	outcome, err := f.w.Save(t.Context(), f.run, 1<<30)
+	outcome, err := f.w.Save(t.Context(), f.through(f.run), 1<<30)
 	check(t, err)
 	equal(t, "the commit", outcome.Commit, f.inside("git rev-parse HEAD"))
 }

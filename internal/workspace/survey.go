@@ -1,6 +1,7 @@
 package workspace
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -9,17 +10,19 @@ import (
 	"strings"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/paddock-sandbox/paddock/internal/git"
 )
 
 // survey is the state of a workspace, as git inside the sandbox tells it.
 type survey struct {
 	head   string // empty before the first commit
 	branch string // a full name; empty if HEAD is detached
-	refs   refs
+	refs   git.Refs
 	// tree holds the files, if they differ from HEAD.
 	tree string
-	// staged are lines for update-index --index-info.
-	staged []string
+	// staged are lines for update-index --index-info, as are links, for submodules that have uncommitted edits.
+	staged, links []string
 	// edited are files that differ from the index or are not in it.
 	edited, deleted []string
 	// restaged is set if the index may hold a version that is in neither HEAD nor the files.
@@ -31,72 +34,91 @@ type survey struct {
 	filters map[string]bool
 	// covered are all the files that a save holds.
 	covered map[string]bool
+	// converted are the blobs of the files that were taken out of covered for not being stored as they are.
+	converted map[string]string
 }
 
 func newSurvey() *survey {
-	return &survey{unwatched: map[string]bool{}, sparse: map[string]bool{}, filters: map[string]bool{}, covered: map[string]bool{}}
+	return &survey{unwatched: map[string]bool{}, sparse: map[string]bool{}, filters: map[string]bool{}, covered: map[string]bool{}, converted: map[string]string{}}
 }
 
 func (s *survey) isDirty() bool {
-	return len(s.staged)+len(s.deleted)+len(s.edited)+len(s.unwatched) > 0
+	return len(s.staged)+len(s.links)+len(s.deleted)+len(s.edited)+len(s.unwatched) > 0
 }
 
 // takeSurvey changes nothing, unless it must mend the repository first.
-func (w *Workspace) takeSurvey(ctx context.Context, g git) (*survey, error) {
-	s, err := w.readSurvey(ctx, g)
+func (r *repo) takeSurvey(ctx context.Context, format string) (*survey, error) {
+	g := r.g
+	if !r.hasFiles {
+		return surveyRefs(ctx, g)
+	}
+	s, err := r.readSurvey(ctx, g)
 	// Mending drops what was only staged, so it is not for a git that was merely killed.
-	if f, complained := errors.AsType[*failure](err); !complained || f.status != 128 {
+	if !isFatal(err) {
 		return s, err
 	}
 	// Programs do delete .git, and kills do tear the index. The files still count.
-	if !w.Origin.Linked {
-		if _, mendErr := g.output(ctx, "init", "--quiet", "--template=", "--object-format="+w.Origin.Format); mendErr != nil {
+	if !r.linked {
+		if _, mendErr := g.Output(ctx, "init", "--quiet", "--template=", "--object-format="+format); mendErr != nil {
 			return nil, err
 		}
 	}
-	head, err := g.lookUp(ctx, "rev-parse", "--quiet", "--verify", "HEAD")
+	head, err := g.LookUp(ctx, "rev-parse", "--quiet", "--verify", "HEAD")
 	if err != nil {
 		return nil, err
 	}
-	if g, err = g.freshIndex(ctx, head); err != nil {
+	if g, err = freshIndex(ctx, g, head); err != nil {
 		return nil, err
 	}
-	return w.readSurvey(ctx, g)
+	return r.readSurvey(ctx, g)
 }
 
-// freshIndex switches to a new index that holds a commit, or nothing.
-func (g git) freshIndex(ctx context.Context, commit string) (git, error) {
-	dir, err := g.output(ctx, "rev-parse", "--absolute-git-dir")
+// surveyRefs is for a submodule that is no longer checked out.
+func surveyRefs(ctx context.Context, g git.Git) (s *survey, err error) {
+	s = newSurvey()
+	if s.head, err = g.LookUp(ctx, "rev-parse", "--quiet", "--verify", "HEAD"); err == nil && s.head != "" && !git.IsObjectID(s.head) {
+		err = fmt.Errorf("git rev-parse printed %.80q", s.head)
+	} else if err == nil {
+		s.refs, err = g.Refs(ctx)
+	}
+	return s, err
+}
+
+// freshIndex switches to an index of ours that holds a commit, or nothing.
+func freshIndex(ctx context.Context, g git.Git, commit string) (fresh git.Git, err error) {
+	dir, err := g.Output(ctx, "rev-parse", "--absolute-git-dir")
 	if err != nil {
 		return g, err
 	}
-	g = g.with("GIT_INDEX_FILE=" + path.Join(dir, "paddock-index-"+rand.Text()))
-	if commit != "" {
-		_, err = g.output(ctx, "-c", "core.sparseCheckout=false", "read-tree", commit)
+	for _, name := range []string{"paddock-index", "paddock-index-" + rand.Text()} { // a kill may have left the first one locked
+		fresh = g.With("GIT_INDEX_FILE=" + path.Join(dir, name))
+		if _, err = fresh.Output(ctx, "-c", "core.sparseCheckout=false", "read-tree", cmp.Or(commit, "--empty")); !git.Complained(err) {
+			break
+		}
 	}
-	return g, err
+	return fresh, err
 }
 
-func (w *Workspace) readSurvey(ctx context.Context, g git) (*survey, error) {
+func (r *repo) readSurvey(ctx context.Context, g git.Git) (*survey, error) {
 	s := newSurvey()
 	var status, files string
 	var group errgroup.Group
 	group.Go(func() (err error) {
 		// By size and time alone, a file moved over another of the same checkout can pass as unchanged.
-		status, err = g.output(ctx, "-c", "core.checkStat=default", "-c", "core.trustctime=true",
+		status, err = g.Output(ctx, "-c", "core.checkStat=default", "-c", "core.trustctime=true",
 			"status", "--porcelain=v2", "-z", "--branch", "--no-ahead-behind", "--untracked-files=all", "--no-renames", "--ignore-submodules=dirty")
 		return err
 	})
 	group.Go(func() (err error) {
-		if files, err = g.output(ctx, "ls-files", "-z", "-v"); err != nil || w.Origin.Linked { // its refs are the source's
+		if files, err = g.Output(ctx, "ls-files", "-z", "-v"); err != nil || r.linked { // its refs are the source's
 			return err
 		}
-		s.refs, err = g.refs(ctx)
+		s.refs, err = g.Refs(ctx)
 		return err
 	})
 	group.Go(func() error {
-		keys, err := g.lookUp(ctx, "config", "--null", "--name-only", "--get-regexp", `^filter\..*\.(clean|process)$`)
-		for _, key := range splitEnded(keys, "\x00") {
+		keys, err := g.LookUp(ctx, "config", "--null", "--name-only", "--get-regexp", `^filter\..*\.(clean|process)$`)
+		for _, key := range git.Split(keys, "\x00") {
 			s.filters[strings.TrimPrefix(strings.TrimSuffix(key, path.Ext(key)), "filter.")] = true
 		}
 		delete(s.filters, "lfs") // it keeps the content in .git/lfs
@@ -109,7 +131,7 @@ func (w *Workspace) readSurvey(ctx context.Context, g git) (*survey, error) {
 }
 
 func (s *survey) parseFiles(listing string) error {
-	for _, entry := range splitEnded(listing, "\x00") {
+	for _, entry := range git.Split(listing, "\x00") {
 		tag, name, _ := strings.Cut(entry, " ")
 		if len(tag) != 1 || name == "" {
 			return fmt.Errorf("git ls-files printed %.80q", entry)
@@ -124,14 +146,14 @@ func (s *survey) parseFiles(listing string) error {
 
 func (s *survey) parseStatus(status string) error {
 	sawHead := false
-	for _, entry := range splitEnded(status, "\x00") {
+	for _, entry := range git.Split(status, "\x00") {
 		kind, rest, _ := strings.Cut(entry, " ")
 		f := strings.SplitN(rest, " ", map[string]int{"#": 2, "1": 8, "u": 10}[kind])
 		switch {
 		case rest == "" || len(f) > 0 && f[len(f)-1] == "":
 			return fmt.Errorf("git status printed %.80q", entry)
 		case kind == "#" && len(f) == 2:
-			if f[0] == "branch.oid" && isObjectID(f[1]) {
+			if f[0] == "branch.oid" && git.IsObjectID(f[1]) {
 				s.head = f[1]
 			} else if f[0] == "branch.head" && f[1] != "(detached)" {
 				s.branch = "refs/heads/" + f[1]
@@ -174,12 +196,12 @@ func (s *survey) noteFile(name, mode string, retyped bool) {
 }
 
 // noteUnwatched looks at the files that git status did not. g has a fresh index.
-func (s *survey) noteUnwatched(ctx context.Context, g git) error {
+func (s *survey) noteUnwatched(ctx context.Context, g git.Git) error {
 	if len(s.unwatched) == 0 {
 		return nil
 	}
-	listing, err := g.output(ctx, "diff-files", "-z", "--name-status", "--no-renames")
-	for f := splitEnded(listing, "\x00"); len(f) >= 2; f = f[2:] {
+	listing, err := g.Output(ctx, "diff-files", "-z", "--name-status", "--no-renames")
+	for f := git.Split(listing, "\x00"); len(f) >= 2; f = f[2:] {
 		switch change, name := f[0], f[1]; {
 		case !s.unwatched[name]:
 		case change != "D":
@@ -193,36 +215,32 @@ func (s *survey) noteUnwatched(ctx context.Context, g git) error {
 
 // writeTrees returns the tree of the files, and that of the index if it may hold
 // anything else. What is covered is then what the first tree holds.
-func (s *survey) writeTrees(ctx context.Context, g git) (files, index string, err error) {
-	if g, err = g.freshIndex(ctx, s.head); err != nil {
+func (s *survey) writeTrees(ctx context.Context, g git.Git) (files, index string, err error) {
+	if g, err = freshIndex(ctx, g, s.head); err != nil {
 		return "", "", err
 	}
-	update := func(entries []string, options ...string) error {
-		if len(entries) == 0 {
-			return nil
-		}
-		_, err := g.feed(ctx, joinEnded(entries, "\x00"), append([]string{"update-index", "-z"}, options...)...)
-		return err
-	}
-	if err = update(s.staged, "--index-info"); err == nil && s.restaged {
-		index, err = g.objectID(ctx, "write-tree")
+	if err = g.UpdateIndex(ctx, s.staged, "--index-info"); err == nil && s.restaged {
+		index, err = g.ObjectID(ctx, "write-tree")
 	}
 	if err == nil {
 		err = s.noteUnwatched(ctx, g)
 	}
 	if err == nil {
-		err = update(s.deleted, "--force-remove", "--stdin")
+		err = g.UpdateIndex(ctx, s.deleted, "--force-remove", "--stdin")
 	}
 	if err == nil {
-		err = g.addFiles(ctx, s.edited)
+		err = g.AddFiles(ctx, s.edited)
 	}
 	if err == nil {
-		files, err = g.objectID(ctx, "write-tree")
+		err = g.UpdateIndex(ctx, s.links, "--index-info")
+	}
+	if err == nil {
+		files, err = g.ObjectID(ctx, "write-tree")
 	}
 	if err != nil {
 		return "", "", err
 	}
-	listing, err := g.output(ctx, "ls-files", "-z", "-v")
+	listing, err := g.Output(ctx, "ls-files", "-z", "-v")
 	if err != nil {
 		return "", "", err
 	}

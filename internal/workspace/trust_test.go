@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/paddock-sandbox/paddock/internal/git"
 	"github.com/paddock-sandbox/paddock/internal/testenv"
 )
 
@@ -29,10 +30,10 @@ func TestPlantedProgramsNeverRunOnTheHost(t *testing.T) {
 			dir := testenv.Dir(t)
 			f.sh(dir, `printf '#!/bin/sh\ntest -n "$INSIDE" || touch %s/ran\n' "$PWD" >program; chmod +x program`)
 			f.inside("commit x; echo e >a; p=" + dir + "/program; " + c.plant)
-			o, err := f.w.Save(t.Context(), func(ctx context.Context, call Call) (int, error) {
+			o, err := f.w.Save(t.Context(), f.through(func(ctx context.Context, call git.Call) (int, error) {
 				call.Env = append(call.Env, "INSIDE=1")
 				return f.run(ctx, call)
-			}, roomy)
+			}), roomy)
 			check(t, errors.Join(err, f.w.Unlink()))
 			equal(t, "the branch", o.Branch, testBranch)
 			equal(t, "the marks after a save", f.sh(dir, "ls"), "program")
@@ -43,8 +44,8 @@ func TestPlantedProgramsNeverRunOnTheHost(t *testing.T) {
 }
 
 // lying returns a Runner that alters what one git command prints.
-func (f *fixture) lying(command string, alter func(honest string) string) Runner {
-	return func(ctx context.Context, call Call) (int, error) {
+func (f *fixture) lying(command string, alter func(honest string) string) git.Runner {
+	return func(ctx context.Context, call git.Call) (int, error) {
 		if !slices.Contains(call.Args, command) {
 			return f.run(ctx, call)
 		}
@@ -60,10 +61,10 @@ func (f *fixture) lying(command string, alter func(honest string) string) Runner
 }
 
 // refuses checks that a save fails and leaves no trace.
-func (f *fixture) refuses(run Runner, limit int64) {
+func (f *fixture) refuses(run git.Runner, limit int64) {
 	f.t.Helper()
 	before := f.readTree(f.source)
-	if o, err := f.w.Save(f.t.Context(), run, limit); err == nil || o.Covers("a") || o.Covers(".git/HEAD") {
+	if o, err := f.w.Save(f.t.Context(), f.through(run), limit); err == nil || o.Covers("a") || o.Covers(".git/HEAD") {
 		f.t.Errorf("got %+v and %v, want an error and nothing covered", o.Saved, err)
 	}
 	f.onlyAdded(before)
@@ -78,7 +79,7 @@ func TestLiesFailTheSaveAndChangeNothing(t *testing.T) {
 	blob := f.inside("git rev-parse HEAD:x")
 	say := func(text string) func(string) string { return func(string) string { return text } }
 	add := func(text string) func(string) string { return func(honest string) string { return honest + text } }
-	for name, run := range map[string]Runner{
+	for name, run := range map[string]git.Runner{
 		"garbage status":    f.lying("status", say("garbage")),
 		"empty status":      f.lying("status", say("")),
 		"garbage HEAD":      f.lying("status", say("# branch.oid --all\x00")),
@@ -96,8 +97,8 @@ func TestLiesFailTheSaveAndChangeNothing(t *testing.T) {
 		"cut pack":          f.lying("pack-objects", func(pack string) string { return pack[:len(pack)-30] }),
 		"empty pack":        f.lying("pack-objects", say(f.inside("git pack-objects -q --stdout </dev/null; echo"))),
 		"incomplete pack":   f.lying("pack-objects", say(f.inside("git rev-parse HEAD | git pack-objects -q --stdout; echo"))),
-		"broken link":       func(context.Context, Call) (int, error) { return 0, io.ErrUnexpectedEOF },
-		"always failing":    func(context.Context, Call) (int, error) { return 1, nil },
+		"broken link":       func(context.Context, git.Call) (int, error) { return 0, io.ErrUnexpectedEOF },
+		"always failing":    func(context.Context, git.Call) (int, error) { return 1, nil },
 	} {
 		t.Run(name, func(t *testing.T) {
 			sub := *f

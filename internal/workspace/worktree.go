@@ -9,31 +9,22 @@ import (
 	"syscall"
 
 	"github.com/paddock-sandbox/paddock/internal/fstree"
-	"github.com/paddock-sandbox/paddock/internal/rollback"
+	"github.com/paddock-sandbox/paddock/internal/git"
 )
 
 // worktrees is held while one is added or removed: git fails on seeing another
 // that is half made.
 var worktrees sync.Mutex
 
-// link makes the workspace a worktree of the source, on no branch.
-func (w *Workspace) link(ctx context.Context, s Source) ([]string, error) {
-	source := onHost(s.Top)
-	notices, err := w.baseline(ctx, source, s)
-	if err != nil {
-		return nil, err
-	}
+// link makes the workspace a worktree of the source, on no branch, and returns its git directory.
+func (w *Workspace) link(ctx context.Context) (string, error) {
 	worktrees.Lock()
-	err = w.change(ctx, source, nil, "worktree", "add", "--quiet", "--detach", "--no-checkout", Files(w.Dir), w.Origin.Baseline)
+	err := w.target(w.Origin.Repo).Change(ctx, nil, "worktree", "add", "--quiet", "--detach", "--no-checkout", Files(w.Dir), w.Origin.Baseline)
 	worktrees.Unlock()
-	if err != nil {
-		return nil, err
+	if err == nil {
+		_, err = git.OnHost(Files(w.Dir)).Output(ctx, "read-tree", "--reset", "-u", "HEAD")
 	}
-	if err := rollback.Checkpoint(ctx, "check out"); err != nil {
-		return nil, err
-	}
-	_, err = onHost(Files(w.Dir)).output(ctx, "read-tree", "--reset", "-u", "HEAD")
-	return notices, err
+	return w.worktreeEntry(), err
 }
 
 // Unlink makes the source forget a linked workspace, even one whose files are

@@ -99,9 +99,14 @@ type box struct {
 	r *rig
 }
 
-func (r *rig) tryCreate(request client.CreateRequest) (box, error) {
+// ours aims a request at the boundary under test.
+func (r *rig) ours(request client.CreateRequest) client.CreateRequest {
 	request.Boundary, request.Trusted, request.SearchPath = r.traits.Name, true, filepath.SplitList(os.Getenv("PATH"))
-	s, err := r.api.Create(r.ctx, request)
+	return request
+}
+
+func (r *rig) tryCreate(request client.CreateRequest) (box, error) {
+	s, err := r.api.Create(r.ctx, r.ours(request))
 	if err == nil {
 		r.ids = append(r.ids, s.ID)
 	}
@@ -138,7 +143,7 @@ func (b box) exec(command client.Command) client.ExecResult {
 
 func (b box) try(script string) client.ExecResult {
 	b.r.Helper()
-	return b.exec(client.Command{Cmd: script})
+	return b.exec(client.Command{Cmd: script, Workdir: b.Workdir})
 }
 
 // sh returns the trimmed output of a script that must succeed.

@@ -1,12 +1,15 @@
 package oci
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
 	"math"
 	"os"
 	"path"
+	"path/filepath"
+	"slices"
 	"sync/atomic"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
@@ -77,8 +80,19 @@ func (h Host) newLaunch(spec driver.Spec, limits cgroup.Limits) (*launch, error)
 	if err := l.ownedDir(spec.Home, 0o755); err != nil && !errors.Is(err, fs.ErrExist) {
 		return nil, err
 	}
-	return l, l.mount(sandbox.Mount{Source: spec.Workspace, Target: template.Workspace, Writable: true},
-		sandbox.Mount{Source: spec.Home, Target: template.Home, Writable: true})
+	if !slices.ContainsFunc(spec.Root.Live, func(m template.Live) bool { return m.Target == template.Workspace }) {
+		if err := l.mount(sandbox.Mount{Source: spec.Workspace, Target: template.Workspace, Writable: true}); err != nil {
+			return nil, err
+		}
+		bind := &l.plan.Binds[len(l.plan.Binds)-1]
+		bind.Beneath, bind.Work = spec.Beneath, filepath.Join(spec.Dir, "layer")
+	}
+	return l, l.mount(sandbox.Mount{Source: spec.Home, Target: template.Home, Writable: true})
+}
+
+// mountCallers shows the mounts that the caller asked for.
+func (l *launch) mountCallers(root template.Root) error {
+	return cmp.Or(l.mount(slices.DeleteFunc(slices.Clone(root.Mounts), func(m sandbox.Mount) bool { return m.Writable })...), l.mountLive(root.Live))
 }
 
 // mount has the runtime show host paths inside, in the order given.

@@ -29,7 +29,7 @@ type Container struct {
 
 // Traits implements driver.Driver.
 func (*Container) Traits() driver.Traits {
-	return driver.Traits{Name: "container", Isolation: sandbox.SharedKernel, OwnRoot: true}
+	return driver.Traits{Name: "container", Isolation: sandbox.SharedKernel, OwnRoot: true, OwnNetwork: true}
 }
 
 func (c *Container) findRuntime() (string, error) {
@@ -101,7 +101,7 @@ func (c *Container) describe(spec driver.Spec) (*launch, error) {
 	if err := l.addScratch(spec.Root); err != nil {
 		return nil, err
 	}
-	if err := l.mount(spec.Root.Mounts...); err != nil {
+	if err := l.mountCallers(spec.Root); err != nil {
 		return nil, err
 	}
 	l.config.Root.Readonly = true
@@ -113,7 +113,11 @@ func (c *Container) describe(spec driver.Spec) (*launch, error) {
 
 	l.setup.MaxProcesses = min(uint64(spec.Limits.Pids), l.plan.MaxProcesses-agentThreads)
 	// The agent installs the filter: the runtimes take tens of milliseconds to compile one.
-	if l.setup.Seccomp, err = containerFilter(); err != nil {
+	filter := containerFilter
+	if len(spec.Root.Live) > 0 {
+		filter = liveContainerFilter
+	}
+	if l.setup.Seccomp, err = filter(); err != nil {
 		return nil, err
 	}
 	l.doorbell = 3 // runc would read from standard input itself
@@ -131,6 +135,9 @@ func (c *Container) describe(spec driver.Spec) (*launch, error) {
 		l.mapID(sandbox.UserID)
 		l.config.Process.User = specs.User{UID: sandbox.UserID, GID: sandbox.UserID}
 		l.grant()
+		if l.plan.Seccomp, err = crunFilter(len(spec.Root.Live) > 0); err != nil {
+			return nil, err
+		}
 		l.plan.Covers = append(l.plan.Covers, cgroups) // crun refuses a host that has both versions
 		l.plan.Argv = append(l.plan.Argv, "--cgroup-manager=disabled")
 	} else {

@@ -3,6 +3,7 @@ package oci
 import (
 	"fmt"
 	"math"
+	"slices"
 	"sync"
 
 	"github.com/elastic/go-seccomp-bpf/arch"
@@ -21,7 +22,19 @@ var noPreallocation = seccomp.Rule{
 }
 
 // containerFilter is Docker's default profile for a process with no capabilities.
-var containerFilter = sync.OnceValues(func() ([]byte, error) {
+var containerFilter = sync.OnceValues(func() ([]byte, error) { return defaultFilter() })
+
+// liveContainerFilter is for a container that writes to the host.
+func liveContainerFilter() ([]byte, error) {
+	rules, err := noSetID()
+	if err != nil {
+		return nil, err
+	}
+	// A filter cannot see this call's mode, and programs fall back to openat.
+	return defaultFilter(append(rules, seccomp.Rule{Call: unix.SYS_OPENAT2, Action: seccomp.Return(unix.ENOSYS)})...)
+}
+
+func defaultFilter(first ...seccomp.Rule) ([]byte, error) {
 	profile, err := profiles.GetDefaultProfile(&specs.Spec{Process: &specs.Process{Capabilities: &specs.LinuxCapabilities{}}})
 	if err != nil {
 		return nil, err
@@ -31,9 +44,9 @@ var containerFilter = sync.OnceValues(func() ([]byte, error) {
 		return nil, fmt.Errorf("translate the seccomp profile: %w", err)
 	}
 	// A C library falls back to an older call only if the newer seems not to exist.
-	program, err := seccomp.Assemble(append([]seccomp.Rule{noPreallocation}, rules...), seccomp.Return(unix.ENOSYS))
+	program, err := seccomp.Assemble(slices.Concat(first, []seccomp.Rule{noPreallocation}, rules), seccomp.Return(unix.ENOSYS))
 	return program.Bytes(), err
-})
+}
 
 // translate allows what the profile allows and forbids every other known call.
 func translate(profile *specs.LinuxSeccomp) ([]seccomp.Rule, error) {
@@ -92,4 +105,13 @@ func translateEntry(entry specs.LinuxSyscall) (seccomp.Rule, error) {
 		return rule, fmt.Errorf("unsupported comparison %s", arg.Op)
 	}
 	return rule, nil
+}
+
+// crunFilter has crun fall back to mount(2) where there are guards: with open_tree, version 1.8.1 leaves out the mounts beneath a bind.
+func crunFilter(guarded bool) ([]byte, error) {
+	if !guarded {
+		return nil, nil
+	}
+	program, err := seccomp.Assemble([]seccomp.Rule{{Call: unix.SYS_OPEN_TREE, Action: seccomp.Return(unix.ENOSYS)}}, seccomp.Allow)
+	return program.Bytes(), err
 }

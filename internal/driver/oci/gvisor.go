@@ -17,6 +17,7 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/link"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 	"github.com/paddock-sandbox/paddock/internal/seccomp"
+	"github.com/paddock-sandbox/paddock/internal/template"
 )
 
 // GVisor runs each sandbox on a kernel of its own, in user space.
@@ -28,7 +29,7 @@ type GVisor struct {
 
 // Traits implements driver.Driver.
 func (*GVisor) Traits() driver.Traits {
-	return driver.Traits{Name: "gvisor", Isolation: sandbox.OwnKernel, OwnRoot: true, RootUser: true}
+	return driver.Traits{Name: "gvisor", Isolation: sandbox.OwnKernel, OwnRoot: true, OwnNetwork: true, MissesHostEdits: true, RootUser: true}
 }
 
 // Probe implements driver.Driver.
@@ -85,7 +86,7 @@ func (g *GVisor) describe(spec driver.Spec) (*launch, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := l.mountShared(spec.Root.Mounts); err != nil {
+	if err := l.mountShared(spec.Root); err != nil {
 		return nil, err
 	}
 	l.plan.MemTotal = spec.Limits.Memory // runsc shows this much inside
@@ -94,7 +95,7 @@ func (g *GVisor) describe(spec driver.Spec) (*launch, error) {
 	// Root inside is the sandbox's own kernel's business, and needs no host id.
 	l.plan.ID = sandbox.UserID
 	l.mapID(sandbox.UserID)
-	if l.plan.Seccomp, err = runscFilter(); err != nil {
+	if l.plan.Seccomp, err = runscFilter(len(spec.Root.Live) > 0); err != nil {
 		return nil, err
 	}
 	for _, e := range spec.Root.Entries {
@@ -138,15 +139,17 @@ func (g *GVisor) describe(spec driver.Spec) (*launch, error) {
 		fmt.Sprintf("--overlay2=root:dir=%s,size=%d", overlay, spec.Limits.Disk),
 		// Nothing else writes to a cloned workspace or the home, so gVisor may cache them.
 		"--file-access-mounts=exclusive",
+		// A guard keeps its file from being deleted only in the namespace that has it, which is the gofer's.
+		fmt.Sprint("--directfs=", len(spec.Root.Live) == 0),
 		"run", "--bundle", bundleDir, spec.ID,
 	}
 	return l, nil
 }
 
 // mountShared tells gVisor that the host may change these, so that it shows no stale copy.
-func (l *launch) mountShared(mounts []sandbox.Mount) error {
+func (l *launch) mountShared(root template.Root) error {
 	first := len(l.config.Mounts)
-	if err := l.mount(mounts...); err != nil {
+	if err := l.mountCallers(root); err != nil {
 		return err
 	}
 	l.config.Annotations = make(map[string]string)
@@ -173,7 +176,7 @@ func (l *launch) isMountPoint(name string) bool {
 }
 
 // runscFilter answers some of runsc's own calls in the kernel's place.
-func runscFilter() ([]byte, error) {
+func runscFilter(writesHost bool) ([]byte, error) {
 	// Each of the processes that runsc starts in turn would wait milliseconds
 	// for this, which only its KVM platform uses.
 	const registerPrivateExpedited = 1 << 4
@@ -184,6 +187,12 @@ func runscFilter() ([]byte, error) {
 	// runsc could not start a root process, and root could not write to the workspace.
 	for _, call := range []int{unix.SYS_SETUID, unix.SYS_SETGID, unix.SYS_FCHOWNAT, unix.SYS_FCHOWN} {
 		rules = append(rules, seccomp.Rule{Call: call, Action: seccomp.Return(0)})
+	}
+	if writesHost {
+		more, err := noSetID()
+		if rules = append(rules, more...); err != nil {
+			return nil, err
+		}
 	}
 	program, err := seccomp.Assemble(rules, seccomp.Allow)
 	return program.Bytes(), err

@@ -46,7 +46,7 @@ const (
 	bundleDir    = jail.Stage
 	rootDir      = jail.Stage + "/root"
 	stateDir     = jail.Stage + "/state"
-	agentInside  = template.OwnDir + "/agent"
+	agentInside  = template.Agent
 	agentOutside = rootDir + agentInside
 )
 

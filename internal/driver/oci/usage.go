@@ -54,12 +54,17 @@ func (i instance) DiskUsed(ctx context.Context, dir string) (int64, error) {
 	deleted := make(map[uint64]bool)
 	err = i.eachDescriptor(func(_, descriptor string) {
 		var st unix.Stat_t
-		if unix.Stat(descriptor, &st) == nil && st.Nlink == 0 && st.Dev == top.Dev && !deleted[st.Ino] {
+		if unix.Stat(descriptor, &st) == nil && st.Nlink == 0 && (st.Dev == top.Dev || isOverlaid(descriptor)) && !deleted[st.Ino] {
 			deleted[st.Ino] = true
 			total += st.Blocks * 512
 		}
 	})
 	return total, err
+}
+
+func isOverlaid(name string) bool {
+	var st unix.Statfs_t
+	return unix.Statfs(name, &st) == nil && st.Type == unix.OVERLAYFS_SUPER_MAGIC
 }
 
 // sizeAsRoot measures from a user namespace, where a mode of 000 hides nothing.

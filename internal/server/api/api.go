@@ -60,6 +60,8 @@ func New(c Config) http.Handler {
 	s.addStreams()
 	s.addFiles()
 	s.addRemains()
+	s.addWork()
+	s.addUploads()
 	s.addAudit()
 	s.addKeys()
 	s.addDocument()

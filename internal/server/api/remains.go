@@ -45,5 +45,5 @@ func (s *server) addRemains() {
 
 func wireRemains(r sandbox.Remains) client.Remains {
 	return client.Remains{ID: r.ID, Name: r.Name, Project: r.Project, SizeBytes: r.Bytes, BundleBytes: r.BundleBytes, Branch: r.Branch,
-		Pinned: r.Pinned, EndedAt: r.EndedAt, ExpiresAt: r.ExpiresAt}
+		Held: r.Held, Pinned: r.Pinned, EndedAt: r.EndedAt, ExpiresAt: r.ExpiresAt}
 }

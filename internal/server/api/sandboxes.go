@@ -71,7 +71,7 @@ func (s *server) create(ctx context.Context, in *createInput) (*createOutput, er
 	}
 	made, replayed, err := s.Manager.CreateOnce(ctx, in.IdempotencyKey, sandbox.Request{
 		Name: c.Name, Trusted: c.Trusted, Boundary: c.Boundary, Template: c.Template, Code: sandbox.Placement(c.Code), Repo: c.Repo,
-		SearchPath: c.SearchPath, Env: c.Env, Metadata: c.Metadata,
+		Ref: c.Ref, Upload: c.Upload, Carry: c.Carry, Hide: c.Hide, Setup: c.Setup, SearchPath: c.SearchPath, Env: c.Env, Metadata: c.Metadata,
 		Mounts: convertAll(c.Mounts, func(m client.Mount) sandbox.Mount { return sandbox.Mount(m) }),
 		Limits: sandbox.Limits{CPUs: c.CPUs, Memory: c.MemoryBytes, Disk: c.DiskBytes, Pids: c.Pids},
 		Clocks: sandbox.Clocks{Idle: durationOf(c.TTLSeconds), Lifetime: durationOf(c.LifetimeSeconds), OnIdle: sandbox.IdleAction(c.OnIdle)},
@@ -149,7 +149,7 @@ func (s *server) remove(ctx context.Context, in *removeInput) (*removeOutput, er
 	if err != nil || !strings.Contains(in.Prefer, "return=representation") {
 		return &removeOutput{Status: http.StatusNoContent}, err
 	}
-	removal := &client.Removal{ID: r.Sandbox.ID, Name: r.Sandbox.Name, Branch: r.Saved.Branch, Commit: r.Saved.Commit, Refs: r.Saved.Refs}
+	removal := &client.Removal{Saved: wireSaved(r.Sandbox, r.Saved), Warnings: convertAll(r.Warnings, wireChange)}
 	if r.Remains != nil {
 		removal.Remains = new(wireRemains(*r.Remains))
 	}
@@ -160,7 +160,12 @@ func described(s sandbox.Sandbox, err error) (client.Sandbox, error) { return wi
 
 func wireSandbox(s sandbox.Sandbox) client.Sandbox {
 	limits := s.Enforcement.Kept(s.Limits)
+	var ports *client.PortRange
+	if s.Ports.First != 0 {
+		ports = new(client.PortRange(s.Ports))
+	}
 	return client.Sandbox{
+		Ref: s.Ref, Held: s.Held, Ports: ports, Warnings: convertAll(s.Warnings, wireChange),
 		ID: s.ID, Name: s.Name, State: string(s.State), Reason: s.Reason, Boundary: s.Boundary, Isolation: s.Isolation.String(),
 		Owner: s.Owner, Trusted: s.Trusted, Template: s.Template, Code: string(s.Code), Repo: s.Repo,
 		Workspace: s.Workspace, Workdir: s.Workdir, Env: s.Env, Metadata: s.Metadata, Notices: s.Notices, CreatedAt: s.CreatedAt,

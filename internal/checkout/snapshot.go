@@ -1,0 +1,279 @@
+package checkout
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/paddock-sandbox/paddock/internal/git"
+	"github.com/paddock-sandbox/paddock/internal/lfs"
+	"github.com/paddock-sandbox/paddock/internal/sandbox"
+)
+
+// Repo is one repository of a checkout, as a sandbox starts with it: the top one, or a submodule.
+type Repo struct {
+	// GitDir is where its objects are, and where its work goes.
+	GitDir string `json:"git_dir,omitempty"`
+	// Path is a submodule's directory, from the top. Names holds its name, after those of the submodules that it lies in.
+	Path  string   `json:"path,omitempty"`
+	Names []string `json:"names,omitempty"`
+	// Head is the source's commit, and Baseline that with its uncommitted edits.
+	// Head is empty if the source had no commit.
+	Head     string `json:"head,omitempty"`
+	Baseline string `json:"baseline,omitempty"`
+	// Tree is the content of Baseline.
+	Tree string `json:"tree,omitempty"`
+}
+
+// Within is where git keeps a submodule, from the top repository's git directory.
+func (r Repo) Within() string {
+	within := ""
+	for _, name := range r.Names {
+		within = path.Join(within, "modules", name)
+	}
+	return within
+}
+
+// IsChildOf reports whether it is a submodule of that very repository.
+func (r Repo) IsChildOf(parent Repo) bool {
+	return len(r.Names) > 0 && slices.Equal(r.Names[:len(r.Names)-1], parent.Names)
+}
+
+// Part is a Repo with what else it takes to place it.
+type Part struct {
+	Repo
+	Refs git.Refs `json:"refs,omitempty"`
+	// Shallow are the commits whose parents it lacks.
+	Shallow []string `json:"shallow,omitempty"`
+	// Excludes are the user's own ignore patterns.
+	Excludes []byte `json:"excludes,omitempty"`
+	// Objects are directories that hold its objects, and Stores its LFS objects.
+	Objects []string    `json:"-"`
+	Stores  []lfs.Store `json:"-"`
+}
+
+// Git reads the part's objects.
+func (p Part) Git() git.Git { return git.At(p.GitDir).WithObjects(p.Objects[0], p.Objects[1:]...) }
+
+// Tips reach all of its objects.
+func (p Part) Tips() []string { return append(p.Refs.IDs(), p.Baseline) }
+
+// Snapshot is the code that a sandbox is to start with.
+type Snapshot struct {
+	// Label tells people where it came from: a checkout's top, or a URL.
+	Label  string       `json:"label"`
+	Ref    string       `json:"ref,omitempty"`
+	Format string       `json:"format"`
+	Author git.Identity `json:"author"`
+	Subdir string       `json:"subdir,omitempty"`
+	// Clean is set if it holds one commit's history and no uncommitted edit.
+	Clean bool `json:"clean,omitempty"`
+	// Parts begin with the top repository. A submodule follows the one that it lies in.
+	Parts []Part `json:"parts"`
+	// Carried is a tar file of the ignored files that go in, if any do.
+	Carried string   `json:"-"`
+	Notices []string `json:"notices,omitempty"`
+}
+
+// Options say what a snapshot holds.
+type Options struct {
+	// Name is the sandbox's, if that is known.
+	Name string
+	// Ref is where to start, in place of the checkout as it stands.
+	Ref   string
+	Clean bool
+	// Carry are globs of ignored files.
+	Carry []string
+	// Scratch is a directory that must last as long as the snapshot is used.
+	Scratch string
+	// InPlace writes the top repository's new objects to it, and not to Scratch.
+	InPlace bool
+}
+
+// CarriedSubject begins the message of a baseline that is not the source's own commit.
+const CarriedSubject = "Uncommitted edits carried into "
+
+type taker struct {
+	Options
+	Snapshot
+	// checkouts are the sources of the parts that have files.
+	checkouts map[string]Source
+}
+
+// Snapshot describes the source as it stands, less its ignored files, and changes nothing in it.
+func (s Source) Snapshot(ctx context.Context, o Options) (Snapshot, error) {
+	t := taker{o, Snapshot{Label: s.Top, Ref: o.Ref, Format: s.Format, Author: s.Author, Subdir: s.Subdir, Clean: o.Clean}, make(map[string]Source)}
+	if s.remote != nil {
+		t.Label = Redact(s.remote.url)
+	}
+	head, err := s.Resolve(ctx, o.Ref)
+	if err == nil && head == "" && o.Clean {
+		err = sandbox.Invalid.At("code", "%s has no commit to check out; make one, or use --code clone", s.Top)
+	}
+	if err == nil {
+		_, err = t.take(ctx, s, Repo{Head: head}, s.Top != "" && o.Ref == "" && !o.Clean)
+	}
+	if err == nil && len(o.Carry) > 0 {
+		err = t.carry(ctx)
+	}
+	return t.Snapshot, err
+}
+
+func (t *taker) notice(format string, args ...any) {
+	const most = 20
+	if len(t.Notices) < most {
+		t.Notices = append(t.Notices, sandbox.Plain(fmt.Sprintf(format, args...)))
+	}
+}
+
+// take adds a repository and its submodules, and returns its baseline.
+func (t *taker) take(ctx context.Context, s Source, r Repo, withEdits bool) (baseline string, err error) {
+	number := len(t.Parts)
+	scratch := filepath.Join(t.Scratch, strconv.Itoa(number))
+	r.GitDir = s.GitDir
+	p := Part{Repo: r, Objects: []string{filepath.Join(s.GitDir, "objects")}, Stores: []lfs.Store{s.store}}
+	if number > 0 || !t.InPlace {
+		p.Objects, p.Stores = slices.Insert(p.Objects, 0, filepath.Join(scratch, "objects")), slices.Insert(p.Stores, 0, lfs.Store(filepath.Join(scratch, "lfs")))
+	}
+	if err := os.MkdirAll(filepath.Join(scratch, "objects"), 0o700); err != nil {
+		return "", err
+	}
+	t.Parts = append(t.Parts, p)
+	if s.Top != "" {
+		t.checkouts[r.Path] = s
+	}
+	if err := t.describe(ctx, s, &p); err != nil {
+		return "", err
+	}
+	g := s.git().WithObjects(p.Objects[0], p.Objects[1:]...).Setting("lfs.storage=" + string(p.Stores[0])).With("GIT_INDEX_FILE=" + filepath.Join(scratch, "index"))
+	committed := ""
+	if p.Head != "" {
+		if committed, err = g.ObjectID(ctx, "rev-parse", p.Head+"^{tree}"); err != nil {
+			return "", err
+		}
+	}
+	if p.Tree, p.Baseline = committed, p.Head; withEdits {
+		if p.Tree, err = t.stageEdits(ctx, g, s, filepath.Join(scratch, "index")); err != nil {
+			return "", err
+		}
+	}
+	moved, err := t.takeModules(ctx, g, s, p, withEdits)
+	if err == nil && len(moved) > 0 {
+		if err = g.UpdateIndex(ctx, moved, "--index-info"); err == nil {
+			p.Tree, err = g.ObjectID(ctx, "write-tree")
+		}
+	}
+	if err == nil && p.Tree != committed {
+		p.Baseline, err = t.commitEdits(ctx, g, p)
+	}
+	t.Parts[number] = p
+	return p.Baseline, err
+}
+
+// describe picks what branches and tags reach, and so no stash, dropped commit, hook or remote address.
+func (t *taker) describe(ctx context.Context, s Source, p *Part) (err error) {
+	p.Shallow = strings.Fields(readIfThere(filepath.Join(s.GitDir, "shallow")))
+	p.Excludes = []byte(readIfThere(s.ignores) + "\n" + readIfThere(filepath.Join(s.GitDir, "info", "exclude")) + "\n")
+	switch {
+	case s.partial && p.Head != "" && (p.Path != "" || !t.InPlace):
+		p.Shallow = []string{p.Head}
+		t.notice("%s is a partial clone, so the sandbox has its current commit and no history", cmp.Or(p.Path, "the repository"))
+	case !t.Options.Clean:
+		p.Refs, err = s.git().Refs(ctx, "refs/heads", "refs/tags", "refs/remotes")
+	}
+	return err
+}
+
+func (t *taker) commitEdits(ctx context.Context, g git.Git, p Part) (_ string, err error) {
+	into := "a sandbox"
+	if p.Path != "" { // its id is part of the tree above
+		if g, err = g.DatedAs(ctx, p.Head); err != nil {
+			return "", err
+		}
+	} else if t.Name != "" {
+		into = "sandbox " + t.Name
+	}
+	return g.Commit(ctx, t.Author, p.Tree, CarriedSubject+into, p.Head)
+}
+
+// stageEdits returns the tree of the checkout's files, through a copy of its index.
+func (t *taker) stageEdits(ctx context.Context, g git.Git, s Source, index string) (_ string, err error) {
+	if err := copyIndex(s.index, index); err != nil {
+		return "", err
+	}
+	if s.foreign {
+		own, err := g.Unconfigured().LookUp(ctx, "config", "--null", "--name-only", "--get-regexp", `^filter\.`)
+		if err != nil {
+			return "", err
+		}
+		if g, err = g.Unfiltered(ctx, func(filter string) bool { return !strings.Contains(own, "filter."+filter+".") }); err != nil {
+			return "", err
+		}
+	}
+	// git add would run git in each nested repository, and fail on one that has no commit.
+	var changes, others string
+	var group errgroup.Group
+	group.Go(func() (err error) {
+		changes, err = g.Output(ctx, "diff-files", "-z", "--name-status", "--no-renames", "--ignore-submodules=dirty")
+		return err
+	})
+	group.Go(func() (err error) {
+		others, err = g.Output(ctx, "ls-files", "-z", "--others", "--exclude-standard")
+		return err
+	})
+	if err := group.Wait(); err != nil {
+		return "", err
+	}
+	var deleted, edited, added, nested []string
+	for f := git.Split(changes, "\x00"); len(f) >= 2; f = f[2:] {
+		if f[0] == "D" {
+			deleted = append(deleted, f[1])
+		} else {
+			edited = append(edited, f[1])
+		}
+	}
+	for _, name := range git.Split(others, "\x00") {
+		if strings.HasSuffix(name, "/") {
+			nested = append(nested, name)
+		} else {
+			added = append(added, name)
+		}
+	}
+	if len(nested) > 0 {
+		t.notice("left out %d untracked nested repositories, such as %.200s", len(nested), nested[0])
+	}
+	if err := cmp.Or(g.UpdateIndex(ctx, edited, "--add", "--remove", "--replace", "--stdin"),
+		g.UpdateIndex(ctx, deleted, "--force-remove", "--stdin"), g.AddFiles(ctx, added)); err != nil {
+		return "", err
+	}
+	return g.ObjectID(ctx, "write-tree")
+}
+
+// copyIndex keeps the modification time, by which git knows which entries are
+// too fresh to trust.
+func copyIndex(from, to string) error {
+	info, err := os.Stat(from)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	data, err := os.ReadFile(from)
+	if err != nil {
+		return err
+	}
+	if err := os.WriteFile(to, data, 0o600); err != nil {
+		return err
+	}
+	return os.Chtimes(to, info.ModTime(), info.ModTime())
+}

@@ -1,0 +1,154 @@
+// Package checkout is the user's side of a sandbox's code: it describes a
+// repository for placing, takes work into it, and shows and applies that work.
+// The daemon uses it for a checkout on its own host, and a client for any other.
+package checkout
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/paddock-sandbox/paddock/internal/git"
+	"github.com/paddock-sandbox/paddock/internal/lfs"
+	"github.com/paddock-sandbox/paddock/internal/sandbox"
+)
+
+// Source is a user's checkout, or what was fetched from a URL.
+type Source struct {
+	// Top is its top directory, and Subdir the caller's place beneath that. A URL has neither.
+	Top, Subdir string
+	// GitDir is the directory that its worktrees have in common.
+	GitDir string
+	// Format is its hash function.
+	Format string
+	Author git.Identity
+
+	ownDir, index string
+	// ignores is the user's own file of ignore patterns.
+	ignores string
+	// partial is set if some of its objects are only on a server.
+	partial bool
+	// foreign is set for a submodule whose git directory lies among the files, where anything may have written it.
+	foreign bool
+	store   lfs.Store
+	remote  *remote
+}
+
+// Find returns the checkout that dir is in.
+func Find(ctx context.Context, dir string) (Source, error) {
+	if info, err := os.Stat(dir); err != nil || !info.IsDir() {
+		return Source{}, sandbox.Errorf(sandbox.Invalid, "the repository %s is not a directory; name a git checkout with --repo", dir)
+	}
+	out, err := git.OnHost(dir).Output(ctx, "rev-parse", "--path-format=absolute",
+		"--show-toplevel", "--show-prefix", "--git-common-dir", "--git-dir", "--git-path", "index", "--show-object-format")
+	if git.Complained(err) {
+		return Source{}, sandbox.Errorf(sandbox.Invalid, "cannot take code from %s (%v); name a git checkout of yours with --repo, or use --code none", dir, err)
+	} else if err != nil {
+		return Source{}, err
+	}
+	lines := strings.Split(out, "\n")
+	if len(lines) != 6 {
+		_, err := git.Check(ctx)
+		return Source{}, cmp.Or(err, sandbox.Errorf(sandbox.Unsupported, "the path of the repository at %q has a line break in it; rename the directory", dir))
+	}
+	s := Source{Top: filepath.Clean(lines[0]), Subdir: lines[1], GitDir: lines[2], ownDir: lines[3], index: lines[4], Format: lines[5]}
+	return s, s.readConfig(ctx)
+}
+
+// repository is a Source that has no files.
+func repository(ctx context.Context, gitDir, format string) (Source, error) {
+	s := Source{GitDir: gitDir, ownDir: gitDir, Format: format}
+	return s, s.readConfig(ctx)
+}
+
+func (s Source) git() git.Git {
+	if s.Top == "" {
+		return git.At(s.GitDir)
+	}
+	return git.OnHost(s.Top)
+}
+
+func (s *Source) readConfig(ctx context.Context) error {
+	out, err := s.git().LookUp(ctx, "config", "--null", "--get-regexp",
+		`^(user\.(name|email)|core\.excludesfile|extensions\.partialclone|remote\..*\.promisor|lfs\.storage)$`)
+	config := make(map[string]string)
+	for _, entry := range git.Split(out, "\x00") {
+		key, value, _ := strings.Cut(entry, "\n")
+		config[key] = value
+		s.partial = s.partial || key == "extensions.partialclone" || strings.HasSuffix(key, ".promisor") && value != "false"
+	}
+	s.Author = git.Identity{Name: cmp.Or(strings.TrimSpace(config["user.name"]), git.Anonymous.Name), Email: cmp.Or(config["user.email"], git.Anonymous.Email)}
+	home, _ := os.UserHomeDir() // without one there is nothing to find
+	resolve := func(name, from string) string {
+		if rest, ok := strings.CutPrefix(name, "~/"); ok {
+			return filepath.Join(home, rest)
+		} else if !filepath.IsAbs(name) {
+			return filepath.Join(from, name)
+		}
+		return name
+	}
+	s.ignores = resolve(cmp.Or(config["core.excludesfile"], filepath.Join(cmp.Or(os.Getenv("XDG_CONFIG_HOME"), "~/.config"), "git", "ignore")), s.Top)
+	s.store = lfs.Store(resolve(cmp.Or(config["lfs.storage"], "lfs"), s.GitDir))
+	return err
+}
+
+// Resolve returns the commit that a ref names. An empty ref is HEAD, which names none before the first commit.
+func (s Source) Resolve(ctx context.Context, ref string) (string, error) {
+	if s.remote != nil {
+		return s.remote.commit, nil
+	}
+	commit, err := s.git().LookUp(ctx, "rev-parse", "--quiet", "--verify", "--end-of-options", cmp.Or(wholeRef(ref), "HEAD")+"^{commit}")
+	if commit == "" && ref != "" && err == nil { // as git checkout guesses
+		commit, err = s.git().LookUp(ctx, "rev-parse", "--quiet", "--verify", "refs/remotes/origin/"+ref+"^{commit}")
+	}
+	if ref != "" && (git.Complained(err) || err == nil && !git.IsObjectID(commit)) {
+		return "", sandbox.NotFound.At("ref", "%s has no branch, tag or commit %.200q; fetch it first, or give --repo the URL that has it", s.Top, ref)
+	}
+	return commit, err
+}
+
+// ReadFile returns a regular file of a commit, of up to limit bytes.
+func (s Source) ReadFile(ctx context.Context, commit, name string, limit int64) ([]byte, error) {
+	entries, err := s.git().Tree(ctx, commit, name)
+	if entry, found := entries[name]; err != nil || !found {
+		return nil, cmp.Or(err, fs.ErrNotExist)
+	} else if !entry.IsFile() {
+		return nil, fmt.Errorf("%s is not a regular file", name)
+	}
+	var content bytes.Buffer
+	if err := s.git().Stream(ctx, nil, git.Bounded(&content, limit), "cat-file", "blob", entries[name].ID); err != nil {
+		return nil, fmt.Errorf("read %s, which may have up to %s: %w", name, sandbox.FormatSize(limit), err)
+	}
+	return content.Bytes(), nil
+}
+
+// OriginURL returns the address of its remote origin, or "".
+func (s Source) OriginURL(ctx context.Context) string {
+	address, _ := s.git().Output(ctx, "config", "remote.origin.url") // it may have none
+	if filepath.IsAbs(address) {
+		return "file://" + filepath.ToSlash(address)
+	}
+	return address
+}
+
+// readIfThere reads a file as git reads one of patterns: one that cannot be read is empty.
+func readIfThere(name string) string {
+	data, _ := os.ReadFile(name)
+	return strings.TrimPrefix(string(data), "\uFEFF")
+}
+
+// TopOf returns the top of the checkout that dir is in, or else dir. It runs no git.
+func TopOf(dir string) (top string, inGit bool) {
+	for top = dir; ; top = filepath.Dir(top) {
+		if _, err := os.Lstat(filepath.Join(top, ".git")); err == nil {
+			return top, true
+		} else if top == filepath.Dir(top) {
+			return dir, false
+		}
+	}
+}

@@ -1,0 +1,106 @@
+package fstree
+
+import (
+	"cmp"
+	"context"
+	"io/fs"
+	"os"
+	"runtime"
+
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/sys/unix"
+)
+
+// SharesBlocks reports whether files in dir can be copied by reference, as on XFS and btrfs.
+func SharesBlocks(dir string) bool {
+	var fds [2]int
+	for i := range fds {
+		fd, err := unix.Open(dir, unix.O_TMPFILE|unix.O_RDWR|unix.O_CLOEXEC, 0o600)
+		if err != nil {
+			return false
+		}
+		defer unix.Close(fd)
+		fds[i] = fd
+	}
+	_, err := unix.Write(fds[0], make([]byte, 4096))
+	return err == nil && unix.IoctlFileClone(fds[1], fds[0]) == nil
+}
+
+// Clone copies by reference what is in a directory that nothing writes to, into an
+// empty one, for owner. Files keep their times, by which git knows them to be unchanged.
+func Clone(ctx context.Context, from, to string, owner Owner) error {
+	c := cloner{owner: owner, give: owner != Self()}
+	c.group, ctx = errgroup.WithContext(ctx)
+	c.group.SetLimit(min(16, runtime.NumCPU()))
+	c.group.Go(func() error { return c.dir(ctx, from, to) })
+	return c.group.Wait()
+}
+
+type cloner struct {
+	owner Owner
+	give  bool
+	group *errgroup.Group
+}
+
+func (c cloner) dir(ctx context.Context, from, to string) error {
+	source, err := os.Open(from)
+	if err != nil {
+		return err
+	}
+	defer source.Close()
+	target, err := os.Open(to)
+	if err != nil {
+		return err
+	}
+	defer target.Close()
+	entries, err := source.ReadDir(-1)
+	if err == nil && c.give {
+		err = target.Chown(c.owner.UID, c.owner.GID)
+	}
+	for _, entry := range entries {
+		if err = cmp.Or(err, ctx.Err()); err != nil {
+			break
+		} else if !entry.IsDir() {
+			err = c.file(int(source.Fd()), int(target.Fd()), entry)
+			continue
+		}
+		below := func() error { return c.dir(ctx, from+"/"+entry.Name(), to+"/"+entry.Name()) }
+		if err = unix.Mkdirat(int(target.Fd()), entry.Name(), 0o755); err == nil && !c.group.TryGo(below) {
+			err = below()
+		}
+	}
+	return err
+}
+
+func (c cloner) file(source, target int, entry fs.DirEntry) error {
+	name := entry.Name()
+	if entry.Type() == fs.ModeSymlink {
+		text := make([]byte, unix.PathMax)
+		n, err := unix.Readlinkat(source, name, text)
+		if err == nil {
+			err = unix.Symlinkat(string(text[:n]), target, name)
+		}
+		if err == nil && c.give {
+			err = unix.Fchownat(target, name, c.owner.UID, c.owner.GID, unix.AT_SYMLINK_NOFOLLOW)
+		}
+		return err
+	}
+	from, err := unix.Openat(source, name, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(from)
+	var st unix.Stat_t
+	if err := unix.Fstat(from, &st); err != nil {
+		return err
+	}
+	to, err := unix.Openat(target, name, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, st.Mode&0o777)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(to)
+	if err = unix.IoctlFileClone(to, from); err == nil && c.give {
+		err = unix.Fchown(to, c.owner.UID, c.owner.GID)
+	}
+	return cmp.Or(err, unix.UtimesNanoAt(target, name, []unix.Timespec{st.Mtim, st.Mtim}, unix.AT_SYMLINK_NOFOLLOW))
+}

@@ -1,0 +1,31 @@
+package fstree
+
+import (
+	"encoding/json"
+	"errors"
+	"os"
+	"path/filepath"
+)
+
+// WriteJSON replaces a file whole or not at all, durably.
+func WriteJSON[T any](name string, value T) error {
+	f, err := os.Create(name + ".new")
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(json.NewEncoder(f).Encode(value), f.Sync(), f.Close()); err != nil {
+		return err
+	} else if err := os.Rename(f.Name(), name); err != nil {
+		return err
+	}
+	return SyncDir(filepath.Dir(name))
+}
+
+// ReadJSON reads what WriteJSON wrote.
+func ReadJSON[T any](name string) (value T, err error) {
+	data, err := os.ReadFile(name)
+	if err == nil {
+		err = json.Unmarshal(data, &value)
+	}
+	return value, err
+}

@@ -1,0 +1,193 @@
+package workspace
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/paddock-sandbox/paddock/internal/checkout"
+	"github.com/paddock-sandbox/paddock/internal/fstree"
+)
+
+// Seeds is a directory of checkouts that no sandbox can write. A workspace lies
+// over one, or is a copy that shares its blocks, and so costs little time or disk.
+type Seeds struct {
+	dir string
+	// users holds the Dirs of workspaces, in which a link claims the seed beneath.
+	users string
+	// boot is part of every name: a seed is not synced, so a power failure may have torn it.
+	boot     string
+	reflinks func() bool
+
+	mu   sync.Mutex
+	busy map[string]chan struct{}
+}
+
+const (
+	// leastSeeded is the number of files from which a seed saves time worth its disk.
+	leastSeeded = 1000
+	// Of the seeds that no workspace lies over, the latest few are kept for a day.
+	spareSeeds = 3
+	spareLife  = 24 * time.Hour
+	claimName  = "seed"
+)
+
+// NewSeeds keeps seeds in dir, for workspaces whose Dirs are in workspaces.
+func NewSeeds(dir, workspaces string) *Seeds {
+	boot, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	if err != nil {
+		boot = []byte(rand.Text())
+	}
+	return &Seeds{dir: dir, users: workspaces, boot: string(boot), busy: make(map[string]chan struct{}),
+		reflinks: sync.OnceValue(func() bool { return fstree.SharesBlocks(workspaces) })}
+}
+
+// Files is the directory that lies beneath a workspace with that Origin.Seed.
+func (s *Seeds) Files(seed string) string { return filepath.Join(s.dir, seed, "files") }
+
+func (s *Seeds) nameFor(snapshot checkout.Snapshot, realm string) string {
+	hash := sha256.New()
+	hash.Write(fmt.Appendf(nil, "1 %q %q %q\n", s.boot, realm, snapshot.Label))
+	for _, p := range snapshot.Parts {
+		objects := 0 // when more have been fetched, fewer files are pointers
+		for _, store := range p.Stores {
+			objects += len(store.List())
+		}
+		hash.Write(fmt.Appendf(nil, "%q %q %s %s %q %d\n", p.Path, p.Names, p.Head, p.Tree, p.Shallow, objects))
+	}
+	return hex.EncodeToString(hash.Sum(nil)[:16])
+}
+
+// take waits until nobody else is making, claiming or deleting a seed.
+func (s *Seeds) take(ctx context.Context, name string) (release func(), _ error) {
+	for {
+		s.mu.Lock()
+		other, taken := s.busy[name]
+		if !taken {
+			s.busy[name] = make(chan struct{})
+		}
+		s.mu.Unlock()
+		if !taken {
+			return sync.OnceFunc(func() {
+				s.mu.Lock()
+				defer s.mu.Unlock()
+				close(s.busy[name])
+				delete(s.busy, name)
+			}), nil
+		}
+		select {
+		case <-other:
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+}
+
+// provide gives the workspace its content in the cheapest way that there is.
+func (w *Workspace) provide(ctx context.Context, s checkout.Snapshot, at layout, p Placing) (content, error) {
+	if p.Seeds == nil {
+		if _, err := measure(ctx, s.Parts[at.first:], p.Room); err != nil {
+			return content{}, err
+		}
+		return fill(ctx, s, at, p.Room)
+	}
+	name := p.Seeds.nameFor(s, p.Realm)
+	release, err := p.Seeds.take(ctx, name)
+	if err != nil {
+		return content{}, err
+	}
+	defer release()
+	dir := filepath.Join(p.Seeds.dir, name)
+	c, err := fstree.ReadJSON[content](filepath.Join(dir, "content.json"))
+	if err != nil || !p.Layered() && !p.Seeds.reflinks() {
+		files, err := measure(ctx, s.Parts, p.Room)
+		if err != nil {
+			return c, err
+		} else if files < leastSeeded || !p.Layered() && !p.Seeds.reflinks() {
+			release()
+			return fill(ctx, s, at, p.Room)
+		} else if c, err = grow(ctx, s, dir, p.Room); err != nil {
+			return c, errors.Join(err, fstree.Remove(dir))
+		}
+	}
+	claim := filepath.Join(w.Dir, claimName)
+	if err := cmp.Or(tooLarge(c.Bytes, p.Room), os.Symlink(name, claim), os.Chtimes(dir, time.Now(), time.Now())); err != nil {
+		return c, err
+	}
+	if release(); p.Layered() {
+		w.Origin.Seed, c.seed = name, p.Seeds.Files(name)
+		return c, nil
+	}
+	c.given = s.Carried == "" && exists(filepath.Join(p.Seeds.Files(name), s.Subdir))
+	return c, cmp.Or(fstree.Clone(ctx, p.Seeds.Files(name), at.files, p.Owner), os.Remove(claim))
+}
+
+// grow makes a seed. Its description comes last, and marks it as whole.
+func grow(ctx context.Context, s checkout.Snapshot, dir string, room int64) (content, error) {
+	if err := errors.Join(fstree.Remove(dir), os.MkdirAll(dir, 0o700)); err != nil {
+		return content{}, err
+	}
+	files := filepath.Join(dir, "files")
+	c, err := fill(ctx, s, layout{files: files, gitDir: filepath.Join(files, ".git")}, room)
+	data, _ := json.Marshal(c) // it is plain data
+	if err = cmp.Or(err, tooLarge(c.Bytes, room)); err == nil {
+		err = os.WriteFile(filepath.Join(dir, "content.json"), data, 0o600)
+	}
+	return c, err
+}
+
+// Trim deletes the seeds that are no longer worth their disk.
+func (s *Seeds) Trim() error {
+	entries, _ := os.ReadDir(s.dir) // there may be none
+	used := func(entry fs.DirEntry) time.Time {
+		if info, err := entry.Info(); err == nil {
+			return info.ModTime()
+		}
+		return time.Time{}
+	}
+	slices.SortFunc(entries, func(a, b fs.DirEntry) int { return used(b).Compare(used(a)) })
+	now, cancel := context.WithCancel(context.Background())
+	cancel() // one that is busy is in use
+	spare := 0
+	for _, entry := range entries {
+		release, err := s.take(now, entry.Name())
+		if err != nil {
+			continue
+		}
+		var claimed bool
+		if claimed, err = s.isClaimed(entry.Name()); err == nil && !claimed {
+			if spare++; spare > spareSeeds || time.Since(used(entry)) > spareLife || !exists(filepath.Join(s.dir, entry.Name(), "content.json")) {
+				dir := filepath.Join(s.dir, entry.Name())
+				err = cmp.Or(fstree.Remove(filepath.Join(dir, "content.json")), fstree.Remove(dir))
+			}
+		}
+		if release(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *Seeds) isClaimed(name string) (bool, error) {
+	workspaces, err := os.ReadDir(s.users)
+	for _, entry := range workspaces {
+		if seed, err := os.Readlink(filepath.Join(s.users, entry.Name(), claimName)); seed == name {
+			return true, nil
+		} else if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.ENOTDIR) {
+			return false, err
+		}
+	}
+	return false, err
+}
