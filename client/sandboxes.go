@@ -20,7 +20,7 @@ type CreateRequest struct {
 	Ref        string            `json:"ref,omitempty" doc:"The branch, tag, commit or pull-request ref of repo to start from. Uncommitted edits are then left out."`
 	Upload     string            `json:"upload,omitempty" doc:"The id of an uploaded checkout, in place of repo."`
 	Carry      []string          `json:"carry,omitempty" doc:"Globs, from the top of repo, of ignored files to copy in."`
-	Hide       []string          `json:"hide,omitempty" doc:"Further patterns of untracked files to hide in writable mounts. One that starts with ! shows a file again."`
+	Hide       []string          `json:"hide,omitempty" doc:"Patterns of untracked files to leave out of a clone, and to hide in writable mounts besides the usual secrets. One that starts with ! shows a file again."`
 	Setup      []string          `json:"setup,omitempty" doc:"Shell commands that run in turn at the top of the workspace before create answers. If one fails, so does create."`
 	SearchPath []string          `json:"search_path,omitempty" doc:"The caller's PATH. The entries that exist inside come first on the sandbox's."`
 	Env        map[string]string `json:"env,omitempty" doc:"Variables for every command."`

@@ -23,8 +23,8 @@ type UploadRequest struct {
 	// Commit, if set, is the one that a URL's Ref is to mean, though it may have moved since.
 	Commit string
 	// Code is clone, the default, or worktree.
-	Code  string
-	Carry []string
+	Code        string
+	Carry, Hide []string
 	// Label, if set, is the repo that sandboxes then show.
 	Label string
 }
@@ -85,7 +85,7 @@ func (r UploadRequest) snapshot(ctx context.Context, scratch string) (checkout.S
 	if err != nil {
 		return checkout.Snapshot{}, err
 	}
-	return source.Snapshot(ctx, checkout.Options{Ref: r.Ref, Clean: code == sandbox.PlaceWorktree, Carry: r.Carry, Scratch: scratch})
+	return source.Snapshot(ctx, checkout.Options{Ref: r.Ref, Clean: code == sandbox.PlaceWorktree, Carry: r.Carry, Hide: r.Hide, Scratch: scratch})
 }
 
 func (c *Client) sendParcel(ctx context.Context, s checkout.Snapshot, source string, base Upload, scratch string) (Upload, error) {

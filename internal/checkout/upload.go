@@ -1,6 +1,7 @@
 package checkout
 
 import (
+	"archive/tar"
 	"cmp"
 	"context"
 	"errors"
@@ -210,6 +211,8 @@ func Receive(ctx context.Context, r io.Reader, dir string, earlier Snapshot) (Sn
 	}
 	if git.Complained(err) && !errors.Is(err, syscall.ENOSPC) {
 		err = sandbox.Errorf(sandbox.Invalid, "the repository was refused: %v; git fsck shows what is wrong with it", err)
+	} else if errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, tar.ErrHeader) {
+		err = damaged("%v", err)
 	}
 	return s, err
 }

@@ -24,7 +24,7 @@ type code struct {
 	isURL bool
 	// pullRequest is set if the ref is one that a stranger may have written.
 	pullRequest bool
-	// read returns a file at the top of the code, as the sandbox will have it,
+	// read returns a file at the top of the code, from the ref if one is named,
 	// or fs.ErrNotExist. It refuses one of more than limit bytes.
 	read func(name string, limit int64) ([]byte, error)
 
@@ -55,7 +55,7 @@ func locateCode(ctx context.Context, r *client.CreateRequest) (c code, err error
 	}
 	c.repo, c.inGit = checkout.TopOf(c.dir)
 	c.read = func(name string, limit int64) ([]byte, error) { return readWithin(c.repo, name, limit) }
-	if !c.inGit || r.Ref == "" && r.Code != string(sandbox.PlaceWorktree) {
+	if !c.inGit || r.Ref == "" {
 		return c, nil
 	}
 	source, err := checkout.Find(ctx, c.dir)
@@ -65,9 +65,8 @@ func locateCode(ctx context.Context, r *client.CreateRequest) (c code, err error
 	commit, err := source.Resolve(ctx, r.Ref)
 	if origin := source.OriginURL(ctx); err != nil && c.pullRequest && sandbox.IsURL(origin) {
 		return c, c.fetch(ctx, origin, r.Ref)
-	} else if commit != "" {
-		c.read = func(name string, limit int64) ([]byte, error) { return source.ReadFile(ctx, commit, name, limit) }
 	}
+	c.read = func(name string, limit int64) ([]byte, error) { return source.ReadFile(ctx, commit, name, limit) }
 	return c, err
 }
 
@@ -109,9 +108,6 @@ func (a *app) sendCode(ctx context.Context, c code, r *client.CreateRequest) err
 	case mounts && (c.url != "" || a.IsRemote()):
 		return errors.New("only a directory on the daemon's own machine can be mounted; use --code clone, and paddock apply")
 	case r.Repo == "" && !c.inGit && !mounts:
-		if r.Code == "" && r.Ref == "" && len(r.Carry) == 0 {
-			notice("this is not a git repository, so the workspace starts empty (--code none)")
-		}
 		return nil
 	case c.url == "" && !utf8.ValidString(c.dir):
 		return fmt.Errorf("the path %q is not UTF-8; rename it, or use --code none", c.dir)
@@ -122,7 +118,7 @@ func (a *app) sendCode(ctx context.Context, c code, r *client.CreateRequest) err
 	if dir, err := os.UserHomeDir(); err == nil && c.url == "" && sandbox.Within(dir, c.repo) {
 		return fmt.Errorf("the repository here is the home directory %s, whose files a sandbox must not get; name another with --repo, or use --code none", c.repo)
 	}
-	u, err := a.Upload(ctx, client.UploadRequest{Repo: cmp.Or(c.url, c.dir), Ref: r.Ref, Commit: c.commit, Code: r.Code, Carry: r.Carry, Label: c.repo})
+	u, err := a.Upload(ctx, client.UploadRequest{Repo: cmp.Or(c.url, c.dir), Ref: r.Ref, Commit: c.commit, Code: r.Code, Carry: r.Carry, Hide: r.Hide, Label: c.repo})
 	r.Upload, r.Repo, r.Ref, r.Carry = u.ID, "", "", nil
 	return err
 }

@@ -59,7 +59,7 @@ func (c *createFlags) add(cmd *cobra.Command) {
 	f.StringVar(&r.Repo, "repo", "", "the `PATH` or URL of the code (default: the current checkout)")
 	f.StringVar(&r.Ref, "ref", "", "start from this `REF`: a branch, tag, commit, or one such as pull/12/head")
 	f.StringArrayVar(&r.Carry, "carry", nil, "copy in the ignored files that match `GLOB` (repeatable)")
-	f.StringArrayVar(&r.Hide, "hide", nil, "also hide untracked files that match `PATTERN` in a writable mount; !PATTERN shows them (repeatable)")
+	f.StringArrayVar(&r.Hide, "hide", nil, "keep out the untracked files that match `PATTERN`; !PATTERN shows a secret in a mount (repeatable)")
 	f.StringArrayVar(&r.Setup, "setup", nil, "run this shell `COMMAND` inside before anything else (repeatable)")
 	f.StringVar(&r.Template, "template", "", "the `NAME` of what it starts from (default: base)")
 	f.VarP(envValue(&r.Env), "env", "e", "set a variable; K alone copies yours (repeatable)")
@@ -130,6 +130,9 @@ func (a *app) createSandbox(ctx context.Context, flags createFlags, d defaults, 
 	}
 	if err != nil {
 		return s, err
+	}
+	if request.Code == "" && s.Code == string(sandbox.PlaceNone) {
+		notice("this is not a git repository, so the workspace starts empty (--code none)")
 	}
 	for _, text := range s.Notices {
 		notice("%s", text)

@@ -72,26 +72,36 @@ func (c cloner) dir(ctx context.Context, from, to string) error {
 	return err
 }
 
-func (c cloner) file(source, target int, entry fs.DirEntry) error {
+func (c cloner) file(source, target int, entry fs.DirEntry) (err error) {
 	name := entry.Name()
+	var st unix.Stat_t
 	if entry.Type() == fs.ModeSymlink {
-		text := make([]byte, unix.PathMax)
-		n, err := unix.Readlinkat(source, name, text)
-		if err == nil {
-			err = unix.Symlinkat(string(text[:n]), target, name)
-		}
-		if err == nil && c.give {
-			err = unix.Fchownat(target, name, c.owner.UID, c.owner.GID, unix.AT_SYMLINK_NOFOLLOW)
-		}
-		return err
+		err = c.link(source, target, name, &st)
+	} else {
+		err = c.regular(source, target, name, &st)
 	}
+	return cmp.Or(err, unix.UtimesNanoAt(target, name, []unix.Timespec{st.Mtim, st.Mtim}, unix.AT_SYMLINK_NOFOLLOW))
+}
+
+func (c cloner) link(source, target int, name string, st *unix.Stat_t) error {
+	text := make([]byte, unix.PathMax)
+	n, err := unix.Readlinkat(source, name, text)
+	if err == nil {
+		err = cmp.Or(unix.Symlinkat(string(text[:n]), target, name), unix.Fstatat(source, name, st, unix.AT_SYMLINK_NOFOLLOW))
+	}
+	if err == nil && c.give {
+		err = unix.Fchownat(target, name, c.owner.UID, c.owner.GID, unix.AT_SYMLINK_NOFOLLOW)
+	}
+	return err
+}
+
+func (c cloner) regular(source, target int, name string, st *unix.Stat_t) error {
 	from, err := unix.Openat(source, name, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return err
 	}
 	defer unix.Close(from)
-	var st unix.Stat_t
-	if err := unix.Fstat(from, &st); err != nil {
+	if err := unix.Fstat(from, st); err != nil {
 		return err
 	}
 	to, err := unix.Openat(target, name, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, st.Mode&0o777)
@@ -102,5 +112,5 @@ func (c cloner) file(source, target int, entry fs.DirEntry) error {
 	if err = unix.IoctlFileClone(to, from); err == nil && c.give {
 		err = unix.Fchown(to, c.owner.UID, c.owner.GID)
 	}
-	return cmp.Or(err, unix.UtimesNanoAt(target, name, []unix.Timespec{st.Mtim, st.Mtim}, unix.AT_SYMLINK_NOFOLLOW))
+	return err
 }

@@ -39,7 +39,7 @@ const maxListing = 128 << 20
 var quiet = []string{
 	"core.hooksPath=/dev/null", "core.fsmonitor=false", "protocol.allow=never", "gc.auto=0", "maintenance.auto=false",
 	"core.splitIndex=false", "core.untrackedCache=false", "core.ignoreStat=false", "core.safecrlf=false",
-	"commit.gpgSign=false", "log.showSignature=false", "submodule.recurse=false", "color.ui=never",
+	"commit.gpgSign=false", "log.showSignature=false", "submodule.recurse=false", "color.ui=never", "i18n.logOutputEncoding=UTF-8",
 }
 
 // Git runs commands in one place with one environment.

@@ -128,7 +128,7 @@ func (m *Manager) place(ctx context.Context, b *box, r *store.Record, c *code) (
 	}
 	defer func() { err = errors.Join(err, fstree.Remove(w.Scratch())) }()
 	s, err := c.snapshot(ctx, checkout.Options{
-		Name: b.name, Ref: r.Ref, Clean: r.Code == sandbox.PlaceWorktree, Carry: r.Carry, Scratch: w.Scratch(), InPlace: w.Origin.Linked,
+		Name: b.name, Ref: r.Ref, Clean: r.Code == sandbox.PlaceWorktree, Carry: r.Carry, Hide: r.Hide, Scratch: w.Scratch(), InPlace: w.Origin.Linked,
 	})
 	var notices []string
 	if err == nil {

@@ -52,7 +52,13 @@ func (m *Manager) guard(ctx context.Context, b *box, r *store.Record) error {
 	if !r.WritesHost() {
 		return nil
 	}
-	set, notices, err := guard.Plan(ctx, writableMounts(r.Request), guard.Options{Trusted: r.Trusted, Hide: r.Hide, LFSFilter: lfsFilter(b.driver)})
+	hide := slices.Clone(r.Hide)
+	if r.Code == sandbox.PlaceMount {
+		for _, glob := range r.Carry { // it is there already, and only needs showing
+			hide = append(hide, "!/"+path.Clean(glob))
+		}
+	}
+	set, notices, err := guard.Plan(ctx, writableMounts(r.Request), guard.Options{Trusted: r.Trusted, Hide: hide, LFSFilter: lfsFilter(b.driver)})
 	if r.Notices = append(r.Notices, notices...); err != nil {
 		return err
 	}

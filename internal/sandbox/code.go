@@ -37,10 +37,8 @@ func (r Request) validateCode() error {
 		return Invalid.At("code", "only a directory on the daemon's host can be mounted; use --code clone")
 	case r.Ref != "" && !copies:
 		return Invalid.At("ref", "a ref needs a repository to copy; use it with --code clone or worktree")
-	case len(r.Carry) > 0 && !copies:
-		return Invalid.At("carry", "ignored files are carried only into a copy of a repository; use --carry with --code clone or worktree")
-	case len(r.Hide) > 0 && !r.WritesHost():
-		return Invalid.At("hide", "files are hidden only in a writable mount; use --hide with --code mount or --mount SRC:DST:rw")
+	case len(r.Carry) > 0 && r.Repo == "":
+		return Invalid.At("carry", "there is no repository to carry ignored files from; leave out --carry, and use paddock cp")
 	}
 	return cmp.Or(ValidateRef(r.Ref), ValidateCarry(r.Carry))
 }

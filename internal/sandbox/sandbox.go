@@ -70,7 +70,7 @@ type Request struct {
 	Ref  string `json:"ref,omitempty"`
 	// Upload is the id of a checkout that a client has sent, which stands in for Repo.
 	Upload string `json:"upload,omitempty"`
-	// Carry are globs of ignored files to copy in, and Hide patterns of files to hide in writable mounts.
+	// Carry are globs of ignored files to copy in, and Hide patterns of untracked files to keep out.
 	Carry []string `json:"carry,omitempty"`
 	Hide  []string `json:"hide,omitempty"`
 	// Setup are shell commands that run before the sandbox counts as created.

@@ -47,7 +47,7 @@ func TestValidate(t *testing.T) {
 			Request{Repo: "relative/repo"}, Request{Repo: "-oProxyCommand:x"}, Request{Code: PlaceWorktree}, Request{Code: PlaceMount, Repo: "https://example.com/repo"},
 			Request{Ref: "main"}, Request{Code: PlaceMount, Repo: "/repo", Ref: "main"}, Request{Repo: "/repo", Ref: "--all"}, Request{Repo: "/repo", Ref: "a:b"},
 			Request{Upload: "u", Repo: "/repo"}, Request{Repo: "/repo", Carry: []string{"../x"}}, Request{Repo: "/repo", Carry: []string{"/x"}}, Request{Carry: []string{"x"}},
-			Request{Repo: "/repo", Hide: []string{"x"}}, Request{Code: PlaceMount, Repo: "/repo", Hide: []string{"["}}, Request{Setup: []string{" "}}, Request{Setup: slices.Repeat([]string{"a"}, maxSetup+1)},
+			Request{Code: PlaceMount, Repo: "/repo", Hide: []string{"["}}, Request{Setup: []string{" "}}, Request{Setup: slices.Repeat([]string{"a"}, maxSetup+1)},
 			Request{SearchPath: make([]string, maxSearchPath+1)},
 			mounts(maxMounts+1, Mount{Source: "/a", Target: "/b"}), mounts(1, Mount{Source: "a", Target: "/b"}),
 			mounts(1, Mount{Source: "/a"}), mounts(1, Mount{Source: "/a", Target: "/b\x00"}),

@@ -100,7 +100,7 @@ func (d altered) Start(ctx context.Context, spec driver.Spec) (driver.Instance, 
 }
 
 func showTemp(spec *driver.Spec) {
-	spec.Root.Mounts = append(spec.Root.Mounts, sandbox.Mount{Source: os.TempDir(), Target: os.TempDir(), Writable: true})
+	spec.Root.Live = append(spec.Root.Live, template.Live{Mount: sandbox.Mount{Source: os.TempDir(), Target: os.TempDir(), Writable: true}})
 }
 
 func passCanaryVariable(setup *link.Setup) {

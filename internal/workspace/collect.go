@@ -98,6 +98,8 @@ func (w *Workspace) collect(ctx context.Context, inside Inside) ([]*repo, error)
 func (w *Workspace) collectOne(ctx context.Context, inside Inside, r *repo, all []*repo) (err error) {
 	if found, err := r.locate(ctx, inside); err != nil || !found {
 		return err
+	} else if r.linked && exists(w.excludesFile()) {
+		r.g = r.g.Setting("core.excludesFile=" + w.excludesFile())
 	}
 	s, err := r.takeSurvey(ctx, w.Origin.Format)
 	if err != nil {

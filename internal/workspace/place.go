@@ -51,6 +51,9 @@ func (w *Workspace) Place(ctx context.Context, s checkout.Snapshot, p Placing) (
 			return nil, err
 		}
 		at.first, p.Seeds = 1, nil
+		if err := writeFile(w.excludesFile(), string(s.Parts[0].Excludes)); err != nil {
+			return nil, err
+		}
 	}
 	if err := rollback.Checkpoint(ctx, "check out"); err != nil {
 		return nil, err

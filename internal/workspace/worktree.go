@@ -16,6 +16,9 @@ import (
 // that is half made.
 var worktrees sync.Mutex
 
+// excludesFile has the patterns that a save of a linked workspace ignores. Its repository's own are the user's to write.
+func (w *Workspace) excludesFile() string { return filepath.Join(w.Dir, "excludes") }
+
 // link makes the workspace a worktree of the source, on no branch, and returns its git directory.
 func (w *Workspace) link(ctx context.Context) (string, error) {
 	worktrees.Lock()

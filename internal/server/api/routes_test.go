@@ -12,6 +12,7 @@ import (
 
 	"github.com/paddock-sandbox/paddock/client"
 	"github.com/paddock-sandbox/paddock/internal/access"
+	"github.com/paddock-sandbox/paddock/internal/checkout"
 	"github.com/paddock-sandbox/paddock/internal/testenv"
 )
 
@@ -36,15 +37,20 @@ var visits = []visit{
 	{id: "write-file", query: "path=file", body: "changed"}, {id: "write-archive", query: "path=unpacked", body: string(make([]byte, 1024))},
 	{id: "make-directory", body: `{"path": "made"}`}, {id: "move-file", body: `{"from": "file", "to": "moved"}`},
 	{id: "remove-file", query: "path=spare"},
+	{id: "list-changes"}, {id: "read-diff"}, {id: "save-sandbox"}, {id: "read-work"}, {id: "get-upload"}, {id: "upload", body: aParcel},
 	{id: "list-audit", query: "project=victim"}, {id: "stream-events", query: "after=0&project=victim"},
 	{id: "stop-sandbox"}, {id: "start-sandbox"}, {id: "remove-sandbox"},
-	{id: "list-remains"}, {id: "get-remains"}, {id: "read-remains"}, {id: "read-bundle"}, {id: "discard-remains"},
+	{id: "list-remains"}, {id: "get-remains"}, {id: "read-remains"}, {id: "read-bundle"}, {id: "read-remains-work"}, {id: "release-work"}, {id: "discard-remains"},
 }
+
+// aParcel stands for the victim's.
+const aParcel = "a parcel"
 
 // victim is a project with one of everything.
 type victim struct {
 	service
-	box, ended client.Sandbox
+	box, ended     client.Sandbox
+	parcel, upload string
 }
 
 var allScopes = []string{"read", "manage", "exec", "files", "audit"}
@@ -53,9 +59,15 @@ func newVictim(s service) victim {
 	testenv.Tool(s, "git")
 	v := victim{service: s.as(client.KeyRequest{Name: "victim", Project: "victim", Scopes: allScopes, Grants: append(cheap, "host_metrics")})}
 	s.as(client.KeyRequest{Name: "spare", Project: "victim"})
-	v.box, v.ended = v.create("private-box", "private-team"), v.create("private-ended", "")
+	v.parcel = parcelOf(s, testenv.NewRepo(s, map[string]string{".gitignore": "*.log\n"}).Dir)
+	upload := decode[client.Upload](s, v.call("POST /v1/uploads/private-source", v.parcel), http.StatusOK)
+	for name, box := range map[string]*client.Sandbox{"private-box": &v.box, "private-ended": &v.ended} {
+		body := fmt.Sprintf(`{"boundary": "host", "trusted": true, "name": %q, "upload": %q, "metadata": {"team": "private-team"}}`, name, upload.ID)
+		*box = decode[client.Sandbox](s, v.call("POST /v1/sandboxes", body), http.StatusCreated)
+	}
+	v.upload = upload.ID
 	for line, body := range map[string]string{
-		"POST /v1/sandboxes/private-ended/exec":          `{"cmd": "git init -q; echo private >file"}`,
+		"POST /v1/sandboxes/private-ended/exec":          `{"cmd": "echo private | tee file x.log"}`,
 		"POST /v1/sandboxes/private-box/processes":       `{"cmd": "echo private; sleep 600", "terminal": {"cols": 80, "rows": 24}}`,
 		"PUT /v1/sandboxes/private-box/files?path=file":  "private",
 		"PUT /v1/sandboxes/private-box/files?path=spare": "private",
@@ -66,6 +78,16 @@ func newVictim(s service) victim {
 	}
 	v.call("DELETE /v1/sandboxes/private-ended", "")
 	return v
+}
+
+func parcelOf(s service, dir string) string {
+	source, err := checkout.Find(s.Context(), dir)
+	s.must(err)
+	snapshot, err := source.Snapshot(s.Context(), checkout.Options{Scratch: testenv.Dir(s)})
+	s.must(err)
+	var parcel strings.Builder
+	s.must(snapshot.Send(s.Context(), &parcel, nil, testenv.Dir(s)))
+	return parcel.String()
 }
 
 // walk makes each visit, to the victim's things as name calls them. pick says who makes it.
@@ -79,7 +101,7 @@ func (v victim) walk(name func(client.Sandbox) string, pick func(route) (service
 	for _, visit := range visits {
 		r := v.contract.routes[slices.IndexFunc(v.contract.routes, func(r route) bool { return r.OperationID == visit.id })]
 		line := r.method + " " + strings.NewReplacer("remains/{id}", "remains/"+name(v.ended), "{id}", name(v.box),
-			"{process}", "1", "{key}", "spare", "{project}", "victim").Replace(r.path) + "?" + visit.query
+			"{process}", "1", "{key}", "spare", "{project}", "victim", "{source}", "private-source").Replace(r.path) + "?" + visit.query
 		var headers []string
 		if _, ok := r.Responses["101"]; ok {
 			headers = []string{"Connection", "Upgrade", "Upgrade", "websocket", "Sec-WebSocket-Version", "13", "Sec-WebSocket-Key", "AAAAAAAAAAAAAAAAAAAAAA=="}
@@ -88,7 +110,7 @@ func (v victim) walk(name func(client.Sandbox) string, pick func(route) (service
 			v.must(v.contract.validate(r, visit.body, "requestBody", "content", "application/json", "schema"))
 		}
 		if caller, ok := pick(r); ok {
-			judge(r, caller.call(line, visit.body, headers...))
+			judge(r, caller.call(line, strings.Replace(visit.body, aParcel, v.parcel, 1), headers...))
 		}
 	}
 }
@@ -140,12 +162,20 @@ func TestAnotherProjectNeitherSeesNorTouches(t *testing.T) {
 	v := newVictim(s)
 	other := s.as(client.KeyRequest{Name: "other", Project: "other", Scopes: allScopes, Grants: append(cheap, "host_paths")})
 	events, before := other.open("GET /v1/events?after=0", ""), v.state(s)
+	for line, body := range map[string]string{"POST /v1/sandboxes": `{"boundary": "host", "trusted": true, "upload": "` + v.upload + `"}`, "POST /v1/uploads/x?base=" + v.upload: v.parcel} {
+		if a := other.call(line, body); a.status != http.StatusNotFound {
+			t.Errorf("%s, with the victim's upload: got %d %s", line, a.status, a.body)
+		}
+	}
+	uploaded := false
 	for _, name := range []func(client.Sandbox) string{byID, func(s client.Sandbox) string { return s.Name }, func(s client.Sandbox) string { return s.ID[:8] }} {
 		v.walk(name, always(other), func(r route, a answer) {
 			want := []int{http.StatusOK}
 			switch {
 			case r.needs() == hostUser || r.needs() == need(access.HostMetrics):
 				want = []int{http.StatusForbidden}
+			case r.OperationID == "upload" || r.OperationID == "get-upload" && uploaded: // in its own project
+				uploaded = true
 			case strings.Contains(r.path, "{"):
 				want = []int{http.StatusNotFound}
 			case r.OperationID == "create-sandbox": // in its own project
@@ -199,7 +229,7 @@ func TestEveryRouteAnswersAsDocumented(t *testing.T) {
 		having[need(scope)] = s.as(client.KeyRequest{Name: scope, Project: "victim", Scopes: []string{scope}, Grants: cheap})
 	}
 	v.walk(byID, func(r route) (service, bool) { return having[r.needs()], true }, func(r route, a answer) {
-		if a.status >= 300 || strings.HasPrefix(r.OperationID, "list-") && !regexp.MustCompile("private|victim|spare").MatchString(a.body) {
+		if a.status >= 300 || strings.HasPrefix(r.OperationID, "list-") && !regexp.MustCompile("private|victim|spare|visited").MatchString(a.body) {
 			t.Errorf("%s: got %d %.300s", r.OperationID, a.status, a.body)
 		}
 	})

@@ -1,0 +1,159 @@
+package main
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"math"
+	"math/rand/v2"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strconv"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	cloneFiles = 50_000
+	// cloneVerb runs the comparison in one directory, which for XFS is in a mount namespace of its own.
+	cloneVerb = "clone-in"
+	// nobody stands for an ordinary user.
+	nobody = "65534"
+)
+
+// benchClone compares on the disk of dir and, for root, on XFS and as an ordinary user too.
+func benchClone(ctx context.Context, bin, dir string, rounds int) error {
+	rounds = min(rounds, 5)
+	fmt.Printf("What %d files add to paddock create, against git worktree add: medians of %d turns each, on %d CPUs\n\n", cloneFiles, rounds, runtime.NumCPU())
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	// An ordinary user may not be able to reach the programs where they are.
+	script := `chmod 755 "$dir"; cp -r "$bin" "$dir/bin"; cp "$self" "$dir/bench"
+		compare() { mkdir "$1/home"; chown "$2:" "$1/home" 2>/dev/null || chown "$2" "$1/home"
+			as=; [ "$2" = "$(id -u)" ] || as="setpriv --reuid $2 --regid $2 --clear-groups"
+			HOME="$1/home" $as "$dir/bench" -bin "$dir/bin" -rounds "$rounds" ` + cloneVerb + ` "$1/home"; rm -rf "$1/home"; }
+		printf '%-6s %-6s %9s %15s %15s %14s\n' DISK USER WORKTREE FIRST FURTHER 'ITS DISK'
+		compare "$dir" "$(id -u)"
+		[ "$(id -u)" = 0 ] || exit 0
+		compare "$dir" ` + nobody + `
+		command -v mkfs.xfs >/dev/null || { echo 'xfs: mkfs.xfs is not installed'; exit 0; }
+		truncate -s 8G "$dir/image"; mkfs.xfs -q "$dir/image"; mkdir "$dir/xfs"; mount -o loop "$dir/image" "$dir/xfs"
+		compare "$dir/xfs" 0; compare "$dir/xfs" ` + nobody
+	args := []string{"sh", "-ec", script}
+	if os.Geteuid() == 0 {
+		args = append([]string{"unshare", "--mount"}, args...)
+	}
+	cmd := exec.CommandContext(ctx, args[0], args[1:]...)
+	cmd.Env = append(os.Environ(), "dir="+dir, "bin="+bin, "self="+self, fmt.Sprint("rounds=", rounds))
+	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
+	if err := cmd.Run(); err != nil {
+		return err
+	}
+	fmt.Println("\nThe targets are 1.5x for the first sandbox, and 0.2x and 5% for each further one. A star marks a miss.")
+	return nil
+}
+
+// cloneRun is the comparison on one disk.
+type cloneRun struct {
+	ctx      context.Context
+	bin, dir string
+	err      error
+}
+
+// do runs a command on a quiet disk, and returns its time and the bytes that it took.
+func (c *cloneRun) do(stdin io.Reader, args ...string) (time.Duration, int64) {
+	if c.err != nil {
+		return 0, 0
+	}
+	cmd := exec.CommandContext(c.ctx, args[0], args[1:]...)
+	cmd.Dir, cmd.Stdin = c.dir, stdin
+	cmd.Env = append(os.Environ(), "PADDOCK_HOME="+c.dir+"/paddock", "PADDOCK_URL=", "GIT_CONFIG_GLOBAL=/dev/null", "GIT_CONFIG_NOSYSTEM=1")
+	before := c.free()
+	took, err := timed(cmd)
+	c.err = err
+	return took, before - c.free()
+}
+
+func (c *cloneRun) free() int64 {
+	var st unix.Statfs_t
+	unix.Sync()
+	c.err = cmp.Or(c.err, unix.Statfs(c.dir, &st))
+	return int64(st.Bfree) * st.Bsize
+}
+
+func (c *cloneRun) paddock(args ...string) (time.Duration, int64) {
+	return c.do(nil, append([]string{filepath.Join(c.bin, "paddock")}, args...)...)
+}
+
+func compareClones(ctx context.Context, bin, dir string, rounds int) error {
+	c := &cloneRun{ctx: ctx, bin: bin, dir: dir}
+	c.do(nil, "git", "init", "-q", "-b", "main", "repo")
+	c.do(sourceTree(), "git", "-C", "repo", "fast-import", "--quiet")
+	c.do(nil, "git", "-C", "repo", "checkout", "-q", "main")
+	var worktree, first, further []time.Duration
+	var whole, added int64
+	for round := range rounds {
+		took, size := c.do(nil, "git", "-C", "repo", "worktree", "add", "-q", "--detach", "../worktree")
+		worktree, whole = append(worktree, took), whole+size
+		c.paddock("run", "--code", "none", "--", "true")
+		c.do(nil, "git", "-C", "repo", "status")
+		empty, emptySize := c.paddock("create", "--name", "empty", "--code", "none")
+		took, _ = c.paddock("create", "--name", "first", "--repo", "repo")
+		first = append(first, took-empty)
+		c.paddock("stop", "first", "empty") // the daemon would be measuring their disks
+		took, size = c.paddock("create", "--name", "further", "--repo", "repo")
+		further, added = append(further, took-empty), added+size-emptySize
+		if round == 0 {
+			c.paddock("exec", "further", "--", "sh", "-ec", "git mv d1 moved; test -e moved/e50/f750.txt")
+		}
+		c.paddock("rm", "--discard", "empty", "first", "further")
+		c.paddock("daemon", "stop")
+		c.do(nil, "sh", "-ec", "rm -rf paddock; git -C repo worktree remove ../worktree")
+	}
+	if err := c.err; err != nil {
+		c.ctx, c.err = context.WithoutCancel(ctx), nil
+		c.do(nil, "sh", "-c", `"$0" rm --discard $("$0" ls --quiet); "$0" daemon stop`, filepath.Join(bin, "paddock"))
+		return err
+	}
+	var st unix.Statfs_t
+	err := unix.Statfs(dir, &st)
+	disk := cmp.Or(map[int64]string{unix.EXT4_SUPER_MAGIC: "ext4", unix.XFS_SUPER_MAGIC: "xfs", unix.BTRFS_SUPER_MAGIC: "btrfs"}[st.Type], "other")
+	star := map[bool]string{true: "*", false: " "}
+	ratio := func(times []time.Duration, target float64) string {
+		r := float64(median(times)) / float64(median(worktree))
+		return fmt.Sprintf("%.2f s, %.2fx%s", median(times).Seconds(), r, star[r > target])
+	}
+	share := 100 * float64(added) / float64(whole)
+	fmt.Printf("%-6s %-6d %7.2f s %15s %15s %6d M, %.1f%%%s\n", disk, os.Getuid(), median(worktree).Seconds(), ratio(first, 1.5), ratio(further, 0.2), added/int64(rounds)>>20, share, star[share >= 5])
+	return err
+}
+
+// sourceTree is a stream for git fast-import: text files of a median 3 KB and a mean 6 KB, fifteen to a directory.
+func sourceTree() io.Reader {
+	random := rand.New(rand.NewPCG(1, 2))
+	words := make([]string, 2000)
+	for i := range words {
+		words[i] = strconv.FormatUint(random.Uint64N(1<<uint(10+i%25)), 36)
+	}
+	r, w := io.Pipe()
+	go func() {
+		out, zipf := bufio.NewWriter(w), rand.NewZipf(random, 1.1, 1, uint64(len(words)-1))
+		_, _ = out.WriteString("commit refs/heads/main\ncommitter Bench <bench@example.com> 0 +0000\ndata 0\n") // Flush reports a failure
+		for i := range cloneFiles {
+			var text []byte
+			for size := int(math.Exp(8 + 1.2*random.NormFloat64())); len(text) < min(size, 1<<20); {
+				text = append(append(text, words[zipf.Uint64()]...), "      \n"[random.IntN(7)])
+			}
+			_, _ = fmt.Fprintf(out, "M 100644 inline d%d/e%d/f%d.txt\ndata %d\n%s\n", i/750, i/15, i, len(text), text)
+		}
+		w.CloseWithError(out.Flush())
+	}()
+	return r
+}
