@@ -28,15 +28,20 @@ const (
 
 // benchClone compares on the disk of dir and, for root, on XFS and as an ordinary user too.
 func benchClone(ctx context.Context, bin, dir string, rounds int) error {
-	rounds = min(rounds, 5)
+	rounds = min(rounds, 3)
 	fmt.Printf("What %d files add to paddock create, against git worktree add: medians of %d turns each, on %d CPUs\n\n", cloneFiles, rounds, runtime.NumCPU())
 	self, err := os.Executable()
 	if err != nil {
 		return err
 	}
+	c := &cloneRun{ctx: ctx, dir: dir}
+	c.do(nil, "git", "init", "-q", "-b", "main", "source")
+	if c.do(sourceTree(), "git", "-C", "source", "fast-import", "--quiet"); c.err != nil {
+		return c.err
+	}
 	// An ordinary user may not be able to reach the programs where they are.
 	script := `chmod 755 "$dir"; cp -r "$bin" "$dir/bin"; cp "$self" "$dir/bench"
-		compare() { mkdir "$1/home"; chown "$2:" "$1/home" 2>/dev/null || chown "$2" "$1/home"
+		compare() { mkdir "$1/home"; cp -r "$dir/source" "$1/home/repo"; chown -R "$2" "$1/home"
 			as=; [ "$2" = "$(id -u)" ] || as="setpriv --reuid $2 --regid $2 --clear-groups"
 			HOME="$1/home" $as "$dir/bench" -bin "$dir/bin" -rounds "$rounds" ` + cloneVerb + ` "$1/home"; rm -rf "$1/home"; }
 		printf '%-6s %-6s %9s %15s %15s %14s\n' DISK USER WORKTREE FIRST FURTHER 'ITS DISK'
@@ -94,8 +99,6 @@ func (c *cloneRun) paddock(args ...string) (time.Duration, int64) {
 
 func compareClones(ctx context.Context, bin, dir string, rounds int) error {
 	c := &cloneRun{ctx: ctx, bin: bin, dir: dir}
-	c.do(nil, "git", "init", "-q", "-b", "main", "repo")
-	c.do(sourceTree(), "git", "-C", "repo", "fast-import", "--quiet")
 	c.do(nil, "git", "-C", "repo", "checkout", "-q", "main")
 	var worktree, first, further []time.Duration
 	var whole, added int64

@@ -40,26 +40,26 @@ type content struct {
 	given bool
 }
 
-// measure counts the files of a snapshot, and refuses those that cannot fit: a small pack can hold a vast tree.
-func measure(ctx context.Context, parts []checkout.Part, room int64) (files int, _ error) {
-	var total int64
+// measure counts the files of a snapshot and their size, and refuses those that cannot fit: a small pack can hold a vast tree.
+func measure(ctx context.Context, parts []checkout.Part, room int64) (files int, total int64, _ error) {
+	const block = 4096
 	for _, p := range parts {
 		listing, err := p.Git().Output(ctx, "ls-tree", "--full-tree", "-r", "-z", "--long", p.Tree)
 		if err != nil {
-			return 0, p.Explain(err)
+			return 0, 0, p.Explain(err)
 		}
 		for line := range strings.SplitSeq(listing, "\x00") {
 			about, _, _ := strings.Cut(line, "\t")
 			size, _ := strconv.ParseInt(about[strings.LastIndexByte(about, ' ')+1:], 10, 48) // a submodule has none
-			files, total = files+1, total+max(size, 1024)
+			files, total = files+1, total+max((size+block-1)/block*block, block)
 		}
 	}
-	return files, tooLarge(total, room)
+	return files, total, tooLarge(total, room)
 }
 
-// fill makes the content of a snapshot.
-func fill(ctx context.Context, s checkout.Snapshot, at layout, room int64) (c content, err error) {
-	c.LFS = make([]bool, len(s.Parts))
+// fill makes the content of a snapshot, whose files take size bytes.
+func fill(ctx context.Context, s checkout.Snapshot, at layout, size, room int64) (c content, err error) {
+	c.Bytes, c.LFS = size, make([]bool, len(s.Parts))
 	for n := at.first; n < len(s.Parts); n++ {
 		p := s.Parts[n]
 		files, gitDir := at.of(p.Repo)
@@ -76,18 +76,20 @@ func fill(ctx context.Context, s checkout.Snapshot, at layout, room int64) (c co
 			})
 		}
 		group.Go(func() error {
-			_, err := g.Setting(fmt.Sprint("checkout.workers=", min(8, runtime.NumCPU())), "index.version=2").Output(within, "read-tree", "--reset", "-u", p.Tree)
+			_, err := g.Setting(fmt.Sprint("checkout.workers=", min(16, 2*runtime.NumCPU())), "index.version=2").Output(within, "read-tree", "--reset", "-u", p.Tree)
 			return p.Explain(err)
 		})
 		if err := group.Wait(); err != nil {
 			return c, err
 		}
-		if err := c.fillLFS(ctx, g, n, p, at, room); err != nil {
+		history, err := fstree.Size(gitDir)
+		if c.Bytes += history; err != nil {
+			return c, err
+		} else if err := c.fillLFS(ctx, g, n, p, at, room); err != nil {
 			return c, err
 		}
 	}
-	c.Bytes, err = fstree.Size(at.files)
-	return c, err
+	return c, nil
 }
 
 // checkModuleDir makes sure that a submodule goes where the tree above has room for one, and so through no link.

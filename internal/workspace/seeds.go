@@ -98,10 +98,11 @@ func (s *Seeds) take(ctx context.Context, name string) (release func(), _ error)
 // provide gives the workspace its content in the cheapest way that there is.
 func (w *Workspace) provide(ctx context.Context, s checkout.Snapshot, at layout, p Placing) (content, error) {
 	if p.Seeds == nil {
-		if _, err := measure(ctx, s.Parts[at.first:], p.Room); err != nil {
+		_, size, err := measure(ctx, s.Parts[at.first:], p.Room)
+		if err != nil {
 			return content{}, err
 		}
-		return fill(ctx, s, at, p.Room)
+		return fill(ctx, s, at, size, p.Room)
 	}
 	name := p.Seeds.nameFor(s, p.Realm)
 	release, err := p.Seeds.take(ctx, name)
@@ -112,13 +113,13 @@ func (w *Workspace) provide(ctx context.Context, s checkout.Snapshot, at layout,
 	dir := filepath.Join(p.Seeds.dir, name)
 	c, err := fstree.ReadJSON[content](filepath.Join(dir, "content.json"))
 	if err != nil || !p.Layered() && !p.Seeds.reflinks() {
-		files, err := measure(ctx, s.Parts, p.Room)
+		files, size, err := measure(ctx, s.Parts, p.Room)
 		if err != nil {
 			return c, err
 		} else if files < leastSeeded || !p.Layered() && !p.Seeds.reflinks() {
 			release()
-			return fill(ctx, s, at, p.Room)
-		} else if c, err = grow(ctx, s, dir, p.Room); err != nil {
+			return fill(ctx, s, at, size, p.Room)
+		} else if c, err = grow(ctx, s, dir, size, p.Room); err != nil {
 			return c, errors.Join(err, fstree.Remove(dir))
 		}
 	}
@@ -135,12 +136,12 @@ func (w *Workspace) provide(ctx context.Context, s checkout.Snapshot, at layout,
 }
 
 // grow makes a seed. Its description comes last, and marks it as whole.
-func grow(ctx context.Context, s checkout.Snapshot, dir string, room int64) (content, error) {
+func grow(ctx context.Context, s checkout.Snapshot, dir string, size, room int64) (content, error) {
 	if err := errors.Join(fstree.Remove(dir), os.MkdirAll(dir, 0o700)); err != nil {
 		return content{}, err
 	}
 	files := filepath.Join(dir, "files")
-	c, err := fill(ctx, s, layout{files: files, gitDir: filepath.Join(files, ".git")}, room)
+	c, err := fill(ctx, s, layout{files: files, gitDir: filepath.Join(files, ".git")}, size, room)
 	data, _ := json.Marshal(c) // it is plain data
 	if err = cmp.Or(err, tooLarge(c.Bytes, room)); err == nil {
 		err = os.WriteFile(filepath.Join(dir, "content.json"), data, 0o600)
