@@ -44,7 +44,7 @@ func benchClone(ctx context.Context, bin, dir string, rounds int) error {
 		compare() { mkdir "$1/home"; cp -r "$dir/source" "$1/home/repo"; chown -R "$2" "$1/home"
 			as=; [ "$2" = "$(id -u)" ] || as="setpriv --reuid $2 --regid $2 --clear-groups"
 			HOME="$1/home" $as "$dir/bench" -bin "$dir/bin" -rounds "$rounds" ` + cloneVerb + ` "$1/home"; rm -rf "$1/home"; }
-		printf '%-6s %-6s %9s %15s %15s %14s\n' DISK USER WORKTREE FIRST FURTHER 'ITS DISK'
+		printf '%-6s %-6s %9s %15s %15s %15s %16s\n' DISK USER WORKTREE FIRST SECOND FURTHER 'ITS DISK'
 		compare "$dir" "$(id -u)"
 		[ "$(id -u)" = 0 ] || exit 0
 		compare "$dir" ` + nobody + `
@@ -100,7 +100,7 @@ func (c *cloneRun) paddock(args ...string) (time.Duration, int64) {
 func compareClones(ctx context.Context, bin, dir string, rounds int) error {
 	c := &cloneRun{ctx: ctx, bin: bin, dir: dir}
 	c.do(nil, "git", "-C", "repo", "checkout", "-q", "main")
-	var worktree, first, further []time.Duration
+	var worktree, first, second, further []time.Duration
 	var whole, added int64
 	for round := range rounds {
 		took, size := c.do(nil, "git", "-C", "repo", "worktree", "add", "-q", "--detach", "../worktree")
@@ -111,12 +111,15 @@ func compareClones(ctx context.Context, bin, dir string, rounds int) error {
 		took, _ = c.paddock("create", "--name", "first", "--repo", "repo")
 		first = append(first, took-empty)
 		c.paddock("stop", "first", "empty") // the daemon would be measuring their disks
+		took, _ = c.paddock("create", "--name", "second", "--repo", "repo")
+		second = append(second, took-empty)
+		c.paddock("stop", "second")
 		took, size = c.paddock("create", "--name", "further", "--repo", "repo")
 		further, added = append(further, took-empty), added+size-emptySize
 		if round == 0 {
 			c.paddock("exec", "further", "--", "sh", "-ec", "git mv d1 moved; test -e moved/e50/f750.txt")
 		}
-		c.paddock("rm", "--discard", "empty", "first", "further")
+		c.paddock("rm", "--discard", "empty", "first", "second", "further")
 		c.paddock("daemon", "stop")
 		c.do(nil, "sh", "-ec", "rm -rf paddock; git -C repo worktree remove ../worktree")
 	}
@@ -134,7 +137,7 @@ func compareClones(ctx context.Context, bin, dir string, rounds int) error {
 		return fmt.Sprintf("%.2f s, %.2fx%s", median(times).Seconds(), r, star[r > target])
 	}
 	share := 100 * float64(added) / float64(whole)
-	fmt.Printf("%-6s %-6d %7.2f s %15s %15s %6d M, %.1f%%%s\n", disk, os.Getuid(), median(worktree).Seconds(), ratio(first, 1.5), ratio(further, 0.2), added/int64(rounds)>>20, share, star[share >= 5])
+	fmt.Printf("%-6s %-6d %7.2f s %15s %15s %15s %7.1f M, %.1f%%%s\n", disk, os.Getuid(), median(worktree).Seconds(), ratio(first, 1.5), ratio(second, 0.2), ratio(further, 0.2), float64(added)/float64(rounds<<20), share, star[share >= 5])
 	return err
 }
 

@@ -26,6 +26,14 @@ func SharesBlocks(dir string) bool {
 	return err == nil && unix.IoctlFileClone(fds[1], fds[0]) == nil
 }
 
+// Flush writes out what is waiting for the disk that holds dir, if it can.
+func Flush(dir string) {
+	if f, err := os.Open(dir); err == nil {
+		_ = unix.Syncfs(int(f.Fd()))
+		f.Close()
+	}
+}
+
 // Clone copies by reference what is in a directory that nothing writes to, into an
 // empty one, for owner. Files keep their times, by which git knows them to be unchanged.
 func Clone(ctx context.Context, from, to string, owner Owner) error {

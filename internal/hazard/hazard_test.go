@@ -1,6 +1,7 @@
 package hazard
 
 import (
+	"os"
 	"regexp"
 	"strings"
 	"testing"
@@ -32,5 +33,12 @@ func TestSecrets(t *testing.T) {
 		if got := IsSecret(name, false, more); got != want {
 			t.Errorf("%s: got %v", name, got)
 		}
+	}
+}
+
+func TestTheManualListsTheSecrets(t *testing.T) {
+	manual, err := os.ReadFile("../../docs/code.md")
+	if err != nil || !strings.Contains(strings.Join(strings.Fields(string(manual)), " "), "``` "+strings.Join(Secrets, " ")+" ```") {
+		t.Errorf("docs/code.md does not list %v: %v", Secrets, err)
 	}
 }

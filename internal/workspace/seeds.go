@@ -33,6 +33,8 @@ type Seeds struct {
 
 	mu   sync.Mutex
 	busy map[string]chan struct{}
+	// asked are the latest seeds that a workspace did without.
+	asked []string
 }
 
 const (
@@ -95,6 +97,18 @@ func (s *Seeds) take(ctx context.Context, name string) (release func(), _ error)
 	}
 }
 
+// isFirstAsk spares code that only one sandbox has the cost of both a seed and a copy.
+func (s *Seeds) isFirstAsk(name string) bool {
+	const remembered = 100
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if slices.Contains(s.asked, name) {
+		return false
+	}
+	s.asked = append(s.asked[max(0, len(s.asked)-remembered):], name)
+	return true
+}
+
 // provide gives the workspace its content in the cheapest way that there is.
 func (w *Workspace) provide(ctx context.Context, s checkout.Snapshot, at layout, p Placing) (content, error) {
 	if p.Seeds == nil {
@@ -116,11 +130,13 @@ func (w *Workspace) provide(ctx context.Context, s checkout.Snapshot, at layout,
 		files, size, err := measure(ctx, s.Parts, p.Room)
 		if err != nil {
 			return c, err
-		} else if files < leastSeeded || !p.Layered() && !p.Seeds.reflinks() {
+		} else if files < leastSeeded || !p.Layered() && (!p.Seeds.reflinks() || p.Seeds.isFirstAsk(name)) {
 			release()
 			return fill(ctx, s, at, size, p.Room)
 		} else if c, err = grow(ctx, s, dir, size, p.Room); err != nil {
 			return c, errors.Join(err, fstree.Remove(dir))
+		} else if !p.Layered() {
+			fstree.Flush(dir) // or the kernel would write each file out by itself before sharing it
 		}
 	}
 	claim := filepath.Join(w.Dir, claimName)

@@ -58,7 +58,7 @@ func TestCopiesShareBlocks(t *testing.T) {
 			t.Skip("it takes root to mount a file system that has reflinks")
 		}
 		testenv.Tool(t, "mkfs.xfs")
-		f.sh(dir, "truncate -s 400M image; mkfs.xfs -q image; mkdir disk")
+		f.sh(dir, "truncate -s 600M image; mkfs.xfs -q image; mkdir disk")
 		testenv.Need(t, exec.CommandContext(t.Context(), "unshare", "-m", "mount", "-o", "loop", dir+"/image", dir+"/disk").Run())
 		out := f.sh(".", fmt.Sprintf(`unshare -m sh -ec 'mount -o loop %[1]s/image %[1]s/disk; TMPDIR=%[1]s/disk %[2]s -test.v -test.run=%[3]s'`, dir, os.Args[0], t.Name()))
 		equal(t, "whether it passed there", strings.Contains(out, "--- PASS"), true)
@@ -66,6 +66,8 @@ func TestCopiesShareBlocks(t *testing.T) {
 	}
 	f.atSource("head -c 50000000 /dev/urandom >large; " + manyFiles)
 	seeds := NewSeeds(dir+"/seeds", dir)
+	f.seeded(dir, "alone", seeds, false)
+	equal(t, "whether one workspace makes a seed", exists(dir+"/seeds"), false)
 	first := f.seeded(dir, "first", seeds, false)
 	used := func() int {
 		kilobytes, err := strconv.Atoi(strings.TrimSpace(f.sh(dir, "sync -f .; df --output=used . | tail -n 1")))

@@ -14,6 +14,8 @@ import (
 
 	"github.com/paddock-sandbox/paddock/client"
 	"github.com/paddock-sandbox/paddock/internal/checkout"
+	"github.com/paddock-sandbox/paddock/internal/driver"
+	"github.com/paddock-sandbox/paddock/internal/fstree"
 	"github.com/paddock-sandbox/paddock/internal/testenv"
 )
 
@@ -95,6 +97,11 @@ func largeRepository(r *rig) {
 	repo := testenv.NewRepo(r, files)
 	repo.Write("d0/sub/f0", "dirty\n")
 	a, b := r.create(client.CreateRequest{Repo: repo.Dir + "/d1"}), r.create(client.CreateRequest{Repo: repo.Dir})
+	if l, ok := r.driver.(driver.Layerer); ok && l.CanLayer(string(r.home)) == nil {
+		size, err := fstree.Size(filepath.Join(r.home.Data(), "sandboxes", b.ID, "workspace"))
+		r.must(err)
+		equal(r, "whether it takes next to no disk", size < 200<<10, true)
+	}
 	a.sh("cd ..; git mv d2 moved; echo changed >>d3/sub/f300; rm -r d4; chmod +x d5/sub/f500; echo kept >d6/x.log; git commit -qam Changed; echo loose >moved/sub/f200")
 	equal(r, "its sibling", b.sh("cat d0/sub/f0 d2/sub/f200 d3/sub/f300 d4/sub/f400; git status --porcelain"), "dirty\n200\n300\n400")
 	equal(r, "what an unchanged one leaves", fmt.Sprint(r.remove(b).Remains), "<nil>")
