@@ -136,11 +136,12 @@ func (p Part) keepTips(gitDir string) error {
 
 func linkObjects(from, to string) error {
 	return filepath.WalkDir(from, func(name string, entry fs.DirEntry, err error) error {
-		if errors.Is(err, fs.ErrNotExist) || err == nil && strings.HasPrefix(entry.Name(), "tmp_") { // a fetch is writing it
+		switch {
+		case errors.Is(err, fs.ErrNotExist) || err == nil && strings.HasPrefix(entry.Name(), "tmp_"): // a fetch is writing it
 			return nil
-		} else if err != nil {
+		case err != nil:
 			return err
-		} else if entry.IsDir() {
+		case entry.IsDir():
 			return os.MkdirAll(to+name[len(from):], 0o755)
 		}
 		if err := os.Link(name, to+name[len(from):]); !errors.Is(err, fs.ErrExist) && !errors.Is(err, fs.ErrNotExist) {

@@ -61,11 +61,12 @@ type work struct {
 // saveWork brings the work of a sandbox, which may have ended, to this machine.
 func (a *app) saveWork(ctx context.Context, id string) (w work, err error) {
 	s, err := a.Get(ctx, id)
-	if client.CodeOf(err) == client.CodeNotFound {
+	switch {
+	case client.CodeOf(err) == client.CodeNotFound:
 		return a.endedWork(ctx, id, err)
-	} else if err != nil {
+	case err != nil:
 		return w, err
-	} else if a.IsRemote() && !s.Held && s.Repo != "" {
+	case a.IsRemote() && !s.Held && s.Repo != "":
 		notice("the repository of sandbox %s is %s on the daemon's machine", s.Name, s.Repo)
 		s.Repo = ""
 	}

@@ -29,11 +29,11 @@ func fits(pattern, name string, isDir, dirsToo bool) bool {
 	pattern, onlyDirs := strings.CutSuffix(pattern, "/")
 	anchored := strings.Contains(pattern, "/")
 	for ; name != "." && name != "/"; name, isDir = path.Dir(name), true {
-		if isDir && !onlyDirs && !dirsToo {
+		switch {
+		case isDir && !onlyDirs && !dirsToo:
 			return false
-		} else if onlyDirs && !isDir {
-			continue
-		} else if anchored && doublestar.MatchUnvalidated(strings.TrimPrefix(pattern, "/"), name) || !anchored && doublestar.MatchUnvalidated(pattern, path.Base(name)) {
+		case onlyDirs && !isDir:
+		case anchored && doublestar.MatchUnvalidated(strings.TrimPrefix(pattern, "/"), name) || !anchored && doublestar.MatchUnvalidated(pattern, path.Base(name)):
 			return true
 		}
 	}

@@ -128,11 +128,12 @@ func (c *content) fillLFS(ctx context.Context, g git.Git, n int, p checkout.Part
 	for _, name := range git.Split(listing, "\x00") {
 		var text []byte
 		info, err := root.Lstat(name)
-		if err != nil {
+		switch {
+		case err != nil:
 			return err
-		} else if !info.Mode().IsRegular() || info.Size() == 0 {
+		case !info.Mode().IsRegular() || info.Size() == 0:
 			continue
-		} else if info.Size() < lfs.MaxPointer {
+		case info.Size() < lfs.MaxPointer:
 			text, _ = root.ReadFile(name) // git has just written it
 		}
 		pointer, isPointer := lfs.Parse(string(text))
