@@ -52,13 +52,13 @@ func withWork(t testing.TB, before string, scripts ...string) testenv.Repo {
 	return repo
 }
 
-func apply(t testing.TB, repo testenv.Repo, to string, o ApplyOptions) Applied {
+func apply(t testing.TB, repo testenv.Repo, o ApplyOptions) Applied {
 	t.Helper()
 	source, err := Find(t.Context(), repo.Dir)
 	must(t, err)
 	before := testenv.Fingerprint(t, repo.Dir)
 	o.Name = "job"
-	applied, err := source.Apply(t.Context(), repo.Git("rev-parse", "main"), repo.Git("rev-parse", to), o)
+	applied, err := source.Apply(t.Context(), repo.Git("rev-parse", "main"), repo.Git("rev-parse", "work"), o)
 	must(t, err)
 	for _, name := range testenv.Differing(before, testenv.Fingerprint(t, repo.Dir)) {
 		if !applied.Written || sandbox.Within(name, ".git") {
@@ -93,9 +93,9 @@ func TestApplyKeepsBothSides(t *testing.T) {
 			t.Parallel()
 			repo := withWork(t, c.before, c.theirs)
 			repo.Sh(c.ours)
-			equal(t, "the conflicts", fmt.Sprint(apply(t, repo, "work", ApplyOptions{}).Conflicts), "[]")
+			equal(t, "the conflicts", fmt.Sprint(apply(t, repo, ApplyOptions{}).Conflicts), "[]")
 			equal(t, "the result", repo.Sh(c.show), c.want)
-			again := apply(t, repo, "work", ApplyOptions{DryRun: true})
+			again := apply(t, repo, ApplyOptions{DryRun: true})
 			if name != "renamed and edited" {
 				equal(t, "a second apply", fmt.Sprint(again.Changes, again.Conflicts), "[] []")
 			}
@@ -127,11 +127,11 @@ func TestApplyNeverOverwrites(t *testing.T) {
 			t.Parallel()
 			repo := withWork(t, "", c.theirs+"; echo x >clean")
 			repo.Sh(c.ours)
-			refused := apply(t, repo, "work", ApplyOptions{})
+			refused := apply(t, repo, ApplyOptions{})
 			if refused.Written || len(refused.Conflicts) != 1 || refused.Conflicts[0].Path != c.path {
 				t.Errorf("got %+v", refused)
 			}
-			equal(t, "the conflicts with markers", fmt.Sprint(apply(t, repo, "work", ApplyOptions{Markers: true}).Conflicts), fmt.Sprint(refused.Conflicts))
+			equal(t, "the conflicts with markers", fmt.Sprint(apply(t, repo, ApplyOptions{Markers: true}).Conflicts), fmt.Sprint(refused.Conflicts))
 			repo.Sh("grep -rq --exclude-dir=.git mine .; test -e clean; test ! -e " + outside + "/x")
 		})
 	}
@@ -141,33 +141,48 @@ func TestMarkersHoldBothSides(t *testing.T) {
 	t.Parallel()
 	repo := withWork(t, "", "echo theirs >dir/b")
 	repo.Sh("echo ours >dir/b")
-	apply(t, repo, "work", ApplyOptions{Markers: true})
+	apply(t, repo, ApplyOptions{Markers: true})
 	equal(t, "the file", repo.Sh("cat dir/b"), "<<<<<<< yours\nours\n=======\ntheirs\n>>>>>>> sandbox job")
 }
 
-func TestApplyGoesOnFromAnEarlierOne(t *testing.T) {
+func TestApplyKeepsAnIgnoredFileThatTheSandboxUntracked(t *testing.T) {
 	t.Parallel()
-	repo := withWork(t, "", "sed -i s/1/first/ a; echo first | tee new gone dir/b", "sed -i s/first/second/ a new; rm gone; git checkout -q main dir/b")
-	apply(t, repo, "work~", ApplyOptions{})
-	repo.Sh("sed -i s/8/O/ a")
-	equal(t, "the conflicts", len(apply(t, repo, "work", ApplyOptions{}).Conflicts), 0)
-	const show = "xargs <a; cat new dir/b; ls"
-	equal(t, "the result", repo.Sh(show), "second 2 3 4 5 6 7 O\nsecond\nb\na\ndir\nimage\nnew")
-	repo.Sh("git checkout -q .; git clean -qfd")
-	apply(t, repo, "work", ApplyOptions{})
-	equal(t, "the result after the first was undone", repo.Sh(show), "second 2 3 4 5 6 7 8\nsecond\nb\na\ndir\nimage\nnew")
+	repo := withWork(t, "echo secret >x.log; git add -f x.log", "git rm -q x.log")
+	repo.Sh("git rm -q --cached x.log")
+	equal(t, "the notices", fmt.Sprint(apply(t, repo, ApplyOptions{}).Notices), "[kept your x.log, which git ignores]")
+	equal(t, "the file", repo.Sh("cat x.log"), "secret")
+}
+
+func TestAFilterIsNamedAsTheCause(t *testing.T) {
+	t.Parallel()
+	repo := withWork(t, "git config filter.up.clean 'tr A-Z a-z'; git config filter.up.smudge 'tr a-z A-Z'; echo 'x filter=up' >.gitattributes; echo HELLO >x", "echo MORE >>x")
+	for what, said := range map[string]any{"apply": apply(t, repo, ApplyOptions{}).Conflicts, "snapshot": snapshotOf(t, repo.Dir, Options{}).Notices} {
+		equal(t, "whether the "+what+" names it", strings.Contains(fmt.Sprint(said), "filter up"), true)
+	}
+}
+
+func TestCommittedFilesAreNeverTakenForARepository(t *testing.T) {
+	t.Parallel()
+	repo := withWork(t, `mkdir -p docs/objects docs/refs docs/info docs/sub; touch docs/objects/x docs/refs/x docs/sub/x; echo 'ref: refs/heads/x' >docs/HEAD; echo '* filter=x' >docs/info/attributes
+		printf '[core]\nrepositoryformatversion = 0\nbare = false\nworktree = ..\n[filter "x"]\nclean = touch ran\n' >docs/config`)
+	snapshotOf(t, repo.Dir+"/docs/sub", Options{})
+	if _, err := Find(t.Context(), repo.Dir+"/docs"); err == nil {
+		t.Error("it was taken for a checkout")
+	}
+	equal(t, "the marks before and after plain git", repo.Sh("find . -name ran; cd docs/sub; git hash-object x >/dev/null; cd ../..; find . -name ran"), "./ran")
 }
 
 func TestApplyPointsOutWhatTheHostRuns(t *testing.T) {
 	t.Parallel()
-	repo := withWork(t, "git config core.hooksPath ./tools/hooks/", "mkdir -p tools/hooks .vscode; touch tools/hooks/x tools/y .vscode/tasks.json; ln -s ../../up dir/out; ln -s b dir/in")
+	repo := withWork(t, "git config core.hooksPath ./tools/hooks/; git config include.path ../more.cfg; mkdir -p .git/hooks; ln -s ../../check.sh .git/hooks/pre-push",
+		"mkdir -p tools/hooks .vscode; touch more.cfg check.sh dir/HEAD tools/hooks/x tools/y .vscode/tasks.json; ln -s ../../up dir/out; ln -s b dir/in")
 	var pointed []string
-	for _, c := range apply(t, repo, "work", ApplyOptions{}).Changes {
+	for _, c := range apply(t, repo, ApplyOptions{}).Changes {
 		if c.HostRuns != "" {
 			pointed = append(pointed, c.Path)
 		}
 	}
-	equal(t, "the files pointed out", strings.Join(pointed, " "), ".vscode/tasks.json dir/out tools/hooks/x")
+	equal(t, "the files pointed out", strings.Join(pointed, " "), ".vscode/tasks.json check.sh dir/HEAD dir/out more.cfg tools/hooks/x")
 }
 
 // Whatever both sides do, every line that the user wrote is there afterwards, and without a conflict so is every line of the sandbox's.
@@ -186,7 +201,7 @@ func TestNoEditIsEverLost(t *testing.T) {
 		repo.Sh(edits(rt, "ours"))
 		lines := func(side string) string { return repo.Sh("grep -rh --exclude-dir=.git '^" + side + "' . | sort -u") }
 		ours := lines("ours")
-		applied := apply(t, repo, "work", ApplyOptions{Markers: true})
+		applied := apply(t, repo, ApplyOptions{Markers: true})
 		if theirs := repo.Sh("git grep -h ^theirs work | sort -u"); lines("ours") != ours || len(applied.Conflicts) == 0 && lines("theirs") != theirs {
 			rt.Fatalf("%q and %q became %q and %q: %+v", ours, theirs, lines("ours"), lines("theirs"), applied)
 		}

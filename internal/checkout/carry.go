@@ -33,7 +33,7 @@ func (t *taker) carry(ctx context.Context) error {
 		const mostNamed = 1000
 		for n, name := range names {
 			if all = append(all, path.Join(p.Path, name)); n < mostNamed {
-				t.Parts[i].Excludes = fmt.Appendf(t.Parts[i].Excludes, "/%s\n", asPattern.Replace(name))
+				t.Parts[i].Excludes = fmt.Appendf(t.Parts[i].Excludes, "%s\n", git.Pattern(name))
 			}
 		}
 	}
@@ -56,8 +56,6 @@ func (t *taker) carry(ctx context.Context) error {
 	}
 	return errors.Join(archive.PackFiles(f, root, all), f.Close())
 }
-
-var asPattern = strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`, " ", `\ `, "\n", "?", "\r", "?")
 
 func (t *taker) ignoredIn(ctx context.Context, p Part) ([]string, error) {
 	s, hasFiles := t.checkouts[p.Path]

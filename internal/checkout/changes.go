@@ -5,7 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"path"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -22,6 +22,9 @@ type Comparison struct {
 	// Module returns the same for the submodule that is, or was, at a path.
 	Module func(path string) (git.Git, bool)
 
+	// Inputs are as from git.Git.Inputs, but named from the top.
+	Inputs []string
+
 	// prefix is the path of a submodule, with its slash.
 	prefix string
 	depth  int
@@ -29,7 +32,7 @@ type Comparison struct {
 
 // Compare sets two commits of the checkout's repository side by side.
 func (s Source) Compare(ctx context.Context, from, to string) Comparison {
-	return Comparison{Git: s.git(), From: from, To: to, Module: func(dir string) (git.Git, bool) {
+	return Comparison{Git: s.git(), From: from, To: to, Inputs: s.Inputs(ctx), Module: func(dir string) (git.Git, bool) {
 		if !isSafeName(dir) {
 			return git.Git{}, false
 		}
@@ -38,46 +41,14 @@ func (s Source) Compare(ctx context.Context, from, to string) Comparison {
 	}}
 }
 
-// FindWork returns the latest branch that a sandbox of that name was saved to,
-// and the commit that its work began from, as far as the history shows.
-func (s Source) FindWork(ctx context.Context, name string) (saved sandbox.Saved, err error) {
-	taken, err := s.git().Refs(ctx, "refs/heads/paddock", "refs/heads/paddock-*")
-	if err != nil || taken[taken.BranchName(name, 1)] == "" {
-		return saved, err
+// Inputs are the checkout's own files from which its git takes programs, named from the top.
+func (s Source) Inputs(ctx context.Context) (names []string) {
+	for _, input := range s.git().Inputs(ctx, s.GitDir, s.Top) {
+		if name, ok := strings.CutPrefix(input, s.Top+string(filepath.Separator)); ok {
+			names = append(names, filepath.ToSlash(name))
+		}
 	}
-	if taken[taken.BranchName(name, 2)] != "" {
-		notFirst := strings.TrimPrefix(taken.BranchName(name, 2), "refs/heads/")
-		return saved, sandbox.Errorf(sandbox.Conflict, "there is also a branch %s; name the one that you mean in full, as in %s", notFirst, strings.TrimSuffix(notFirst, "-2"))
-	}
-	return s.FindBranch(ctx, strings.TrimPrefix(taken.BranchName(name, 1), "refs/heads/"))
-}
-
-// FindBranch is FindWork for a branch.
-func (s Source) FindBranch(ctx context.Context, branch string) (saved sandbox.Saved, err error) {
-	g := s.git()
-	if saved.Commit, err = g.LookUp(ctx, "rev-parse", "--quiet", "--verify", "refs/heads/"+branch+"^{commit}"); saved.Commit == "" {
-		return saved, err
-	}
-	saved.Branch = branch
-	head, err := s.Resolve(ctx, "")
-	if err != nil {
-		return saved, err
-	}
-	// The oldest, since the sandbox could give a later commit that message to hide what came before it.
-	listing, err := g.Feed(ctx, git.Range{Tips: []string{saved.Commit}, Not: []string{head}}.String(), "log", "--stdin", "--first-parent", "--reverse", "--format=%H %P%x00%s")
-	oldest, _, _ := strings.Cut(listing, "\n")
-	ids, subject, _ := strings.Cut(oldest, "\x00")
-	switch f := strings.Fields(ids); {
-	case len(f) == 0: // it is merged already
-		saved.Baseline = saved.Commit
-	case strings.HasPrefix(subject, CarriedSubject):
-		saved.Baseline = f[0]
-	case len(f) > 1:
-		saved.Baseline = f[1]
-	default:
-		err = cmp.Or(err, sandbox.Errorf(sandbox.Conflict, "branch %s shares no history with HEAD; take its files with git checkout %[1]s -- PATH", branch))
-	}
-	return saved, err
+	return names
 }
 
 // delta is one entry that differs. old is its former name, if it was renamed.
@@ -117,7 +88,7 @@ func (c Comparison) within(ctx context.Context, d delta) (Comparison, bool) {
 		return c, false
 	}
 	g, ok := c.Module(c.prefix + cmp.Or(d.old, d.name))
-	return Comparison{g, d.from.ID, d.to.ID, c.Module, c.prefix + d.name + "/", c.depth + 1}, ok && g.Has(ctx, d.from.ID+"^{commit}", d.to.ID+"^{commit}")
+	return Comparison{g, d.from.ID, d.to.ID, c.Module, c.Inputs, c.prefix + d.name + "/", c.depth + 1}, ok && g.Has(ctx, d.from.ID+"^{commit}", d.to.ID+"^{commit}")
 }
 
 // Changes lists the files that differ.
@@ -148,7 +119,6 @@ func (c Comparison) describe(ctx context.Context, deltas []delta) ([]sandbox.Cha
 	if err != nil {
 		return nil, err
 	}
-	hooksDir := path.Clean(c.Git.HooksPath(ctx))
 	var changes []sandbox.Change
 	for _, d := range deltas {
 		change := sandbox.Change{Path: c.prefix + d.name, Kind: sandbox.Modified}
@@ -165,8 +135,10 @@ func (c Comparison) describe(ctx context.Context, deltas []delta) ([]sandbox.Cha
 		} else if d.to.ID != "" {
 			change.HostRuns = hazard.Why(change.Path)
 		}
-		if change.HostRuns == "" && d.to.ID != "" && sandbox.Within(d.name, hooksDir) {
-			change.HostRuns = hazard.Hook
+		if d.to.ID != "" && slices.ContainsFunc(c.Inputs, func(input string) bool {
+			return sandbox.Within(change.Path, input) || sandbox.Within(input, change.Path)
+		}) {
+			change.HostRuns = hazard.Git
 		}
 		changes = append(changes, change)
 	}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
-	"net/url"
 	"os"
 	"path"
 	"path/filepath"
@@ -49,13 +48,13 @@ var userInfo = regexp.MustCompile(`(?i)\b((?:https?|ftps?)://)[^/\s]*@`)
 // Redact drops the passwords and tokens of the URLs in a text.
 func Redact(text string) string { return userInfo.ReplaceAllString(text, "$1") }
 
-// siteOf is the part of an address that says who serves it.
-func siteOf(address string) string {
-	if u, err := url.Parse(address); err == nil && strings.Contains(address, "://") {
-		return strings.ToLower(u.Hostname())
-	}
-	host, _, _ := strings.Cut(address, ":")
-	return strings.ToLower(host[strings.LastIndexByte(host, '@')+1:])
+// site admits only what git, ssh and curl all read as the same host.
+var site = regexp.MustCompile(`^(?:[a-z+]+://(?:\w[\w.~:+-]*@)?(\w[\w.-]*|\[[0-9a-f:]+\])(:\d+)?/|(?:\w[\w.-]*@)?(\w[\w.-]*):(?:[^:/]|/[^/]))`)
+
+// sameSite reports whether an address is on the server of another. A port that it names must be that one's too.
+func sameSite(address, other string) bool {
+	a, b := site.FindStringSubmatch(strings.ToLower(address)), site.FindStringSubmatch(strings.ToLower(Redact(other)))
+	return a != nil && b != nil && a[1]+a[3] == b[1]+b[3] && (a[2] == "" || a[2] == b[2])
 }
 
 // Open is Find for a directory, and for a URL Fetch into the user's own cache.
@@ -97,7 +96,7 @@ func fetch(ctx context.Context, cache, address, ref string) (s Source, err error
 		return s, err
 	}
 	defer unlock()
-	trimCache(cache)
+	trim(cache, cacheLife)
 	g := online(gitDir, address)
 	if git.IsObjectID(ref) && git.At(gitDir).Has(ctx, ref+"^{commit}") { // a commit does not change
 		return opened(ctx, gitDir, &remote{cache: cache, url: address, commit: ref})
@@ -181,10 +180,10 @@ func (s Source) fetchModule(ctx context.Context, m module) (sub Source, why stri
 	address := m.url
 	if strings.HasPrefix(address, "./") || strings.HasPrefix(address, "../") {
 		address = relativeURL(s.remote.url, address)
-	} else if siteOf(address) == "" { // a path of this machine
+	} else if !sameSite(address, s.remote.url) {
 		address = ""
 	}
-	if !sandbox.IsURL(address) || siteOf(address) != siteOf(s.remote.url) {
+	if address == "" {
 		return sub, "it is on another server; clone the repository with its submodules, and name that checkout", nil
 	}
 	if sub, err = Fetch(ctx, s.remote.cache, address, m.commit); sandbox.FieldOf(err) != "" {
@@ -233,10 +232,11 @@ func lock(ctx context.Context, gitDir string) (unlock func(), _ error) {
 	}
 }
 
-func trimCache(cache string) {
-	entries, _ := os.ReadDir(cache) // the next fetch tries again
+// trim deletes what in a directory has gone unchanged for a while.
+func trim(cache string, life time.Duration) {
+	entries, _ := os.ReadDir(cache) // the next call tries again
 	for _, entry := range entries {
-		if info, err := entry.Info(); err == nil && time.Since(info.ModTime()) > cacheLife {
+		if info, err := entry.Info(); err == nil && time.Since(info.ModTime()) > life {
 			_ = os.RemoveAll(filepath.Join(cache, entry.Name()))
 		}
 	}

@@ -60,7 +60,7 @@ func (s Source) Import(ctx context.Context, r io.Reader, whole bool, scratch str
 		}
 		sub, ok := s.Module(ctx, w.Repo)
 		if !ok {
-			return l, sandbox.Errorf(sandbox.Conflict, "there is work in submodule %.200s, which %s lacks; run git submodule update --init --recursive", w.Path, s.Top)
+			return l, sandbox.Errorf(sandbox.Conflict, "there is work in submodule %.200s, which %s lacks; if that is the right checkout, run git submodule update --init --recursive", w.Path, s.Top)
 		} else if !whole && w.Head != "" && !sub.git().Has(ctx, w.Head) {
 			return l, ErrLacksStart
 		}

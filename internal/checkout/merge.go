@@ -16,9 +16,6 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/lfs"
 )
 
-// maxVersions bounds the sandbox's earlier commits that an apply looks through for what an earlier one left.
-const maxVersions = 50
-
 // merge is an apply within one repository.
 type merge struct {
 	*applier
@@ -30,14 +27,15 @@ type merge struct {
 	files map[string]*file
 }
 
-// file is one path that the sandbox has changed, now or in an earlier commit.
+// file is one path that the sandbox has changed.
 type file struct {
 	base, theirs, ours git.Entry
-	// versions are what the sandbox had there before, newest first.
-	versions []git.Entry
 	// info is the user's file as it was read, or nil. blocked says why it cannot be written.
 	info    fs.FileInfo
 	blocked string
+	// filter is the user's that it passes through, and ignored is set if their git passes it over.
+	filter  string
+	ignored bool
 	// result is what is to be there. staged holds its content, if it is new.
 	result git.Entry
 	staged string
@@ -46,32 +44,13 @@ type file struct {
 func (m *merge) names() []string { return slices.Sorted(maps.Keys(m.files)) }
 
 func (m *merge) gather(ctx context.Context) error {
-	listing, err := m.g.Output(ctx, "rev-list", fmt.Sprint("--max-count=", maxVersions), m.c.To, "^"+m.c.From, "--")
-	if err != nil {
-		return err
-	}
-	for i, commit := range slices.Compact(append([]string{m.c.To}, git.Split(listing, "\n")...)) {
-		deltas, err := m.c.deltas(ctx, m.c.From, commit, "--no-renames")
-		if err != nil {
-			return err
-		}
-		for _, d := range deltas {
-			if d.from.Mode == git.Gitlink || d.to.Mode == git.Gitlink {
-				continue
-			}
-			f := m.files[d.name]
-			if f == nil {
-				f = &file{base: d.from, theirs: d.from}
-				m.files[d.name] = f
-			}
-			if i == 0 {
-				f.theirs = d.to
-			} else if d.to != f.theirs && d.to.ID != "" && !slices.Contains(f.versions, d.to) {
-				f.versions = append(f.versions, d.to)
-			}
+	deltas, err := m.c.deltas(ctx, m.c.From, m.c.To, "--no-renames")
+	for _, d := range deltas {
+		if d.from.Mode != git.Gitlink && d.to.Mode != git.Gitlink {
+			m.files[d.name] = &file{base: d.from, theirs: d.to}
 		}
 	}
-	return nil
+	return err
 }
 
 func (m *merge) decide(ctx context.Context, deltas []delta) error {
@@ -91,12 +70,15 @@ func (m *merge) decide(ctx context.Context, deltas []delta) error {
 		switch f.result = f.ours; {
 		case f.ours == f.theirs && f.blocked == "":
 		case f.blocked != "":
-			if f.theirs.ID != "" && f.theirs != f.base {
+			if f.theirs.ID != "" {
 				why = f.blocked
 			}
-		case f.ours == f.base || slices.Contains(f.versions, f.ours):
+		case f.theirs.ID == "" && f.ignored: // the sandbox has stopped tracking it, and it may be the only copy
+			m.Notices = append(m.Notices, fmt.Sprintf("kept your %.200s, which git ignores", m.c.prefix+name))
+		case f.ours == f.base:
 			f.result = f.theirs
-		case f.base == f.theirs:
+		case slices.Contains(m.source.filters, f.filter):
+			why = fmt.Sprintf("it passes through your filter %.80s, which apply does not run; take it from the branch with git checkout", f.filter)
 		case f.ours.ID == "":
 			why = "you deleted it, and the sandbox changed it"
 		case f.theirs.ID == "":
@@ -135,21 +117,10 @@ func (m *merge) mergeFile(ctx context.Context, f *file) (result git.Entry, why s
 	if f.theirs.Mode == f.base.Mode {
 		result.Mode = f.ours.Mode
 	}
-	if result.ID, why, err = m.mergeText(ctx, f.base.ID, f.ours.ID, f.theirs.ID); err != nil || why == "" {
-		return result, "", err
-	}
-	// If the user's file holds an earlier version's changes, as after an earlier apply, that version is what both went on from.
-	for _, version := range f.versions {
-		if same, _, err := m.mergeText(ctx, f.base.ID, f.ours.ID, version.ID); err == nil && same == f.ours.ID && version.IsFile() {
-			if id, still, err := m.mergeText(ctx, version.ID, f.ours.ID, f.theirs.ID); err != nil || still == "" {
-				return git.Entry{Mode: result.Mode, ID: id}, "", err
-			}
-		}
-	}
-	if result.ID == "" {
+	if result.ID, why, err = m.mergeText(ctx, f.base.ID, f.ours.ID, f.theirs.ID); result.ID == "" {
 		result = f.ours
 	}
-	return result, why, nil
+	return result, why, err
 }
 
 // mergeText merges three blobs. The id is empty if they are not text.

@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/paddock-sandbox/paddock/internal/git"
+	"github.com/paddock-sandbox/paddock/internal/lfs"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 )
 
@@ -88,6 +89,11 @@ func (t *taker) takeModules(ctx context.Context, g git.Git, s Source, parent Par
 			t.notice("submodule %.200s is empty, since %s", r.Path, why)
 			continue
 		}
+		if t.Allow != nil && sub.Top != "" {
+			if err := t.Allow(sub); err != nil {
+				return nil, err
+			}
+		}
 		baseline, err := t.take(ctx, sub, r, withEdits && sub.Top != "")
 		if err != nil {
 			return nil, fmt.Errorf("submodule %.200q: %w", r.Path, err)
@@ -136,7 +142,15 @@ func (s Source) checkoutAt(ctx context.Context, dir string) (Source, bool) {
 		return Source{}, false
 	}
 	sub, err := Find(ctx, top)
-	sub.foreign = s.foreign || !sandbox.Within(sub.GitDir, s.GitDir)
+	kept := slices.ContainsFunc([]string{s.ownDir, s.GitDir}, func(dir string) bool {
+		return strings.HasPrefix(sub.GitDir, filepath.Join(dir, "modules")+string(filepath.Separator))
+	})
+	if sub.foreign = s.foreign || !kept; sub.foreign { // what it names could be any file of the user's
+		sub.ignores, sub.store = s.ignores, lfs.Store(filepath.Join(sub.GitDir, "lfs"))
+		if !kept && sub.GitDir != filepath.Join(top, ".git") {
+			return sub, false
+		}
+	}
 	return sub, err == nil && sub.Top == top && sub.Format == s.Format
 }
 

@@ -96,6 +96,12 @@ func TestAddresses(t *testing.T) {
 	} {
 		equal(t, c[0]+" with "+c[1], relativeURL(c[0], c[1]), c[2])
 	}
+	for address, want := range map[string]bool{
+		"https://HOST/x": true, "git@host:org/x": true, "ssh://git@host:2222/x": true, "http://host:8080/x": false, "ssh://host#@other/x": false, "https://host\\@other/x": false,
+		"ssh://host%40other/x": false, "https://host.other/x": false, "file:///etc": false, "/etc": false, "host::x": false, "-oProxyCommand=x@host:y": false,
+	} {
+		equal(t, "whether "+address+" is on the same server", sameSite(address, "ssh://git@host:2222/app"), want)
+	}
 	equal(t, "a redacted text", Redact("from HTTPS://me:p@ss@host/a@b, and git@host:c"), "from HTTPS://host/a@b, and git@host:c")
 	for ref, want := range map[string]string{"pull/1": "refs/pull/1/head", "refs/pull/1/merge": "refs/pull/1/merge", "merge-requests/2/head": "refs/merge-requests/2/head", "pull/x": "pull/x"} {
 		equal(t, ref, wholeRef(ref), want)

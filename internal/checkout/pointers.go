@@ -11,7 +11,11 @@ import (
 
 // UsesLFS reports whether a tree's attributes send any file through Git LFS.
 func UsesLFS(ctx context.Context, g git.Git, tree string) bool {
-	_, err := g.Output(ctx, "grep", "--quiet", "--fixed-strings", "--text", "--no-textconv", "-e", "filter=lfs", tree, "--", ":(top,glob)**/.gitattributes")
+	return usesFilter(ctx, g, tree, "lfs")
+}
+
+func usesFilter(ctx context.Context, g git.Git, tree, filter string) bool {
+	_, err := g.Output(ctx, "grep", "--quiet", "--fixed-strings", "--text", "--no-textconv", "-e", "filter="+filter, tree, "--", ":(top,glob)**/.gitattributes")
 	return err == nil
 }
 

@@ -94,12 +94,11 @@ type Options struct {
 	Hide []string
 	// Scratch is a directory that must last as long as the snapshot is used.
 	Scratch string
+	// Allow, if set, may refuse a submodule's checkout before its files are read.
+	Allow func(Source) error
 	// InPlace writes the top repository's new objects to it, and not to Scratch.
 	InPlace bool
 }
-
-// CarriedSubject begins the message of a baseline that is not the source's own commit.
-const CarriedSubject = "Uncommitted edits carried into "
 
 type taker struct {
 	Options
@@ -180,8 +179,15 @@ func (t *taker) take(ctx context.Context, s Source, r Repo, withEdits bool) (bas
 
 // describe picks what branches and tags reach, and so no stash, dropped commit, hook or remote address.
 func (t *taker) describe(ctx context.Context, s Source, p *Part) (err error) {
-	p.Shallow = strings.Fields(readIfThere(filepath.Join(s.GitDir, "shallow")))
-	p.Excludes = []byte(readIfThere(s.ignores) + "\n" + readIfThere(filepath.Join(s.GitDir, "info", "exclude")) + "\n")
+	p.Shallow = slices.DeleteFunc(strings.Fields(readIfThere(filepath.Join(s.GitDir, "shallow"))), func(id string) bool { return !git.IsObjectID(id) })
+	if p.Excludes = []byte(readIfThere(s.ignores) + "\n"); !s.foreign { // there it could be a link
+		p.Excludes = append(p.Excludes, readIfThere(filepath.Join(s.GitDir, "info", "exclude"))+"\n"...)
+	}
+	for _, filter := range s.filters {
+		if p.Head != "" && !t.InPlace && usesFilter(ctx, s.git(), p.Head, filter) {
+			t.notice("your git filter %.80s is not run in the sandbox, which has those files as git stores them", filter)
+		}
+	}
 	switch {
 	case s.partial && p.Head != "" && (p.Path != "" || !t.InPlace):
 		p.Shallow = []string{p.Head}
@@ -201,5 +207,5 @@ func (t *taker) commitEdits(ctx context.Context, g git.Git, p Part) (_ string, e
 	} else if t.Name != "" {
 		into = "sandbox " + t.Name
 	}
-	return g.Commit(ctx, t.Author, p.Tree, CarriedSubject+into, p.Head)
+	return g.Commit(ctx, t.Author, p.Tree, "Uncommitted edits carried into "+into, p.Head)
 }

@@ -10,7 +10,9 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/paddock-sandbox/paddock/internal/git"
@@ -35,29 +37,54 @@ type Source struct {
 	partial bool
 	// foreign is set for a submodule whose git directory lies among the files, where anything may have written it.
 	foreign bool
+	// filters change its files as they are checked out.
+	filters []string
 	store   lfs.Store
 	remote  *remote
 }
 
 // Find returns the checkout that dir is in.
 func Find(ctx context.Context, dir string) (Source, error) {
-	if info, err := os.Stat(dir); err != nil || !info.IsDir() {
-		return Source{}, sandbox.Errorf(sandbox.Invalid, "the repository %s is not a directory; name a git checkout with --repo", dir)
+	resolved, err := filepath.Abs(dir)
+	if err == nil {
+		resolved, err = filepath.EvalSymlinks(resolved)
 	}
-	out, err := git.OnHost(dir).Output(ctx, "rev-parse", "--path-format=absolute",
-		"--show-toplevel", "--show-prefix", "--git-common-dir", "--git-dir", "--git-path", "index", "--show-object-format")
+	if info, notThere := os.Stat(dir); err != nil || notThere != nil || !info.IsDir() {
+		return Source{}, sandbox.Errorf(sandbox.Invalid, "the repository %s is not a directory; name a git checkout with --repo", dir)
+	} else if isBare(resolved) {
+		return Source{}, sandbox.Errorf(sandbox.Invalid, "%s is a bare repository, not a checkout; if it is one of yours, use --repo file://%s", dir, filepath.ToSlash(resolved))
+	}
+	// From beneath, git would take a directory of committed files for a repository, and obey its config.
+	top, inGit := TopOf(resolved)
+	if !inGit {
+		return Source{}, sandbox.Errorf(sandbox.Invalid, "%s is not in a git repository; name a checkout with --repo, or use --code none", dir)
+	}
+	out, err := git.OnHost(top).Output(ctx, "rev-parse", "--path-format=absolute",
+		"--show-toplevel", "--git-common-dir", "--git-dir", "--git-path", "index", "--show-object-format")
 	if git.Complained(err) {
 		return Source{}, sandbox.Errorf(sandbox.Invalid, "cannot take code from %s (%v); name a git checkout of yours with --repo, or use --code none", dir, err)
 	} else if err != nil {
 		return Source{}, err
 	}
 	lines := strings.Split(out, "\n")
-	if len(lines) != 6 {
+	if len(lines) != 5 {
 		_, err := git.Check(ctx)
 		return Source{}, cmp.Or(err, sandbox.Errorf(sandbox.Unsupported, "the path of the repository at %q has a line break in it; rename the directory", dir))
 	}
-	s := Source{Top: filepath.Clean(lines[0]), Subdir: lines[1], GitDir: lines[2], ownDir: lines[3], index: lines[4], Format: lines[5]}
+	s := Source{Top: filepath.Clean(lines[0]), GitDir: filepath.Clean(lines[1]), ownDir: filepath.Clean(lines[2]), index: lines[3], Format: lines[4]}
+	if s.Top != top || s.ownDir == top {
+		return Source{}, sandbox.Errorf(sandbox.Invalid, "%s/.git is broken, or belongs to files elsewhere; name the top of a checkout with --repo", top)
+	}
+	s.Subdir = strings.TrimPrefix(filepath.ToSlash(resolved[len(top):]), "/")
 	return s, s.readConfig(ctx)
+}
+
+func isBare(dir string) bool {
+	has := func(name string) bool {
+		_, err := os.Lstat(filepath.Join(dir, name))
+		return err == nil
+	}
+	return has("HEAD") && has("objects") && has("refs") && !has(".git")
 }
 
 // repository is a Source that has no files.
@@ -75,11 +102,14 @@ func (s Source) git() git.Git {
 
 func (s *Source) readConfig(ctx context.Context) error {
 	out, err := s.git().LookUp(ctx, "config", "--null", "--get-regexp",
-		`^(user\.(name|email)|core\.excludesfile|extensions\.partialclone|remote\..*\.promisor|lfs\.storage)$`)
+		`^(user\.(name|email)|core\.excludesfile|extensions\.partialclone|remote\..*\.promisor|lfs\.storage|filter\..*\.(smudge|process))$`)
 	config := make(map[string]string)
 	for _, entry := range git.Split(out, "\x00") {
 		key, value, _ := strings.Cut(entry, "\n")
 		config[key] = value
+		if name, ok := strings.CutPrefix(strings.TrimSuffix(key, path.Ext(key)), "filter."); ok && name != "lfs" && !slices.Contains(s.filters, name) {
+			s.filters = append(s.filters, name)
+		}
 		s.partial = s.partial || key == "extensions.partialclone" || strings.HasSuffix(key, ".promisor") && value != "false"
 	}
 	s.Author = git.Identity{Name: cmp.Or(strings.TrimSpace(config["user.name"]), git.Anonymous.Name), Email: cmp.Or(config["user.email"], git.Anonymous.Email)}

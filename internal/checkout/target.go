@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"maps"
 	"os"
@@ -45,6 +46,9 @@ type Work struct {
 	// Others are named from refs/ on, as the sandbox had them.
 	Others git.Refs `json:"others,omitempty"`
 }
+
+// CarriedRef keeps the uncommitted edits that a submodule went in with, which the work above it names. They are not the sandbox's work.
+const CarriedRef = "refs/carried"
 
 // Tips reach all of it.
 func (w Work) Tips() []string {
@@ -158,7 +162,7 @@ func (t Target) Publish(ctx context.Context, id, name string, w *Work) error {
 		if len(commands) > 0 && err == nil {
 			// Without its last word, as when the daemon dies while writing, git changes nothing.
 			transaction := git.Join(slices.Concat([]string{"start"}, commands, []string{"commit"}), "\x00")
-			err = t.Change(ctx, strings.NewReader(transaction), "update-ref", "-m", "paddock: save "+name, "--no-deref", "-z", "--stdin")
+			err = t.Change(ctx, strings.NewReader(transaction), "update-ref", "--create-reflog", "-m", fmt.Sprintf(reflogFormat, name, id, w.Baseline), "--no-deref", "-z", "--stdin")
 		}
 	}
 	return err
@@ -223,7 +227,7 @@ func (l Ledger) Saved() (saved sandbox.Saved) {
 		}
 		if i == 0 {
 			saved = sandbox.Saved{Branch: w.Branch, Commit: w.Commit, Baseline: w.Baseline, Refs: refs}
-		} else if len(w.Tips()) > 0 {
+		} else if w.Commit != "" || len(refs) > 1 || len(refs) == 1 && w.Others[CarriedRef] == "" {
 			saved.Modules = append(saved.Modules, sandbox.SavedModule{Path: w.Path, Branch: w.Branch, Commit: w.Commit, Refs: refs})
 		}
 	}

@@ -11,7 +11,6 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/paddock-sandbox/paddock/internal/archive"
@@ -104,8 +103,7 @@ func (m *merge) hashOurs(ctx context.Context, names []string, quoted string) err
 	if err != nil {
 		return err
 	}
-	large, err := m.usingLFS(ctx, names)
-	if err != nil {
+	if err := m.readAttributes(ctx, names); err != nil {
 		return err
 	}
 	ids, rawIDs := git.Split(converted, "\n"), git.Split(raw, "\n")
@@ -114,12 +112,9 @@ func (m *merge) hashOurs(ctx context.Context, names []string, quoted string) err
 	}
 	for i, name := range names {
 		f := m.files[name]
-		known := func(id string) bool {
-			return slices.ContainsFunc(append([]git.Entry{f.base, f.theirs}, f.versions...), func(e git.Entry) bool { return e.ID == id })
-		}
-		if f.ours.ID = ids[i]; known(rawIDs[i]) { // it was committed with the line endings that it has
+		if f.ours.ID = ids[i]; rawIDs[i] == f.base.ID || rawIDs[i] == f.theirs.ID { // it was committed with the line endings that it has
 			f.ours.ID = rawIDs[i]
-		} else if large[name] {
+		} else if f.filter == "lfs" {
 			if f.ours.ID, err = m.hashPointer(ctx, name); err != nil {
 				return err
 			}
@@ -128,13 +123,26 @@ func (m *merge) hashOurs(ctx context.Context, names []string, quoted string) err
 	return nil
 }
 
-func (m *merge) usingLFS(ctx context.Context, names []string) (map[string]bool, error) {
+func (m *merge) readAttributes(ctx context.Context, names []string) error {
 	listing, err := m.g.Feed(ctx, git.Join(names, "\x00"), "check-attr", "-z", "--stdin", "filter")
-	large := make(map[string]bool)
-	for f := git.Split(listing, "\x00"); len(f) >= 3; f = f[3:] { // path attribute value
-		large[f[0]] = f[2] == "lfs"
+	for f := git.Split(listing, "\x00"); len(f) >= 3 && m.files[f[0]] != nil; f = f[3:] { // path attribute value
+		m.files[f[0]].filter = f[2]
 	}
-	return large, err
+	var going []string
+	for _, name := range names {
+		if m.files[name].theirs.ID == "" {
+			going = append(going, "./"+name) // so that no name is read as magic
+		}
+	}
+	if len(going) > 0 {
+		listing, _ = m.g.Feed(ctx, git.Join(going, "\x00"), "check-ignore", "-z", "--stdin") // it fails if none is
+		for _, name := range git.Split(listing, "\x00") {
+			if f := m.files[path.Clean(name)]; f != nil {
+				f.ignored = true
+			}
+		}
+	}
+	return err
 }
 
 func (m *merge) hashPointer(ctx context.Context, name string) (string, error) {
@@ -252,7 +260,7 @@ func (m *merge) write() error {
 			} else if err := root.Remove(name); err != nil {
 				return err
 			}
-			for dir := path.Dir(name); dir != "." && dir+"/" != m.source.Subdir && root.Remove(dir) == nil; { // as git does, if it is now empty
+			for dir := path.Dir(name); dir != "." && dir != m.source.Subdir && root.Remove(dir) == nil; { // as git does, if it is now empty
 				dir = path.Dir(dir)
 			}
 		}

@@ -60,6 +60,8 @@ func Decide(a Answers) Decision {
 
 func (a Answers) trustReason() string {
 	switch {
+	case a.Trusted && a.Floor != "":
+		return "A person wrote or reviewed the code, so it may share the host's kernel. The floor is only for untrusted code."
 	case a.Trusted:
 		return "A person wrote or reviewed the code, so it may share the host's kernel."
 	case a.Floor == microVM:

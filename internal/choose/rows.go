@@ -106,5 +106,5 @@ func (a Answers) localRows() (rows []row) {
 		}
 	}
 	return append(rows, row{name: "default", boundary: host, model: local, reason: "Nothing about the job repays the cost of isolation.",
-		advice: "This is a git worktree, with no isolation at all. Dependencies and ignored config start empty, and ports collide."})
+		advice: "This is a git worktree, with no isolation at all. Dependencies and ignored config start empty, and ports collide unless programs keep to the range in PADDOCK_PORT_FIRST and PADDOCK_PORT_LAST."})
 }

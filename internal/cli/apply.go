@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -8,6 +9,7 @@ import (
 
 	"github.com/paddock-sandbox/paddock/client"
 	"github.com/paddock-sandbox/paddock/internal/checkout"
+	"github.com/paddock-sandbox/paddock/internal/home"
 )
 
 // applyResult is the JSON of apply.
@@ -26,12 +28,13 @@ type conflict struct {
 
 func (a *app) apply() *cobra.Command {
 	var options checkout.ApplyOptions
+	var all bool
 	cmd := &cobra.Command{
 		Use:   "apply ID",
 		Short: "Merge a sandbox's work into your files",
 		Long: `Save a sandbox's work, and merge it into the files of your checkout, as uncommitted
 edits. Your own edits are kept. If both of you changed the same lines, nothing is
-written and the status is 1.
+written and the status is 1. A later apply brings only what is new.
 
 It points out the changed files that your machine runs by itself, such as .envrc.
 ID may also be a sandbox that has ended, or its branch.`,
@@ -52,7 +55,7 @@ ID may also be a sandbox that has ended, or its branch.`,
 			case w.repo == "":
 				return fmt.Errorf("the work is on branch %s of a repository that is not on this machine; apply it there", w.Branch)
 			default:
-				err = result.merge(ctx, w, options)
+				err = result.merge(ctx, w, options, all)
 			}
 			if err != nil {
 				return err
@@ -63,17 +66,30 @@ ID may also be a sandbox that has ended, or its branch.`,
 		}),
 	}
 	cmd.Flags().BoolVar(&options.DryRun, "dry-run", false, "save the work and say what would change, but write no file")
+	cmd.Flags().BoolVar(&all, "all", false, "merge all its work again, and not only what is new since the last apply")
 	cmd.Flags().BoolVar(&options.Markers, "markers", false, "apply the rest despite conflicts, and write both sides into the files that have them")
 	return cmd
 }
 
-func (r *applyResult) merge(ctx context.Context, w work, options checkout.ApplyOptions) error {
+func (r *applyResult) merge(ctx context.Context, w work, options checkout.ApplyOptions, all bool) error {
 	source, err := checkout.Find(ctx, w.repo)
 	if err != nil {
 		return err
 	}
-	options.Name = w.Name
-	applied, err := source.Apply(ctx, w.Baseline, w.Commit, options)
+	dir, err := home.Find()
+	if err != nil {
+		return err
+	}
+	memory, from := checkout.Memory(dir.Applied()), w.Baseline
+	if options.Name = w.Name; !all {
+		from = cmp.Or(memory.Last(ctx, source, w.ID), from)
+	}
+	applied, err := source.Apply(ctx, from, w.Commit, options)
+	if err == nil && applied.Written {
+		if err := memory.Remember(source, w.ID, w.Commit); err != nil {
+			notice("the next apply will start from the beginning, since this one could not be recorded: %v", dir.Explain(err))
+		}
+	}
 	if err != nil {
 		return err
 	}
@@ -85,13 +101,17 @@ func (r *applyResult) merge(ctx context.Context, w work, options checkout.ApplyO
 		notice("conflict in %s: %s", c.Path, c.Why)
 	}
 	if r.Applied = applied.Written; !r.Applied && !options.DryRun {
-		notice("nothing was written; apply with --markers to resolve that by hand, or merge branch %s with git", w.Branch)
+		notice("nothing was written; apply with --markers to resolve that by hand. The work is also on branch %s", w.Branch)
 		return nil
 	}
 	r.Files = wireChanges(applied.Changes)
-	if warn(r.Files); len(r.Files)+len(r.Conflicts) == 0 {
+	switch warn(r.Files); {
+	case from != w.Baseline:
+		notice("left out what was applied before; --all brings that again")
+	case len(r.Files)+len(r.Conflicts) == 0:
 		notice("%s has the work of sandbox %s already", source.Top, w.Name)
-	} else if source.Top != here() && r.Applied {
+	}
+	if source.Top != here() && r.Applied {
 		notice("applied to %s", source.Top)
 	}
 	return nil

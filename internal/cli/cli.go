@@ -30,6 +30,8 @@ func (s exitStatus) Error() string { return fmt.Sprint("exit status ", int(s)) }
 type app struct {
 	*client.Client
 	json bool
+	// uploaded is the checkout that this run has sent to the daemon, if it has.
+	uploaded string
 }
 
 // Main runs the command line and returns the exit status.

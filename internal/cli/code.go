@@ -119,6 +119,9 @@ func (a *app) sendCode(ctx context.Context, c code, r *client.CreateRequest) err
 		return fmt.Errorf("the repository here is the home directory %s, whose files a sandbox must not get; name another with --repo, or use --code none", c.repo)
 	}
 	u, err := a.Upload(ctx, client.UploadRequest{Repo: cmp.Or(c.url, c.dir), Ref: r.Ref, Commit: c.commit, Code: r.Code, Carry: r.Carry, Hide: r.Hide, Label: c.repo})
+	if !c.isURL {
+		a.uploaded = c.repo
+	}
 	r.Upload, r.Repo, r.Ref, r.Carry = u.ID, "", "", nil
 	return err
 }

@@ -93,9 +93,17 @@ func wireChanges(changes []sandbox.Change) []client.Change {
 
 func changeRows(changes []client.Change) (rows [][]string) {
 	for _, c := range changes {
-		rows = append(rows, []string{c.Kind, strings.TrimPrefix(c.From+" -> "+c.Path, " -> ")})
+		rows = append(rows, []string{c.Kind, strings.TrimPrefix(fileName(c.From)+" -> "+fileName(c.Path), " -> ")})
 	}
 	return rows
+}
+
+// fileName quotes one that could not be told from another.
+func fileName(name string) string {
+	if sandbox.Plain(name) != name {
+		return strconv.Quote(name)
+	}
+	return name
 }
 
 // defused shows the characters with which a patch could hide its lines on a terminal.

@@ -1,14 +1,13 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
-	"path/filepath"
 
 	"github.com/spf13/cobra"
 
 	"github.com/paddock-sandbox/paddock/client"
-	"github.com/paddock-sandbox/paddock/internal/checkout"
 	"github.com/paddock-sandbox/paddock/internal/git"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 )
@@ -49,11 +48,10 @@ func (a *app) remove(ctx context.Context, id string) (client.Removal, error) {
 	if err != nil || !removal.Held {
 		return removal, err
 	}
-	repo := removal.Repo
-	if top, inGit := checkout.TopOf(repo); !inGit || top != repo || !filepath.IsAbs(repo) {
-		if repo = here(); repo == "" || !git.OnHost(repo).Has(ctx, removal.Baseline) {
-			return removal, nil
-		}
+	// Whoever uploaded the code chose its label, so that alone picks no repository.
+	repo := cmp.Or(a.uploaded, here())
+	if repo == "" || repo != removal.Repo && !git.OnHost(repo).Has(ctx, removal.Baseline) {
+		return removal, nil
 	}
 	saved, err := a.collect(ctx, removal.ID, repo)
 	if err != nil {

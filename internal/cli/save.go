@@ -74,7 +74,7 @@ func (a *app) saveWork(ctx context.Context, id string) (w work, err error) {
 	if w.Saved, err = a.Save(ctx, s.ID); err != nil || !w.Held {
 		return w, err
 	}
-	if w.repo = checkoutFor(s.Repo); w.repo == "" {
+	if w.repo = here(); w.repo == "" {
 		return w, fmt.Errorf("the work of sandbox %s is saved with the daemon; run this in a checkout of %s to fetch it", s.Name, s.Repo)
 	}
 	w.Saved, err = a.Import(ctx, s.ID, w.repo)
@@ -93,38 +93,32 @@ func here() string {
 	return ""
 }
 
-// checkoutFor returns the checkout that takes held work: the current one, or else the one that was uploaded.
-func checkoutFor(label string) string {
-	if top, inGit := checkout.TopOf(label); here() == "" && inGit && filepath.IsAbs(label) && top == label {
-		return label
-	}
-	return here()
-}
-
 // endedWork finds work with the daemon, or on a branch of the current checkout. missing is the error if there is none.
 func (a *app) endedWork(ctx context.Context, id string, missing error) (w work, err error) {
-	if remains, err := a.GetRemains(ctx, id); err == nil && remains.Held {
-		if w.repo = here(); w.repo == "" {
-			return w, fmt.Errorf("run this in a checkout of the code of sandbox %s, or fetch a git bundle with paddock recover %s", remains.Name, remains.ID)
-		}
+	remains, noRemains := a.GetRemains(ctx, id)
+	switch w.repo = here(); {
+	case remains.Held && w.repo == "":
+		return w, fmt.Errorf("run this in a checkout of the code of sandbox %s, or fetch a git bundle with paddock recover %s", remains.Name, remains.ID)
+	case remains.Held:
 		w.Saved, err = a.collect(ctx, remains.ID, w.repo)
 		return w, err
-	} else if err == nil {
-		id = remains.Name
+	case noRemains == nil:
+		missing = fmt.Errorf("sandbox %s has ended, and this checkout has no branch of it; paddock recover %s gets the files that it left", remains.Name, remains.ID)
+	default:
+		missing = fmt.Errorf("%w; if it has ended, it left no branch in this checkout, and paddock audit %s shows what became of it", missing, id)
 	}
-	source, err := checkout.Find(ctx, here())
+	source, err := checkout.Find(ctx, w.repo)
 	if err != nil {
 		return w, missing
 	}
-	find := source.FindWork
-	if strings.HasPrefix(id, "paddock/") || strings.HasPrefix(id, "paddock-") {
-		find = source.FindBranch
-	}
-	found, err := find(ctx, id)
+	found, err := source.FindWork(ctx, id)
 	if err == nil && found.Commit == "" {
 		err = missing
+	} else if noRemains == nil && remains.ID == found.ID {
+		notice("it also left files that are not on its branch; paddock recover %s gets them", remains.ID)
 	}
-	return work{Saved: client.Saved{Name: path.Base(id), Branch: found.Branch, Commit: found.Commit, Baseline: found.Baseline}, repo: source.Top}, err
+	w.Saved = client.Saved{ID: found.ID, Name: found.Name, Repo: w.repo, Branch: found.Branch, Commit: found.Commit, Baseline: found.Baseline}
+	return w, err
 }
 
 // collect imports the work of an ended sandbox, which the daemon then need not keep.
@@ -150,7 +144,7 @@ func announceOthers(s client.Saved) {
 func warn(changes []client.Change) {
 	for _, c := range changes {
 		if c.HostRuns != "" {
-			notice("warning: %s was %s, and %s", c.Path, c.Kind, c.HostRuns)
+			notice("warning: %s was %s, and %s", fileName(c.Path), c.Kind, c.HostRuns)
 		}
 	}
 }

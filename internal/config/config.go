@@ -115,7 +115,7 @@ func (f File) Select(profile string) (Settings, error) {
 	}
 	switch {
 	case f.Name == "":
-		return nil, fmt.Errorf("there is no %s to have the profile %.80q; write one with paddock init, or leave out --profile", FileName, profile)
+		return nil, fmt.Errorf("the code has no %s to have the profile %.80q; write one with paddock init, commit it if you name a ref or a URL, or leave out --profile", FileName, profile)
 	case len(f.profiles) == 0:
 		return nil, f.top.at.errorf("there is no profile %.80q; add it under profiles, or leave out --profile", profile)
 	}

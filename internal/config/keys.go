@@ -53,7 +53,7 @@ func keys() []key {
 		Pattern: `^(\d+(\.\d+)? *[Dd]?|(\d+(\.\d+)? *([HMShms]|ms) *)+)$`}}
 	text := syntax{parseText, schema{Type: anyScalar, Pattern: `\S`}}
 	return []key{
-		{Boundary, scalar, oneOf("gvisor", "container", "host", "microvm"), "What contains the sandbox. container and host need the caller's --trusted, and host needs approval."},
+		{Boundary, scalar, oneOf("gvisor", "container", "host", "microvm", "kubernetes"), "What contains the sandbox. container and host need the caller's --trusted, and host needs approval."},
 		{Code, scalar, oneOf("clone", "worktree", "mount", "none"), "How code gets in. mount needs approval."},
 		{Template, scalar, oneOf(sandbox.BaseTemplate), "What the sandbox starts from."},
 		{Needs, list, oneOf("host-gui"), "What the job needs of the host: host-gui is its desktop."},

@@ -51,7 +51,7 @@ func TestTheCommandLineOverTLS(t *testing.T) {
 		"paddock key create another":                      "no key can do this",
 		"paddock daemon stop":                             "no key can do this",
 		"paddock run --trusted -- true":                   "--grant trusted",
-		"git init -q repo; cd repo; paddock run -- true":  "--code none",
+		"paddock run --code mount -- true":                "--code clone",
 	} {
 		if r := o.Try(remote + script); r.Status != 125 || !strings.Contains(r.Stderr, want) {
 			t.Errorf("%s: got %+v", script, r)

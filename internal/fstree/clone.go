@@ -26,12 +26,14 @@ func SharesBlocks(dir string) bool {
 	return err == nil && unix.IoctlFileClone(fds[1], fds[0]) == nil
 }
 
-// Flush writes out what is waiting for the disk that holds dir, if it can.
-func Flush(dir string) {
-	if f, err := os.Open(dir); err == nil {
-		_ = unix.Syncfs(int(f.Fd()))
-		f.Close()
+// Flush writes out all that is waiting for the disk that holds dir.
+func Flush(dir string) error {
+	f, err := os.Open(dir)
+	if err != nil {
+		return err
 	}
+	defer f.Close()
+	return unix.Syncfs(int(f.Fd()))
 }
 
 // Clone copies by reference what is in a directory that nothing writes to, into an

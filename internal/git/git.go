@@ -204,3 +204,8 @@ func IsObjectID(text string) bool {
 func Quote(text string) string {
 	return `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`).Replace(text) + `"`
 }
+
+// Pattern writes the line of a file of ignore patterns that names one file from the top.
+func Pattern(name string) string {
+	return "/" + strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`, " ", `\ `, "\n", "?", "\r", "?").Replace(name)
+}

@@ -120,12 +120,3 @@ func Check(ctx context.Context) (string, error) {
 	}
 	return found, nil
 }
-
-// HooksPath returns the user's setting of core.hooksPath, which every command here overrides, or "".
-func (g Git) HooksPath(ctx context.Context) string {
-	listing, _ := g.Output(ctx, "config", "--null", "--get-all", "core.hooksPath") // at worst it is not known
-	if values := Split(listing, "\x00"); len(values) > 1 {
-		return values[len(values)-2]
-	}
-	return ""
-}

@@ -9,10 +9,11 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/paddock-sandbox/paddock/internal/checkout"
+	"github.com/paddock-sandbox/paddock/internal/fstree"
 	"github.com/paddock-sandbox/paddock/internal/git"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 	"github.com/paddock-sandbox/paddock/internal/template"
@@ -108,26 +109,44 @@ func (p *planner) guardGitDir(ctx context.Context, dir string) error {
 	for _, name := range []string{"commondir", "info/attributes"} {
 		p.guard(filepath.Join(dir, name), template.ReadOnly, "")
 	}
-	p.guardHooks(filepath.Join(dir, "hooks"))
-	if files != "" {
-		p.guardHooks(resolve(files, git.At(dir).HooksPath(ctx)))
+	for _, input := range git.At(dir).Inputs(ctx, dir, files) {
+		if err := p.guardInput(input, dir); err != nil {
+			return err
+		}
 	}
 	return cmp.Or(p.guardConfig(ctx, dir, "config", files), p.guardConfig(ctx, dir, "config.worktree", files))
 }
 
-// guardHooks also guards what links there lead to.
-func (p *planner) guardHooks(dir string) {
-	entries, _ := os.ReadDir(dir) // there may be none
-	names := []string{dir, resolve("/", dir)}
-	for _, entry := range entries {
-		if entry.Type() == fs.ModeSymlink {
-			names = append(names, resolve(dir, entry.Name()))
-		}
+// guardInput refuses one that is absent, which only a placeholder could keep from being made.
+func (p *planner) guardInput(name, gitDir string) error {
+	m, within := p.place(name)
+	if m == nil || within == "." {
+		return nil
+	} else if _, err := os.Lstat(name); err != nil && name != filepath.Join(gitDir, "hooks") && (p.Trusted || !sandbox.Within(name, gitDir)) {
+		return sandbox.Errorf(sandbox.Refused, "git would take hooks or settings from %s, which is absent and so cannot be made read-only; create it, or remove what names it from git's config or hooks", name)
 	}
-	for _, name := range slices.Compact(names) {
-		if m, within := p.place(name); m != nil && within != "." {
-			p.guard(name, template.ReadOnly, "")
-			m.Hooks = append(m.Hooks, within)
+	for !fstree.IsReal(filepath.Dir(name)) && name != m.Source { // a link on the way could be aimed elsewhere
+		name = filepath.Dir(name)
+	}
+	p.guard(name, template.ReadOnly, "")
+	m.Inputs = append(m.Inputs, within)
+	return nil
+}
+
+// ignoreSecrets keeps git inside from committing an empty stand-in, after which the host's git would track the secret.
+func (p *planner) ignoreSecrets() {
+	for top, gitDir := range p.checkouts {
+		name := filepath.Join(cmp.Or(follow(filepath.Join(gitDir, "commondir")), gitDir), "info", "exclude")
+		var added strings.Builder
+		for quoted := range p.own.Secrets {
+			secret, _ := strconv.Unquote(quoted) // hide quoted it
+			if within, ok := strings.CutPrefix(filepath.Join(p.own.Source, secret), top+"/"); ok {
+				added.WriteString("\n" + git.Pattern(within))
+			}
+		}
+		if info, err := os.Lstat(name); err == nil && info.Mode().IsRegular() && info.Size() < 1<<20 && fstree.IsReal(name) && added.Len() > 0 {
+			patterns, _ := os.ReadFile(name) // then there are none
+			p.guard(name, template.Cover, string(patterns)+added.String()+"\n")
 		}
 	}
 }
@@ -158,8 +177,6 @@ func (p *planner) guardConfig(ctx context.Context, dir, name, files string) erro
 		switch {
 		case key == "core.worktree" && p.inside(files) != "":
 			set(key, p.inside(files))
-		case key == "include.path" || strings.HasPrefix(key, "includeif."):
-			p.guard(resolve(dir, value), template.ReadOnly, "")
 		case shown.MatchString(key) && hasValue:
 			set(key, value)
 		case shown.MatchString(key):
@@ -172,6 +189,7 @@ func (p *planner) guardConfig(ctx context.Context, dir, name, files string) erro
 		set(key, value)
 	}
 	set("core.checkStat", "minimal") // owners and inode numbers differ inside
+	set("gc.auto", "0")              // it fails on other worktrees, which are read-only
 	if _, err := os.Stat(filepath.Join(dir, "lfs")); err == nil {
 		set("filter.lfs.process", p.LFSFilter)
 		set("filter.lfs.required", "true")

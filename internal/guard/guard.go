@@ -37,8 +37,8 @@ type Mount struct {
 	template.Live
 	// Secrets are the inode of each hidden file, by its quoted name.
 	Secrets map[string]uint64 `json:"secrets,omitempty"`
-	// Hooks are the paths where git looks for hooks, or to which hooks link.
-	Hooks []string `json:"hooks,omitempty"`
+	// Inputs are as from git.Git.Inputs.
+	Inputs []string `json:"inputs,omitempty"`
 	// Seen is a fingerprint of each file that the host runs, by its quoted name.
 	Seen map[string]string `json:"seen,omitempty"`
 }
@@ -90,27 +90,38 @@ func (m *Mount) sort() {
 // Renew returns the mounts for a start. A secret stays hidden though the sandbox has moved its directory.
 func (s Set) Renew(ctx context.Context) (all []template.Live, err error) {
 	for _, m := range s.Mounts {
-		moved := make(map[uint64]string)
-		for quoted, inode := range m.Secrets {
-			name, _ := strconv.Unquote(quoted) // at worst it is searched for
-			if info, err := os.Lstat(filepath.Join(m.Source, name)); err != nil || inodeOf(info) != inode || !fstree.IsReal(filepath.Join(m.Source, path.Dir(name))) {
-				moved[inode] = path.Base(name)
-			}
+		moved, err := m.movedSecrets(ctx)
+		if err != nil {
+			return nil, err
 		}
-		if m.Guards = slices.Clone(m.Guards); len(moved) > 0 {
-			err = walk(ctx, m.Source, func(e entry) {
-				if info, err := e.dir.Lstat(e.Name()); e.unreadable || err == nil && moved[inodeOf(info)] == e.Name() {
-					m.Guards = append(m.Guards, template.Guard{Path: []byte(e.name), Kind: template.Cover})
-				}
-			})
-			if err != nil {
-				return nil, err
-			}
-			m.sort()
+		m.Guards = slices.Clone(m.Guards)
+		for _, name := range moved {
+			m.Guards = append(m.Guards, template.Guard{Path: []byte(name), Kind: template.Cover})
 		}
+		m.sort()
 		all = append(all, m.Live)
 	}
 	return all, nil
+}
+
+// movedSecrets returns where hidden files now are that are not where they were, and the unreadable directories in which they could be.
+func (m Mount) movedSecrets(ctx context.Context) (names []string, err error) {
+	moved := make(map[uint64]string)
+	for quoted, inode := range m.Secrets {
+		name, _ := strconv.Unquote(quoted) // at worst it is searched for
+		if info, err := os.Lstat(filepath.Join(m.Source, name)); err != nil || inodeOf(info) != inode || !fstree.IsReal(filepath.Join(m.Source, path.Dir(name))) {
+			moved[inode] = path.Base(name)
+		}
+	}
+	if len(moved) == 0 {
+		return nil, nil
+	}
+	err = walk(ctx, m.Source, func(e entry) {
+		if info, err := e.dir.Lstat(e.Name()); e.unreadable || err == nil && moved[inodeOf(info)] == e.Name() {
+			names = append(names, e.name)
+		}
+	})
+	return names, err
 }
 
 // IsNew reports whether a git directory, or a pointer to one, lies in a mount and had no guard there.

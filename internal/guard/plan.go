@@ -116,7 +116,31 @@ func (p *planner) plan(ctx context.Context) error {
 			return err
 		}
 	}
-	return p.hide(ctx, secrets)
+	err := p.hide(ctx, secrets)
+	if p.Trusted {
+		p.ignoreSecrets()
+	} else {
+		p.pinAbove()
+	}
+	return err
+}
+
+// pinAbove keeps each directory above a guard from being moved aside with it. Trusted
+// code is spared that, since git mv fails between directories that are mounts.
+func (p *planner) pinAbove() {
+	guarded := make(map[string]bool)
+	for _, g := range p.own.Guards {
+		guarded[string(g.Path)] = true
+	}
+	for name := range guarded {
+		above := ""
+		for part := range strings.SplitSeq(path.Dir(name), "/") {
+			if above = path.Join(above, part); guarded[above] || above == "." {
+				break
+			}
+			p.guard(filepath.Join(p.own.Source, above), template.Pin, "")
+		}
+	}
 }
 
 // hide covers those of the files that git does not track. Each directory comes before what is in it.
@@ -146,7 +170,7 @@ func (p *planner) hide(ctx context.Context, candidates []string) error {
 	return ctx.Err()
 }
 
-// isTracked also counts a directory that holds a tracked file. Where git cannot say, nothing is.
+// isTracked also counts a directory that holds a tracked file. Where git cannot say, or has it empty, nothing is.
 func (p *planner) isTracked(ctx context.Context, name string) bool {
 	top := filepath.Dir(name)
 	for p.checkouts[top] == "" {
@@ -157,8 +181,12 @@ func (p *planner) isTracked(ctx context.Context, name string) bool {
 	}
 	if p.tracked[top] == nil {
 		p.tracked[top] = make(map[string]bool)
-		listing, _ := git.At(p.checkouts[top]).Output(ctx, "ls-files", "-z", "--full-name")
-		for _, file := range git.Split(listing, "\x00") {
+		listing, _ := git.At(p.checkouts[top]).Output(ctx, "ls-files", "-z", "--stage", "--full-name")
+		for _, line := range git.Split(listing, "\x00") {
+			about, file, _ := strings.Cut(line, "\t")
+			if strings.Contains(about, " e69de29bb2d1") || strings.Contains(about, " 473a0f4c3be8") { // git's empty blobs, as of a stand-in
+				continue
+			}
 			for ; file != "." && file != "/" && !p.tracked[top][file]; file = path.Dir(file) {
 				p.tracked[top][file] = true
 			}

@@ -27,6 +27,7 @@ const maxReported = 200
 
 const (
 	whyRepository = "it is a repository, whose settings git runs when anything looks at it"
+	whySecret     = "it is a hidden secret, which the next mount may not know there"
 	whyUnreadable = "it cannot be read, so anything may be in it"
 )
 
@@ -60,9 +61,10 @@ func (m *Mount) judge(e entry) (why, state string) {
 		why = whyRepository
 	case e.inGit && (slices.Contains([]string{"config", "config.worktree", "commondir", "attributes", "git-rebase-todo"}, e.Name()) || e.Type() == fs.ModeSymlink):
 		why = hazard.Git
-	case e.inGit && path.Base(path.Dir(e.name)) == "hooks", slices.ContainsFunc(m.Hooks, func(dir string) bool { return sandbox.Within(e.name, dir) }):
-		why = hazard.Hook
-	case hazard.IsDependency(e.name) && path.Ext(e.name) != ".pth":
+	case e.inGit && path.Base(path.Dir(e.name)) == "hooks", slices.ContainsFunc(m.Inputs, func(dir string) bool { return sandbox.Within(e.name, dir) }):
+		why = hazard.Git
+	case e.inGit && (e.Name() == "HEAD" || e.Name() == "head"):
+	case hazard.IsDependency(e.name) && path.Ext(e.name) != ".pth" && path.Base(path.Dir(e.name)) != ".bin":
 	default:
 		why = hazard.Why(e.name)
 	}
@@ -100,6 +102,10 @@ func (s Set) Report(ctx context.Context) (changes []sandbox.Change) {
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			changes = append(changes, sandbox.Change{Path: m.Source, Kind: sandbox.Modified, HostRuns: fmt.Sprintf("it could not be looked through (%v)", err)})
 		}
+		moved, _ := m.movedSecrets(ctx) // a failure is reported above
+		for _, name := range moved {
+			changes = append(changes, sandbox.Change{Path: filepath.Join(m.Source, name), Kind: sandbox.Renamed, HostRuns: whySecret})
+		}
 		isNewRepository := func(name string) bool {
 			quoted := strconv.Quote(name)
 			return path.Base(name) == ".git" && now[quoted] != m.Seen[quoted]
@@ -120,7 +126,9 @@ func (s Set) Report(ctx context.Context) (changes []sandbox.Change) {
 			changes = append(changes, change)
 		}
 	}
-	rank := func(c sandbox.Change) int { return -slices.Index([]string{hazard.Git, whyRepository}, c.HostRuns) }
+	rank := func(c sandbox.Change) int {
+		return -slices.Index([]string{whySecret, hazard.Git, whyRepository}, c.HostRuns)
+	}
 	slices.SortFunc(changes, func(a, b sandbox.Change) int { return cmp.Or(rank(a)-rank(b), strings.Compare(a.Path, b.Path)) })
 	if more := len(changes) - maxReported; more > 0 {
 		changes = append(changes[:maxReported], sandbox.Change{Path: s.Mounts[0].Source, Kind: sandbox.Modified, HostRuns: fmt.Sprintf("it holds %d more such files", more)})

@@ -22,6 +22,8 @@ const (
 var rules = []struct{ why, patterns string }{
 	{Git, `.git .git/hooks/** .git/config .git/config.worktree .git/commondir .git/info/attributes
 		.gitattributes .gitmodules .lfsconfig .gitconfig`},
+	{"it can make its directory a repository, whose settings git runs there", `head commondir *.git/config *.git/hooks/**`},
+	{"it runs in place of a tool of yours", `bin/activate* node_modules/.bin/*`},
 	{Hook, `.husky/** .githooks/** .pre-commit-config.y*ml {.,}lefthook*.y*ml .lefthook/** .overcommit.yml .lintstagedrc* lint-staged.config.*`},
 	{"a shell runs it on entering the directory", `.envrc .autoenv* {.,}mise*.toml {.,}mise/** .config/mise* .rtx.toml .tool-versions .rvmrc
 		flake.nix shell.nix devenv.nix devbox.json`},

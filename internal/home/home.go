@@ -71,3 +71,6 @@ func Beside(program string) (string, error) {
 
 // Fetched holds the repositories that a client has fetched from URLs.
 func (d Dir) Fetched() string { return d.join("fetched") }
+
+// Applied remembers what paddock apply has written to each checkout.
+func (d Dir) Applied() string { return d.join("applied") }

@@ -46,8 +46,8 @@ type box struct {
 	record store.Record
 	live   *live
 	idle   idleClock
-	// abortSave ends the save in progress, and abortStart the create or start.
-	abortSave, abortStart func()
+	// abortSave ends the save in progress, abortStart the create or start, and abortLook a caller's diff or save.
+	abortSave, abortStart, abortLook func()
 }
 
 func (m *Manager) newBox(r store.Record, d driver.Driver) *box {
@@ -57,7 +57,7 @@ func (m *Manager) newBox(r store.Record, d driver.Driver) *box {
 		host: sandbox.HostUse{Trusted: r.Trusted, Unconfined: r.Isolation == sandbox.NoIsolation, Writes: r.WritesHost(),
 			Paths: r.Repo != "" && r.Upload == "" || len(r.Mounts)+len(r.SearchPath) > 0},
 		created: make(chan struct{}), removed: make(chan struct{}), changed: make(chan struct{}, 1),
-		record: r, idle: newIdleClock(r), abortSave: func() {}, abortStart: func() {},
+		record: r, idle: newIdleClock(r), abortSave: func() {}, abortStart: func() {}, abortLook: func() {},
 	}
 }
 

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
+	"os"
 	"path/filepath"
 	"sync"
 	"syscall"
@@ -39,6 +41,12 @@ func (m *Manager) openCode() (err error) {
 			l, ok := d.(driver.Layerer)
 			return ok && l.CanLayer(m.Dir) == nil
 		})
+	}
+	for _, pattern := range []string{"layer-*", "spool-*"} { // a crash may have left them
+		names, _ := fs.Glob(os.DirFS(m.Dir), pattern)
+		for _, name := range names {
+			_ = fstree.Remove(filepath.Join(m.Dir, name))
+		}
 	}
 	m.uploads, err = uploads.Open(filepath.Join(m.Dir, "uploads"))
 	return err
@@ -128,7 +136,7 @@ func (m *Manager) place(ctx context.Context, b *box, r *store.Record, c *code) (
 	}
 	defer func() { err = errors.Join(err, fstree.Remove(w.Scratch())) }()
 	s, err := c.snapshot(ctx, checkout.Options{
-		Name: b.name, Ref: r.Ref, Clean: r.Code == sandbox.PlaceWorktree, Carry: r.Carry, Hide: r.Hide, Scratch: w.Scratch(), InPlace: w.Origin.Linked,
+		Name: b.name, Ref: r.Ref, Clean: r.Code == sandbox.PlaceWorktree, Carry: r.Carry, Hide: r.Hide, Scratch: w.Scratch(), InPlace: w.Origin.Linked, Allow: m.checkNotPlanted,
 	})
 	var notices []string
 	if err == nil {

@@ -22,6 +22,7 @@ func (m *Manager) Remove(ctx context.Context, ref string, discard bool) (sandbox
 		return sandbox.Removal{}, err
 	}
 	b.mu.Lock()
+	b.abortLook()
 	if b.abortStart(); discard {
 		b.abortSave()
 	}

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/paddock-sandbox/paddock/internal/access"
 	"github.com/paddock-sandbox/paddock/internal/audit"
 	"github.com/paddock-sandbox/paddock/internal/driver"
 	"github.com/paddock-sandbox/paddock/internal/fstree"
@@ -177,8 +178,16 @@ func (m *Manager) clear(ctx context.Context, b *box) error {
 
 // Stop ends a sandbox's processes and keeps its workspace and its home.
 func (m *Manager) Stop(ctx context.Context, ref string) (sandbox.Sandbox, error) {
-	b, err := m.manage(ctx, ref)
+	b, err := m.find(ctx, ref, access.Manage)
 	if err != nil {
+		return sandbox.Sandbox{}, err
+	}
+	b.mu.Lock()
+	if b.record.State == sandbox.Running { // it can make its own git hang
+		b.abortLook()
+	}
+	b.mu.Unlock()
+	if err := m.lock(b); err != nil {
 		return sandbox.Sandbox{}, err
 	}
 	defer b.op.Unlock()

@@ -83,7 +83,14 @@ func (m *Manager) spool() (*os.File, error) {
 
 func (m *Manager) compare(ctx context.Context, b *box, show func(context.Context, checkout.Comparison) error) error {
 	err := m.examine(ctx, b, func(ctx context.Context, inside workspace.Inside, limit int64) (workspace.Outcome, error) {
-		return workspace.Outcome{}, b.workspace().Compare(ctx, inside, limit, func(c checkout.Comparison) error { return show(ctx, c) })
+		return workspace.Outcome{}, b.workspace().Compare(ctx, inside, limit, func(c checkout.Comparison) error {
+			if !b.record.Held {
+				if source, err := m.findSource(ctx, b.record.Repo); err == nil {
+					c.Inputs = source.Inputs(ctx)
+				}
+			}
+			return show(ctx, c)
+		})
 	})
 	m.Audit.Note(ctx, b.entry(audit.SandboxDiff, ""), err)
 	return err
@@ -106,7 +113,9 @@ func (m *Manager) examine(ctx context.Context, b *box, take saver) (err error) {
 	ctx, cancel := m.Serving(ctx)
 	defer cancel(nil)
 	b.mu.Lock()
-	b.abortStart = func() { cancel(sandbox.Errorf(sandbox.Conflict, "sandbox %s is being removed", b.name)) }
+	b.abortLook = func() {
+		cancel(sandbox.Errorf(sandbox.Conflict, "sandbox %s was stopped or removed meanwhile; try again", b.name))
+	}
 	b.mu.Unlock()
 	if l := b.live; l != nil {
 		defer m.hold(b)()
@@ -126,7 +135,7 @@ func (m *Manager) examine(ctx context.Context, b *box, take saver) (err error) {
 	if _, onHost := errors.AsType[workspace.SourceError](err); !onHost && b.live != nil {
 		fix += ", or first end its commands with paddock stop " + b.name
 	}
-	return sandbox.Errorf(sandbox.Unsaved, "the work of sandbox %s could not be read: %v%s", b.name, m.explainDisk(ctx, err), fix)
+	return sandbox.Errorf(sandbox.Unsaved, "the work of sandbox %s could not be taken out: %v%s", b.name, m.explainDisk(ctx, err), fix)
 }
 
 func noneHeld(name string) error {

@@ -64,13 +64,13 @@ type Store struct {
 	// all are oldest first, and lack their snapshots.
 	all   []Upload
 	users map[string]int
-	// arriving counts each project's uploads in progress.
-	arriving map[string]int
+	// arriving holds a token for each of a project's uploads in progress.
+	arriving map[string]chan struct{}
 }
 
 // Open takes over the uploads in dir. They are only copies, so one that cannot be read is deleted.
 func Open(dir string) (*Store, error) {
-	s := &Store{dir: dir, users: make(map[string]int), arriving: make(map[string]int)}
+	s := &Store{dir: dir, users: make(map[string]int), arriving: make(map[string]chan struct{})}
 	entries, err := os.ReadDir(dir)
 	for _, entry := range entries {
 		if u, err := s.read(entry.Name()); err == nil && u.Version == version {
@@ -139,7 +139,7 @@ func (s *Store) Latest(project, source string) (_ Upload, done func(), _ error) 
 
 // Add receives a parcel of code. base is the upload that it builds on, if any.
 func (s *Store) Add(ctx context.Context, project, source, base string, parcel io.Reader) (u Upload, err error) {
-	leave, err := s.arrive(project)
+	leave, err := s.arrive(ctx, project)
 	if err != nil {
 		return u, err
 	}
@@ -182,20 +182,21 @@ func (s *Store) Add(ctx context.Context, project, source, base string, parcel io
 	return u, s.Trim()
 }
 
-// arrive bounds the disk that a project's uploads in progress can take.
-func (s *Store) arrive(project string) (leave func(), _ error) {
-	const most = 64
+// arrive bounds the disk and the memory that a project's uploads in progress can take.
+func (s *Store) arrive(ctx context.Context, project string) (leave func(), _ error) {
+	const most = 2
 	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.arriving[project] >= most {
-		return nil, sandbox.Errorf(sandbox.QuotaExceeded, "project %s has %d uploads in progress; try again when one has finished", project, most)
+	if s.arriving[project] == nil {
+		s.arriving[project] = make(chan struct{}, most)
 	}
-	s.arriving[project]++
-	return func() {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.arriving[project]--
-	}, nil
+	turns := s.arriving[project]
+	s.mu.Unlock()
+	select {
+	case turns <- struct{}{}:
+		return func() { <-turns }, nil
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
 }
 
 // Trim deletes what is past its time, and a project's oldest if it has too much.

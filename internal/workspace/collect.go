@@ -87,8 +87,8 @@ func (w *Workspace) collect(ctx context.Context, inside Inside) ([]*repo, error)
 	}
 	for _, parent := range repos {
 		for _, r := range repos { // the work above names the edits that were carried in here
-			if r.IsChildOf(parent.Repo) && len(parent.tips()) > 0 && r.survey != nil && r.tip == "" && r.Baseline != r.Head {
-				r.tip = r.Baseline
+			if r.IsChildOf(parent.Repo) && len(parent.tips()) > 0 && r.survey != nil && r.Baseline != r.Head && r.tip == "" {
+				r.others.Add(checkout.CarriedRef, r.Baseline)
 			}
 		}
 	}

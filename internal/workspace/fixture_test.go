@@ -181,10 +181,10 @@ func (f *fixture) save() Outcome {
 	o, err := f.w.Save(f.t.Context(), f.through(f.run), roomy)
 	check(f.t, err)
 	maps.DeleteFunc(before, func(name, _ string) bool {
-		return strings.HasPrefix(name, ".git/refs/paddock/") || strings.HasSuffix(name, "/paddock-index") || f.saved != "" && strings.HasSuffix(name, "refs/heads/"+f.saved)
+		return strings.Contains(name, "/refs/paddock/") || strings.HasSuffix(name, "/paddock-index") || f.saved != "" && strings.HasSuffix(name, "refs/heads/"+f.saved)
 	})
 	f.saved = o.Branch
-	f.onlyAdded(before, ".git/objects/", ".git/lfs/objects/", ".git/worktrees/", ".git/refs/paddock/", ".git/refs/heads/paddock", ".git/logs/refs/heads/paddock")
+	f.onlyAdded(before, ".git/objects/", ".git/lfs/objects/", ".git/worktrees/", ".git/refs/paddock/", ".git/logs/refs/paddock/", ".git/refs/heads/paddock", ".git/logs/refs/heads/paddock")
 	sameFiles(f.t, "the workspace after a save", f.checkout(f.files), files)
 
 	held := f.start

@@ -59,6 +59,23 @@ func TestSubmodulesGoInAndTheirWorkComesBack(t *testing.T) {
 	}
 }
 
+func TestPlantedSubmoduleShowsNoOtherFile(t *testing.T) {
+	t.Parallel()
+	for name, plant := range map[string]string{
+		"ignore file": "git clone -q $up/lib lib; git -C lib config core.excludesFile $up/private/secret",
+		"links":       "git clone -q $up/lib lib; ln -sf $up/private/secret lib/.git/info/exclude",
+		"pointer":     `mkdir lib; echo "gitdir: $up/private/.git" >lib/.git; git -C lib checkout -q .`,
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			f := newFixture(t, false)
+			f.atSource(addModules + "git init -q $up/private; (cd $up/private; commit secret); rm -rf lib; " + plant)
+			f.place()
+			equal(t, "the files that hold it", f.inside("grep -rl secret . || :"), "")
+		})
+	}
+}
+
 func TestFilterOfAnEmbeddedSubmoduleDoesNotRun(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, false)

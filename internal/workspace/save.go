@@ -97,7 +97,7 @@ func (w *Workspace) quarantine(ctx context.Context, inside Inside, limit *int64)
 		if r.trial = w.target(r.Repo).Git(); len(r.tips()) == 0 {
 			continue
 		} else if !exists(filepath.Join(r.GitDir, "objects")) {
-			return nil, SourceError{fmt.Errorf("the repository is no longer at %s", r.GitDir)}
+			return nil, SourceError{fmt.Errorf("the repository is no longer at %s, and must be moved back", r.GitDir)}
 		} else if r.linked {
 			continue
 		} else if err := w.transfer(ctx, r, limit); err != nil {

@@ -53,6 +53,7 @@ var cases = map[string]func(*rig){
 	"a large repository":                       largeRepository,
 	"diff and save leave it running":           diffAndSave,
 	"planted programs never run on the host":   plantedPrograms,
+	"a hung diff holds up no stop":             hungDiff,
 	"set-up commands":                          setUp,
 	"ports":                                    ports,
 	"a mount is live, and keeps its owner":     liveMount,

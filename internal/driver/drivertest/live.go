@@ -90,7 +90,7 @@ func watchedMount(r *rig) {
 
 func guardedMount(r *rig) {
 	repo := testenv.NewFullRepo(r)
-	repo.Sh(`mkdir -p .git/hooks .git/modules/lib/hooks conf .husky; echo hunter2 | tee conf/server.key conf/mine lib/.env.local; echo public >.env.example; git add .env.example
+	repo.Sh(`mkdir -p conf .husky; echo hunter2 | tee conf/server.key conf/mine lib/.env.local; echo public >.env.example; git add .env.example
 		git remote add origin https://me:hunter2@example.invalid/r; git config http.extraHeader hunter2; git config core.hooksPath .husky`)
 	before := testenv.Fingerprint(r, repo.Dir)
 	b, ok := r.mount(client.CreateRequest{Repo: repo.Dir + "/dir", Hide: []string{"/conf/mine"}})
@@ -104,7 +104,8 @@ func guardedMount(r *rig) {
 	b.cannot(repo, search, "echo x >.env", "rm .env", "mv .env other", "ln .env other", "echo x >.git/hooks/pre-commit", "echo x >.husky/pre-commit", "mv .git/hooks .git/aside",
 		"git config core.fsmonitor x", "cp .git/config c && mv c .git/config", "mv .git aside", "mv .git/modules .git/aside",
 		"git -C lib config core.fsmonitor x", "echo x >.git/modules/lib/hooks/pre-commit", "echo gitdir: x >lib/.git")
-	b.sh("git -C lib commit -qam Inside; seq 5 >new.bin; git add new.bin lib; git commit -qm Inside")
+	b.sh("git -C lib commit -qam Inside; seq 5 >new.bin; git add -A; git commit -qm Inside")
+	equal(r, "the stand-ins that it committed", repo.Git("ls-files", "conf"), "")
 	equal(r, "its commits on the host", repo.Sh("git log -1 --format='%s %an'; git -C lib log -1 --format=%s; git cat-file -s HEAD:new.bin; git -c core.hooksPath=/dev/null cat-file --filters HEAD:new.bin | tail -n 1"), "Inside Test\nInside\n127\n5")
 
 	// Git and editors save a file by replacing it, which takes away a mount on it.
@@ -124,7 +125,7 @@ func guardedMount(r *rig) {
 	for _, w := range r.remove(b).Warnings {
 		warned = append(warned, w.Kind+" "+strings.TrimPrefix(w.Path, repo.Dir+"/"))
 	}
-	equal(r, "the report", strings.Join(warned, ", "), "added deep/nested/.git, modified .git/config, added .git/modules/lib/commondir, added .envrc, added out")
+	equal(r, "the report", strings.Join(warned, ", "), "added deep/nested/.git, modified .git/config, added .git/modules/lib/commondir, renamed hidden/mine, renamed hidden/server.key, added .envrc, added out")
 	equal(r, "the secret", r.read(repo.Dir+"/.env"), "OTHER=hunter2\n")
 }
 
@@ -133,14 +134,19 @@ func untrustedMount(r *rig) {
 		r.Skip("this boundary takes no untrusted code")
 	}
 	repo := testenv.NewFullRepo(r)
+	repo.Sh("echo hunter2 >dir/.env; git config include.path ../dir/more.log")
+	request := client.CreateRequest{Code: "mount", Repo: repo.Dir}
+	_, err := r.api.Create(r.ctx, request)
+	r.contains("with an included file that it could make", fmt.Sprint(err), "more.log, which is absent")
+	repo.Write("dir/more.log", "")
 	before := testenv.Fingerprint(r, repo.Dir)
-	s, err := r.api.Create(r.ctx, client.CreateRequest{Code: "mount", Repo: repo.Dir})
+	s, err := r.api.Create(r.ctx, request)
 	r.must(err)
 	r.ids = append(r.ids, s.ID)
 	b := box{s, r}
 	r.contains("the notices", strings.Join(s.Notices, "\n"), "warning: untrusted code")
 	equal(r, "git inside", b.sh("git status --porcelain; git log -1 --format=%s"), "M a.txt\n M lib\nAdd a submodule and a large file")
-	b.cannot(repo, "git commit -qam x", "git -C lib commit -qam x", "touch .git/commondir", "mv .git aside", "rm .git/HEAD")
+	b.cannot(repo, "git commit -qam x", "git -C lib commit -qam x", "touch .git/commondir", "mv .git aside", "rm .git/HEAD", "mv dir aside", "mv lib aside", "echo x >dir/more.log")
 	b.signalFromOutside(syscall.SIGKILL)
 	r.remove(b)
 	equal(r, "the litter after a kill", fmt.Sprint(testenv.Differing(before, testenv.Fingerprint(r, repo.Dir))), "[]")

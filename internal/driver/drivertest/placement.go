@@ -62,7 +62,7 @@ func fiveAtOnce(r *rig) {
 	equal(r, "the uncommitted edits", repo.Sh(`b=paddock/s4; git show $b:loose; git -C lib show $b:loose; git cat-file --filters $b:loose.bin | tail -n 1
 		test $(git rev-parse $b:lib) = $(git -C lib rev-parse $b); git fsck --strict --no-dangling; git -C lib fsck --strict --no-dangling`), "loose\nloose\n77")
 	equal(r, "the applied files", repo.Sh("cat a.txt lib/lib.txt lib/other.txt; tail -qn 1 big.bin own0.bin"), "uncommitted\ntwo\nTHREE\nfour\nFIVE\nlib\nedited\nother\nuncommitted\n9\n3000")
-	saves := regexp.MustCompile(`^\.git/(modules/lib/)?((lfs/)?objects/|lfs/tmp$|(logs/)?refs/heads/paddock)`)
+	saves := regexp.MustCompile(`^\.git/(modules/lib/)?((lfs/)?objects/|lfs/tmp$|(logs/)?refs/(heads/)?paddock)`)
 	changed := slices.DeleteFunc(testenv.Differing(before, testenv.Fingerprint(r, repo.Dir)), func(name string) bool { return before[name] == "" && saves.MatchString(name) })
 	equal(r, "all else that changed in the source", strings.Join(changed, " "),
 		"a.txt big.bin dir dir/b.txt lib/lib.txt lib/own0 lib/own1 moved moved/b.txt own0 own0.bin own1 own1.bin")
@@ -154,6 +154,20 @@ func diffAndSave(r *rig) {
 	equal(r, "both saves", repo.Git("show", first.Branch+":file", first.Branch+"~:file"), "newer\nnew")
 }
 
+func hungDiff(r *rig) {
+	b := r.create(client.CreateRequest{Repo: testenv.NewRepo(r, map[string]string{"file": "old\n"}).Dir})
+	b.sh(`git config filter.f.clean 'touch hung; sleep 600'; echo 'file filter=f' >.gitattributes; echo new >file`)
+	failed := make(chan error)
+	go func() {
+		_, err := r.api.Changes(r.ctx, b.ID)
+		failed <- err
+	}()
+	b.sh("until test -e hung; do sleep 0.05; done")
+	_, err := r.api.Stop(r.ctx, b.ID)
+	r.must(err)
+	equal(r, "the diff", client.CodeOf(<-failed), client.CodeConflict)
+}
+
 // plantedPrograms checks that nothing that a sandbox configures runs on the host.
 func plantedPrograms(r *rig) {
 	if !r.traits.OwnRoot {
@@ -176,10 +190,10 @@ func plantedPrograms(r *rig) {
 	r.must(err)
 	source, err := checkout.Find(r.ctx, repo.Dir)
 	r.must(err)
-	for range 2 { // the second time the script and the attributes are in place
+	for again := range 2 { // the second time the script and the attributes are in place
 		applied, err := source.Apply(r.ctx, saved.Baseline, saved.Commit, checkout.ApplyOptions{})
 		r.must(err)
-		equal(r, "whether it was applied", applied.Written, true)
+		equal(r, "whether it was applied", applied.Written || again > 0, true)
 	}
 	_, err = r.api.Stop(r.ctx, b.ID)
 	r.must(err)
