@@ -82,7 +82,7 @@ func (w *worker) insist(kind string, call func(context.Context) error, expected 
 func (w *worker) run() {
 	for n := 0; !w.done.Load() && !w.t.Failed(); n++ {
 		w.create(fmt.Sprintf("w%dn%dx", w.number, n))
-		steps := []func(){w.write, w.write, w.edit, w.commit, w.detach, w.extend, w.restart}
+		steps := []func(){w.write, w.write, w.edit, w.commit, w.save, w.detach, w.extend, w.restart}
 		for range 2 + w.random.IntN(8) {
 			if steps[w.random.IntN(len(steps))](); !w.brief {
 				w.check()
@@ -148,6 +148,15 @@ func (w *worker) edit() {
 func (w *worker) commit() {
 	if _, ok := w.sh("[ -e .git ] || git init -q; git add -A && git -c user.name=Test -c user.email=test@example.com commit -qm Work"); ok {
 		w.committed = true
+	}
+}
+
+func (w *worker) save() {
+	if w.box.Repo != "" && !w.brief {
+		w.insist("save", func(ctx context.Context) error {
+			_, err := w.api.Save(ctx, w.box.ID)
+			return err
+		})
 	}
 }
 
