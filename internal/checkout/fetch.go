@@ -11,6 +11,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/rogpeppe/go-internal/lockedfile"
@@ -30,30 +31,35 @@ type remote struct {
 	vouched string
 }
 
-var pullRequest = regexp.MustCompile(`^(?:refs/)?((?:pull|merge-requests|pull-requests|changes)/[0-9]+)(/.+)?$`)
+// pattern is compiled when it is first used, since most commands use none.
+func pattern(text string) func() *regexp.Regexp {
+	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(text) })
+}
+
+var pullRequest = pattern(`^(?:refs/)?((?:pull|merge-requests|pull-requests|changes)/[0-9]+)(/.+)?$`)
 
 // IsPullRequest reports whether a ref is of the kind that a forge lets anyone write.
-func IsPullRequest(ref string) bool { return pullRequest.MatchString(ref) }
+func IsPullRequest(ref string) bool { return ref != "" && pullRequest().MatchString(ref) }
 
 // wholeRef completes pull/12 to refs/pull/12/head.
 func wholeRef(ref string) string {
-	if m := pullRequest.FindStringSubmatch(ref); m != nil {
+	if m := pullRequest().FindStringSubmatch(ref); m != nil {
 		return "refs/" + m[1] + cmp.Or(m[2], "/head")
 	}
 	return ref
 }
 
-var userInfo = regexp.MustCompile(`(?i)\b((?:https?|ftps?)://)[^/\s]*@`)
+var userInfo = pattern(`(?i)\b((?:https?|ftps?)://)[^/\s]*@`)
 
 // Redact drops the passwords and tokens of the URLs in a text.
-func Redact(text string) string { return userInfo.ReplaceAllString(text, "$1") }
+func Redact(text string) string { return userInfo().ReplaceAllString(text, "$1") }
 
 // site admits only what git, ssh and curl all read as the same host.
-var site = regexp.MustCompile(`^(?:[a-z+]+://(?:\w[\w.~:+-]*@)?(\w[\w.-]*|\[[0-9a-f:]+\])(:\d+)?/|(?:\w[\w.-]*@)?(\w[\w.-]*):(?:[^:/]|/[^/]))`)
+var site = pattern(`^(?:[a-z+]+://(?:\w[\w.~:+-]*@)?(\w[\w.-]*|\[[0-9a-f:]+\])(:\d+)?/|(?:\w[\w.-]*@)?(\w[\w.-]*):(?:[^:/]|/[^/]))`)
 
 // sameSite reports whether an address is on the server of another. A port that it names must be that one's too.
 func sameSite(address, other string) bool {
-	a, b := site.FindStringSubmatch(strings.ToLower(address)), site.FindStringSubmatch(strings.ToLower(Redact(other)))
+	a, b := site().FindStringSubmatch(strings.ToLower(address)), site().FindStringSubmatch(strings.ToLower(Redact(other)))
 	return a != nil && b != nil && a[1]+a[3] == b[1]+b[3] && (a[2] == "" || a[2] == b[2])
 }
 

@@ -8,7 +8,6 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -23,7 +22,7 @@ import (
 
 const reflogFormat = "paddock: save %s (%s) from %s"
 
-var reflogEntry = regexp.MustCompile(`^(refs/heads/\S+)@\{(\d+)\} paddock: save (\S+) \((\S+)\) from ([0-9a-f]+)$`)
+var reflogEntry = pattern(`^(refs/heads/\S+)@\{(\d+)\} paddock: save (\S+) \((\S+)\) from ([0-9a-f]+)$`)
 
 // Found is work that has been saved to a checkout.
 type Found struct {
@@ -42,7 +41,7 @@ func (s Source) FindWork(ctx context.Context, wanted string) (found Found, err e
 	listing, err := s.git().Feed(ctx, git.Join(names, "\n"), "log", "--walk-reflogs", "--stdin", "--date=unix", "--format=%gD %gs")
 	latest, rank := int64(-1), 0
 	for _, line := range git.Split(listing, "\n") {
-		m := reflogEntry.FindStringSubmatch(line)
+		m := reflogEntry().FindStringSubmatch(line)
 		if m == nil || wanted != m[3] && m[1] != "refs/heads/"+wanted && (len(wanted) < 4 || !strings.HasPrefix(m[4], wanted)) {
 			continue
 		}

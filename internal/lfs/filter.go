@@ -60,7 +60,7 @@ func (s Store) filter(clean bool, content io.Reader, out packetWriter) error {
 	}
 	var result io.Reader = bytes.NewReader(start)
 	p, isPointer := Parse(string(start))
-	switch isPointer = isPointer && len(start) < MaxPointer; {
+	switch {
 	case clean && !isPointer && len(start) > 0:
 		whole := io.MultiReader(result, content)
 		if p, err = s.Put(whole); errors.Is(err, syscall.EROFS) { // nothing can be committed either, but git status can work

@@ -13,8 +13,9 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"regexp"
+	"slices"
 	"strconv"
+	"strings"
 )
 
 // MaxPointer is the size that no pointer reaches.
@@ -26,16 +27,18 @@ type Pointer struct {
 	Size int64
 }
 
-var pointerPattern = regexp.MustCompile(`^version https://git-lfs\.github\.com/spec/v1\r?\noid sha256:([0-9a-f]{64})\r?\nsize ([0-9]{1,18})\s*$`)
-
 // Parse reads a pointer. One that names an extension is taken as any other file.
 func Parse(text string) (Pointer, bool) {
-	m := pointerPattern.FindStringSubmatch(text)
-	if m == nil {
+	if len(text) >= MaxPointer {
 		return Pointer{}, false
 	}
-	size, err := strconv.ParseInt(m[2], 10, 64)
-	return Pointer{m[1], size}, err == nil
+	words := strings.Fields(text)
+	if len(words) != 6 {
+		return Pointer{}, false
+	}
+	size, err := strconv.ParseUint(words[5], 10, 60)
+	p := Pointer{strings.TrimPrefix(words[3], "sha256:"), int64(size)}
+	return p, err == nil && len(p.OID) == 64 && strings.Trim(p.OID, "0123456789abcdef") == "" && slices.Equal(words, strings.Fields(p.String()))
 }
 
 func (p Pointer) String() string {

@@ -3,8 +3,10 @@ package workspace
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -24,7 +26,10 @@ import (
 type Seeds struct {
 	dir string
 	// users holds the Dirs of workspaces, in which a link claims the seed beneath.
-	users    string
+	users string
+	// boot is part of every name. Like any checkout, a seed is left to the kernel to
+	// write out, so one from before a power failure gets no new workspace.
+	boot     string
 	reflinks func() bool
 
 	mu   sync.Mutex
@@ -44,7 +49,11 @@ const (
 
 // NewSeeds keeps seeds in dir, for workspaces whose Dirs are in workspaces.
 func NewSeeds(dir, workspaces string) *Seeds {
-	return &Seeds{dir: dir, users: workspaces, busy: make(map[string]chan struct{}),
+	boot, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	if err != nil {
+		boot = []byte(rand.Text())
+	}
+	return &Seeds{dir: dir, users: workspaces, boot: string(boot), busy: make(map[string]chan struct{}),
 		reflinks: sync.OnceValue(func() bool { return fstree.SharesBlocks(workspaces) })}
 }
 
@@ -53,7 +62,7 @@ func (s *Seeds) Files(seed string) string { return filepath.Join(s.dir, seed, "f
 
 func (s *Seeds) nameFor(snapshot checkout.Snapshot, realm string) string {
 	hash := sha256.New()
-	hash.Write(fmt.Appendf(nil, "1 %q %q\n", realm, snapshot.Label))
+	hash.Write(fmt.Appendf(nil, "1 %q %q %q\n", s.boot, realm, snapshot.Label))
 	for _, p := range snapshot.Parts {
 		objects := 0 // when more have been fetched, fewer files are pointers
 		for _, store := range p.Stores {
@@ -127,6 +136,8 @@ func (w *Workspace) provide(ctx context.Context, s checkout.Snapshot, at layout,
 			return fill(ctx, s, at, size, p.Room)
 		} else if c, err = grow(ctx, s, dir, size, p.Room); err != nil {
 			return c, errors.Join(err, fstree.Remove(dir))
+		} else if !p.Layered() {
+			_ = fstree.Flush(dir) // or the kernel writes each file out by itself before sharing it
 		}
 	}
 	claim := filepath.Join(w.Dir, claimName)
@@ -148,11 +159,9 @@ func grow(ctx context.Context, s checkout.Snapshot, dir string, size, room int64
 	}
 	files := filepath.Join(dir, "files")
 	c, err := fill(ctx, s, layout{files: files, gitDir: filepath.Join(files, ".git")}, size, room)
+	data, _ := json.Marshal(c) // it is plain data
 	if err = cmp.Or(err, tooLarge(c.Bytes, room)); err == nil {
-		err = fstree.Flush(dir) // work is built on it, and sharing its blocks would write each file out by itself
-	}
-	if err == nil {
-		err = fstree.WriteJSON(filepath.Join(dir, "content.json"), c)
+		err = os.WriteFile(filepath.Join(dir, "content.json"), data, 0o600)
 	}
 	return c, err
 }
