@@ -107,21 +107,22 @@ func TestApplyNeverOverwrites(t *testing.T) {
 	t.Parallel()
 	outside := testenv.Dir(t)
 	for name, c := range map[string]struct{ theirs, ours, path string }{
-		"the same lines":      {"sed -i s/1/T/ a", "sed -i s/1/mine/ a", "a"},
-		"deleted there":       {"rm a", "echo mine >a", "a"},
-		"deleted here":        {"echo x >a", "rm a; echo mine >b", "a"},
-		"untracked":           {"echo x >new", "echo mine >new", "new"},
-		"ignored":             {"echo x >x.log", "echo mine >x.log", "x.log"},
-		"unwatched":           {"echo x >dir/b", "git update-index --assume-unchanged dir/b; echo mine >dir/b", "dir/b"},
-		"binary":              {`printf '\0two' >image`, `printf '\0mine' >image`, "image"},
-		"a directory":         {"echo x >new", "mkdir new; echo mine >new/file", "new"},
-		"a file above":        {"mkdir new; echo x >new/x", "echo mine >new", "new/x"},
-		"a link above":        {"mkdir new; echo x >new/x", "ln -s " + outside + " new; echo mine >b", "new/x"},
-		"a link into .git":    {"mkdir new; echo x >new/config", "ln -s .git new; echo mine >b", "new/config"},
-		"another repository":  {"mkdir new; echo x >new/x", "git init -q new; echo mine >b", "new/x"},
-		"replaced by a link":  {"rm a; ln -s image a", "echo mine >a", "a"},
-		"directory to a file": {"rm -r dir; echo x >dir", "echo mine >dir/x.log", "dir"},
-		"sparse":              {"echo x >dir/b", "git sparse-checkout set other; echo mine >b", "dir/b"},
+		"the same lines":         {"sed -i s/1/T/ a", "sed -i s/1/mine/ a", "a"},
+		"deleted there":          {"rm a", "echo mine >a", "a"},
+		"deleted here":           {"echo x >a", "rm a; echo mine >b", "a"},
+		"untracked":              {"echo x >new", "echo mine >new", "new"},
+		"ignored":                {"echo x >x.log", "echo mine >x.log", "x.log"},
+		"unwatched":              {"echo x >dir/b", "git update-index --assume-unchanged dir/b; echo mine >dir/b", "dir/b"},
+		"binary":                 {`printf '\0two' >image`, `printf '\0mine' >image`, "image"},
+		"a directory":            {"echo x >new", "mkdir new; echo mine >new/file", "new"},
+		"renamed to a directory": {"mv a new", "echo mine >>a; mkdir new; touch new/file", "new"},
+		"a file above":           {"mkdir new; echo x >new/x", "echo mine >new", "new/x"},
+		"a link above":           {"mkdir new; echo x >new/x", "ln -s " + outside + " new; echo mine >b", "new/x"},
+		"a link into .git":       {"mkdir new; echo x >new/config", "ln -s .git new; echo mine >b", "new/config"},
+		"another repository":     {"mkdir new; echo x >new/x", "git init -q new; echo mine >b", "new/x"},
+		"replaced by a link":     {"rm a; ln -s image a", "echo mine >a", "a"},
+		"directory to a file":    {"rm -r dir; echo x >dir", "echo mine >dir/x.log", "dir"},
+		"sparse":                 {"echo x >dir/b", "git sparse-checkout set other; echo mine >b", "dir/b"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -36,6 +36,8 @@ type file struct {
 	// filter is the user's that it passes through, and ignored is set if their git passes it over.
 	filter  string
 	ignored bool
+	// former is the file whose edits have moved to this one.
+	former *file
 	// result is what is to be there. staged holds its content, if it is new.
 	result git.Entry
 	staged string
@@ -62,7 +64,7 @@ func (m *merge) decide(ctx context.Context, deltas []delta) error {
 		if merged, why, err := m.mergeFile(ctx, &file{base: from.base, theirs: to.theirs, ours: from.ours}); err != nil {
 			return err
 		} else if why == "" {
-			to.theirs, from.base = merged, from.ours
+			to.theirs, to.former, from.base = merged, from, from.ours
 		}
 	}
 	for _, name := range m.names() {
@@ -94,7 +96,9 @@ func (m *merge) decide(ctx context.Context, deltas []delta) error {
 	for _, name := range m.names() {
 		if f := m.files[name]; f.result != f.ours && f.result.ID != "" {
 			if why := m.obstacle(name); why != "" {
-				f.result = f.ours
+				if f.result = f.ours; f.former != nil {
+					f.former.result = f.former.ours
+				}
 				m.conflict(name, why)
 			}
 		}

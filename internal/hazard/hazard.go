@@ -4,7 +4,6 @@ package hazard
 
 import (
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -43,7 +42,7 @@ var rules = []struct{ why, patterns string }{
 // Why says how a file, named from the top of a project, comes to be run. It is empty if it does not.
 func Why(name string) string {
 	name = strings.ToLower(name) // as macOS and Windows take it
-	if !strings.Contains("/"+name, "/.") && !mayMatch().MatchString(name) {
+	if !strings.Contains("/"+name, "/.") && !slices.ContainsFunc(words(), func(word string) bool { return strings.Contains(name, word) }) {
 		return ""
 	}
 	for _, rule := range rules {
@@ -56,18 +55,20 @@ func Why(name string) string {
 	return ""
 }
 
-// mayMatch spares most names the patterns: each of those holds a word that this looks for.
-var mayMatch = sync.OnceValue(func() *regexp.Regexp {
-	var words []string
+// words spares most names the patterns: each of those that starts with no dot holds one of these.
+var words = sync.OnceValue(func() (words []string) {
 	for _, rule := range rules {
 		for pattern := range strings.FieldsSeq(rule.patterns) {
+			if before, rest, found := strings.Cut(pattern, "{"); found {
+				_, after, _ := strings.Cut(rest, "}")
+				pattern = before + "*" + after
+			}
 			if pattern[0] != '.' {
-				literal := strings.Split(regexp.MustCompile(`\{.*\}`).ReplaceAllString(pattern, "*"), "*")
-				words = append(words, regexp.QuoteMeta(strings.TrimSuffix(slices.MaxFunc(literal, func(a, b string) int { return len(a) - len(b) }), "/")))
+				words = append(words, slices.MaxFunc(strings.Split(pattern, "*"), func(a, b string) int { return len(a) - len(b) }))
 			}
 		}
 	}
-	return regexp.MustCompile(strings.Join(words, "|"))
+	return words
 })
 
 // OfLink is Why for a symbolic link, which may lead a tool to the user's other files.
