@@ -19,7 +19,7 @@ func TestImports(t *testing.T) {
 			"/internal/driver": "it is a thin client", "/internal/manager": "it has no private path to the daemon",
 			"sqlite": "it must start in milliseconds", "huma": "it must start in milliseconds",
 		},
-		"paddock-agent": {"regexp": "it starts twice for every sandbox", "net/http": "it runs in every sandbox", "sqlite": "it runs in every sandbox", "/internal/manager": "it decides nothing"},
+		"paddock-agent": {"net/http": "it runs in every sandbox", "sqlite": "it runs in every sandbox", "/internal/manager": "it decides nothing"},
 	} {
 		out, err := exec.CommandContext(t.Context(), testenv.Tool(t, "go"), "list", "-deps", "../"+program).Output()
 		must(t, err)

@@ -31,7 +31,7 @@ func engineSocketMounted(s Setup, report blame) {
 		holds := func(socket string) bool {
 			return sandbox.Within(socket, source) || sandbox.Within("/var"+socket, source)
 		}
-		if hazard.IsEngineSocket(source) || slices.ContainsFunc(s.Files[source], hazard.IsEngineSocket) || slices.ContainsFunc(usual, holds) {
+		if sandbox.IsEngineSocket(source) || slices.ContainsFunc(s.Files[source], sandbox.IsEngineSocket) || slices.ContainsFunc(usual, holds) {
 			report(m.At, fmt.Sprintf("%.200s leads to a container engine's socket, whose users can take over the host", source))
 		}
 	}

@@ -81,7 +81,7 @@ func (p *planner) plan(ctx context.Context) error {
 		return func(e entry) {
 			name := filepath.Join(top, e.name)
 			switch {
-			case e.Type() == fs.ModeSocket && hazard.IsEngineSocket(name):
+			case e.Type() == fs.ModeSocket && sandbox.IsEngineSocket(name):
 				refusal = sandbox.Errorf(sandbox.Refused, "it holds %s, a container engine's socket; mount a directory that does not", name)
 			case e.Type() == fs.ModeSocket, e.unreadable: // the sandbox might unlock what could not be looked through
 				p.guard(name, template.Cover, "")

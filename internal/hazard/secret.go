@@ -44,8 +44,3 @@ func fits(pattern, name string, isDir, dirsToo bool) bool {
 func IsDependency(name string) bool {
 	return strings.Contains("/"+name, "/node_modules/") || strings.Contains("/"+name, "/site-packages/")
 }
-
-// IsEngineSocket reports whether a file has the name of a container engine's socket, whose users can take over the host.
-func IsEngineSocket(name string) bool {
-	return doublestar.MatchUnvalidated("{docker*.sock,podman*.sock,containerd.sock*,crio.sock,buildkitd.sock}", path.Base(name))
-}

@@ -89,3 +89,11 @@ func (r Request) validateLists() error {
 	}
 	return validatePatterns("hide", r.Hide)
 }
+
+// IsEngineSocket reports whether a file has the name of a container engine's socket, whose users can take over the host.
+func IsEngineSocket(name string) bool {
+	return slices.ContainsFunc(strings.Fields("docker*.sock podman*.sock containerd.sock* crio.sock buildkitd.sock"), func(pattern string) bool {
+		matches, _ := path.Match(pattern, path.Base(name)) // the patterns are well formed
+		return matches
+	})
+}

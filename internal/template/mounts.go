@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/paddock-sandbox/paddock/internal/hazard"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 )
 
@@ -89,7 +88,7 @@ func (p Private) Resolve(m sandbox.Mount) (string, error) {
 func holdsEngineSocket(dir string) bool {
 	for _, within := range []string{".", "run", "desktop", "default", "podman", "sock"} {
 		entries, _ := os.ReadDir(filepath.Join(dir, within)) // most are absent
-		if slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return e.Type() == fs.ModeSocket && hazard.IsEngineSocket(e.Name()) }) {
+		if slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return e.Type() == fs.ModeSocket && sandbox.IsEngineSocket(e.Name()) }) {
 			return true
 		}
 	}
