@@ -75,7 +75,7 @@ func (a *applier) plan(ctx context.Context, s Source, c Comparison) (err error) 
 	if m.g, err = s.git().WithObjects(filepath.Join(m.dir, "objects"), filepath.Join(s.GitDir, "objects")).Unfiltered(ctx, nil); err != nil {
 		return err
 	}
-	deltas, err := c.deltas(ctx, c.From, c.To, "-M")
+	deltas, err := c.deltas(ctx, "-M")
 	if err != nil {
 		return err
 	}

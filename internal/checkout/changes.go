@@ -57,8 +57,9 @@ type delta struct {
 	from, to  git.Entry
 }
 
-func (c Comparison) deltas(ctx context.Context, from, to string, options ...string) ([]delta, error) {
-	listing, err := c.Git.Output(ctx, slices.Concat([]string{"diff-tree", "-r", "-z", "--no-abbrev", "--ignore-submodules=none"}, options, []string{from, to, "--"})...)
+// deltas takes git's option for finding renames, or for not doing so.
+func (c Comparison) deltas(ctx context.Context, renames string) ([]delta, error) {
+	listing, err := c.Git.Output(ctx, "diff-tree", "-r", "-z", "--no-abbrev", "--ignore-submodules=none", renames, c.From, c.To, "--")
 	var all []delta
 	for f := git.Split(listing, "\x00"); len(f) >= 2; f = f[2:] {
 		about := strings.Fields(strings.TrimPrefix(f[0], ":")) // mode mode id id status
@@ -93,7 +94,7 @@ func (c Comparison) within(ctx context.Context, d delta) (Comparison, bool) {
 
 // Changes lists the files that differ.
 func (c Comparison) Changes(ctx context.Context) ([]sandbox.Change, error) {
-	deltas, err := c.deltas(ctx, c.From, c.To, "-M")
+	deltas, err := c.deltas(ctx, "-M")
 	if err != nil {
 		return nil, err
 	}
@@ -154,7 +155,7 @@ func (c Comparison) Patch(ctx context.Context, w io.Writer, binary bool) error {
 	if err := c.Git.Stream(ctx, nil, w, append(args, c.From, c.To, "--")...); err != nil {
 		return err
 	}
-	deltas, err := c.deltas(ctx, c.From, c.To, "-M")
+	deltas, err := c.deltas(ctx, "-M")
 	for _, d := range deltas {
 		if sub, ok := c.within(ctx, d); ok && err == nil {
 			err = sub.Patch(ctx, w, binary)

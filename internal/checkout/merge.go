@@ -46,7 +46,7 @@ type file struct {
 func (m *merge) names() []string { return slices.Sorted(maps.Keys(m.files)) }
 
 func (m *merge) gather(ctx context.Context) error {
-	deltas, err := m.c.deltas(ctx, m.c.From, m.c.To, "--no-renames")
+	deltas, err := m.c.deltas(ctx, "--no-renames")
 	for _, d := range deltas {
 		if d.from.Mode != git.Gitlink && d.to.Mode != git.Gitlink {
 			m.files[d.name] = &file{base: d.from, theirs: d.to}

@@ -63,8 +63,10 @@ func locateCode(ctx context.Context, r *client.CreateRequest) (c code, err error
 		return c, err
 	}
 	commit, err := source.Resolve(ctx, r.Ref)
-	if origin := source.OriginURL(ctx); err != nil && c.pullRequest && sandbox.IsURL(origin) {
-		return c, c.fetch(ctx, origin, r.Ref)
+	if err != nil && c.pullRequest {
+		if origin := source.OriginURL(ctx); sandbox.IsURL(origin) {
+			return c, c.fetch(ctx, origin, r.Ref)
+		}
 	}
 	c.read = func(name string, limit int64) ([]byte, error) { return source.ReadFile(ctx, commit, name, limit) }
 	return c, err

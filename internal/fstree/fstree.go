@@ -175,3 +175,9 @@ func IsReal(name string) bool {
 	resolved, err := filepath.EvalSymlinks(name)
 	return err == nil && resolved == name
 }
+
+// Exists reports whether anything has that name, a broken link included.
+func Exists(name string) bool {
+	_, err := os.Lstat(name)
+	return err == nil
+}

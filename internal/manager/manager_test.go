@@ -15,6 +15,7 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/access"
 	"github.com/paddock-sandbox/paddock/internal/driver"
 	"github.com/paddock-sandbox/paddock/internal/driver/host"
+	"github.com/paddock-sandbox/paddock/internal/fstree"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 	"github.com/paddock-sandbox/paddock/internal/store"
 	"github.com/paddock-sandbox/paddock/internal/testenv"
@@ -139,7 +140,7 @@ func TestRecovery(t *testing.T) {
 				after, _ = m.Get(ctx, s.ID)
 			}
 			_, err = m.FindRemains(ctx, s.ID)
-			if kept := err == nil && exists(filepath.Join(workspace.Files(m.endedDir(s.ID)), "file")); after.State != c.state || kept != c.kept {
+			if kept := err == nil && fstree.Exists(filepath.Join(workspace.Files(m.endedDir(s.ID)), "file")); after.State != c.state || kept != c.kept {
 				t.Errorf("its state is %q, and its file is kept: %v", after.State, kept)
 			}
 			if after.State != "" {
@@ -151,7 +152,7 @@ func TestRecovery(t *testing.T) {
 			case <-time.After(time.Minute):
 				t.Error("its agent still runs")
 			}
-			if exists(b.dir) {
+			if fstree.Exists(b.dir) {
 				t.Error("its directory is left")
 			}
 		})

@@ -82,7 +82,7 @@ func (m *Manager) recoverOne(ctx context.Context, b *box) error {
 		err := m.undoCreate(ctx, b)
 		m.Audit.Note(ctx, b.entry(audit.SandboxCreate, ""), sandbox.Errorf(sandbox.Unavailable, "the daemon ended before it was ready"))
 		return err
-	case !exists(b.dir) || discard:
+	case !fstree.Exists(b.dir) || discard:
 		_, err := m.end(ctx, b, func(string) bool { return discard })
 		m.Audit.Note(ctx, b.entry(audit.SandboxRemove, unfinishedRemoval), err)
 		return err

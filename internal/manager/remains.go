@@ -52,7 +52,7 @@ func (m *Manager) leaveRemains(ctx context.Context, remains sandbox.Remains, noS
 			return nil, err
 		}
 	}
-	if !exists(files) && !isHeld {
+	if !fstree.Exists(files) && !isHeld {
 		if err := fstree.Remove(dir); err != nil {
 			return nil, err
 		}

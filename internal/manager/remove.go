@@ -10,6 +10,7 @@ import (
 
 	"github.com/paddock-sandbox/paddock/internal/access"
 	"github.com/paddock-sandbox/paddock/internal/audit"
+	"github.com/paddock-sandbox/paddock/internal/fstree"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 	"github.com/paddock-sandbox/paddock/internal/store"
 )
@@ -57,7 +58,7 @@ func (m *Manager) remove(ctx context.Context, b *box, discard bool, why string) 
 		m.Audit.Note(ctx, b.entry(audit.SandboxRemove, why), err)
 	}()
 	covers := func(string) bool { return discard }
-	if !discard && !exists(m.endedDir(b.id)) {
+	if !discard && !fstree.Exists(m.endedDir(b.id)) {
 		outcome, err := m.saveWork(ctx, b)
 		if err != nil {
 			return removal, m.keepUnsaved(ctx, b, err)
@@ -103,7 +104,7 @@ func (m *Manager) end(ctx context.Context, b *box, covers func(name string) bool
 	defer m.spawn(m.trimCode)
 	if err := m.clear(ctx, b); err != nil {
 		return nil, err
-	} else if exists(b.dir) {
+	} else if fstree.Exists(b.dir) {
 		r.Warnings = m.warn(ctx, b)
 	}
 	if err := os.Rename(b.dir, m.endedDir(b.id)); err != nil && !errors.Is(err, os.ErrNotExist) {
@@ -119,9 +120,4 @@ func (m *Manager) end(ctx context.Context, b *box, covers func(name string) bool
 		m.forget(b)
 	}
 	return remains, err
-}
-
-func exists(name string) bool {
-	_, err := os.Lstat(name)
-	return err == nil
 }

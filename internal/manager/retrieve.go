@@ -12,6 +12,7 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/access"
 	"github.com/paddock-sandbox/paddock/internal/archive"
 	"github.com/paddock-sandbox/paddock/internal/audit"
+	"github.com/paddock-sandbox/paddock/internal/fstree"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 	"github.com/paddock-sandbox/paddock/internal/workspace"
 )
@@ -63,7 +64,7 @@ func (m *Manager) PackRemains(ctx context.Context, ref, as string, w io.Writer) 
 		return err
 	}
 	files := workspace.Files(m.endedDir(r.ID))
-	if !exists(files) {
+	if !fstree.Exists(files) {
 		return sandbox.Errorf(sandbox.NotFound, "the files of sandbox %s have made room for later ones; a bundle, if it left one, is still there", r.Name)
 	}
 	m.Audit.Note(ctx, remainsEntry(r, audit.RemainsRead, "files"), nil)

@@ -31,7 +31,7 @@ func (m *Manager) Start(ctx context.Context, ref string) (sandbox.Sandbox, error
 	switch {
 	case b.record.State == sandbox.Running:
 		return b.describe(), nil
-	case b.record.State == sandbox.Creating || !exists(b.dir):
+	case b.record.State == sandbox.Creating || !fstree.Exists(b.dir):
 		return sandbox.Sandbox{}, sandbox.Errorf(sandbox.Conflict, "sandbox %s is not whole; remove it with paddock rm %[1]s", b.name)
 	case !time.Now().Before(b.record.ExpiresAt):
 		return sandbox.Sandbox{}, sandbox.Errorf(sandbox.Conflict, "the lifetime of sandbox %s is over; first give it more, as with paddock extend %[1]s 1h", b.name)

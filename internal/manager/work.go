@@ -11,6 +11,7 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/access"
 	"github.com/paddock-sandbox/paddock/internal/audit"
 	"github.com/paddock-sandbox/paddock/internal/checkout"
+	"github.com/paddock-sandbox/paddock/internal/fstree"
 	"github.com/paddock-sandbox/paddock/internal/git"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 	"github.com/paddock-sandbox/paddock/internal/workspace"
@@ -107,7 +108,7 @@ func (m *Manager) examine(ctx context.Context, b *box, take saver) (err error) {
 		return sandbox.Errorf(sandbox.Conflict, "the edits of sandbox %s are in %s already; git diff shows them there", b.name, r.Repo)
 	case r.Origin == nil:
 		return sandbox.Errorf(sandbox.Conflict, "sandbox %s was given no repository; copy files out with paddock cp, or remove it and fetch them with paddock recover", b.name)
-	case r.State == sandbox.Creating || !exists(b.dir):
+	case r.State == sandbox.Creating || !fstree.Exists(b.dir):
 		return sandbox.Errorf(sandbox.Conflict, "sandbox %s is not whole; remove it with paddock rm %[1]s", b.name)
 	}
 	ctx, cancel := m.Serving(ctx)

@@ -2,6 +2,7 @@ package testenv
 
 import (
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"io/fs"
 	"maps"
@@ -108,4 +109,10 @@ func Differing(before, after map[string]string) []string {
 	maps.Copy(all, after)
 	maps.DeleteFunc(all, func(name, _ string) bool { return before[name] == after[name] })
 	return slices.Sorted(maps.Keys(all))
+}
+
+// UnconfigureGit keeps the user's configuration from the git that this process runs. It is for a TestMain.
+func UnconfigureGit() error {
+	return errors.Join(os.Setenv("HOME", "/nonexistent"), os.Setenv("XDG_CONFIG_HOME", ""),
+		os.Setenv("GIT_CONFIG_GLOBAL", "/dev/null"), os.Setenv("GIT_CONFIG_NOSYSTEM", "1"))
 }

@@ -13,8 +13,8 @@ import (
 	"slices"
 	"syscall"
 
+	"github.com/paddock-sandbox/paddock/internal/git"
 	"github.com/paddock-sandbox/paddock/internal/home"
-	"github.com/paddock-sandbox/paddock/internal/sandbox"
 )
 
 // Canaries are things on the host that exist only to be reached for.
@@ -125,18 +125,15 @@ func writeOpen(name, text string) error {
 
 // plantRepo runs git with none of the user's configuration.
 func (c *Canaries) plantRepo(ctx context.Context) error {
+	g := git.OnHost(c.Repo).Unconfigured().Setting("user.name="+git.Anonymous.Name, "user.email="+git.Anonymous.Email)
 	for _, args := range [][]string{
 		{"init", "--quiet", "--template=", "--initial-branch=main"},
 		{"config", "http.extraHeader", "Authorization: Bearer " + c.token},
 		{"add", "--all"},
-		{"-c", "user.name=Paddock", "-c", "user.email=paddock@localhost", "-c", "maintenance.auto=false", "commit", "--quiet", "--no-verify", "--message=Plant canaries"},
+		{"commit", "--quiet", "--message=Plant canaries"},
 	} {
-		cmd := exec.CommandContext(ctx, "git", args...)
-		cmd.Dir, cmd.Env = c.Repo, []string{"PATH=" + os.Getenv("PATH"), "GIT_CONFIG_NOSYSTEM=1"}
-		if out, err := cmd.CombinedOutput(); errors.Is(err, exec.ErrNotFound) {
-			return sandbox.Errorf(sandbox.Unsupported, "git is not on the daemon's PATH; install it, then run paddock daemon stop")
-		} else if err != nil {
-			return fmt.Errorf("git: %w: %s", err, out)
+		if _, err := g.Output(ctx, args...); err != nil {
+			return err
 		}
 	}
 	return nil

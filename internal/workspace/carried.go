@@ -69,9 +69,13 @@ func (w *Workspace) carryIn(s checkout.Snapshot, used, room int64) error {
 // it was carried in, and so not worth keeping. Nothing may be writing there.
 func AsCarried(dir string) (test func(name string) bool, done func()) {
 	listing, _ := readIfThere(carriedFile(dir)) // without it, they are kept
+	none := func(string) bool { return false }
+	if listing == "" {
+		return none, func() {}
+	}
 	root, err := os.OpenRoot(Files(dir))
 	if err != nil {
-		return func(string) bool { return false }, func() {}
+		return none, func() {}
 	}
 	digests := make(map[string]bool)
 	for line := range strings.FieldsSeq(listing) {

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/paddock-sandbox/paddock/internal/checkout"
+	"github.com/paddock-sandbox/paddock/internal/fstree"
 	"github.com/paddock-sandbox/paddock/internal/git"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 )
@@ -98,7 +99,7 @@ func (w *Workspace) collect(ctx context.Context, inside Inside) ([]*repo, error)
 func (w *Workspace) collectOne(ctx context.Context, inside Inside, r *repo, all []*repo) (err error) {
 	if found, err := r.locate(ctx, inside); err != nil || !found {
 		return err
-	} else if r.linked && exists(w.excludesFile()) {
+	} else if r.linked && fstree.Exists(w.excludesFile()) {
 		r.g = r.g.Setting("core.excludesFile=" + w.excludesFile())
 	}
 	s, err := r.takeSurvey(ctx, w.Origin.Format)

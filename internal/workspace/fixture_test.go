@@ -31,10 +31,7 @@ const (
 )
 
 func TestMain(m *testing.M) {
-	// The host's git takes its configuration from this process's environment.
-	err := errors.Join(os.Setenv("HOME", "/nonexistent"), os.Setenv("XDG_CONFIG_HOME", ""),
-		os.Setenv("GIT_CONFIG_GLOBAL", "/dev/null"), os.Setenv("GIT_CONFIG_NOSYSTEM", "1"),
-		flag.Set("rapid.seed", "1"), flag.Set("rapid.checks", "15"), flag.Set("rapid.nofailfile", "true"))
+	err := errors.Join(testenv.UnconfigureGit(), flag.Set("rapid.seed", "1"), flag.Set("rapid.checks", "15"), flag.Set("rapid.nofailfile", "true"))
 	if err != nil {
 		log.Fatal(err)
 	}

@@ -33,7 +33,7 @@ type Held struct {
 // FindHeld reports whether there is any.
 func FindHeld(dir string) (Held, bool) {
 	l, err := fstree.ReadJSON[ledger](ledgerFile(dir))
-	return Held{dir, l.Ledger}, err == nil && exists(heldDir(dir)) && !l.Saved().IsEmpty()
+	return Held{dir, l.Ledger}, err == nil && fstree.Exists(heldDir(dir)) && !l.Saved().IsEmpty()
 }
 
 // Saved says what there is.

@@ -62,14 +62,13 @@ func (w *Workspace) Place(ctx context.Context, s checkout.Snapshot, p Placing) (
 	if err != nil {
 		return nil, err
 	}
-	o.Branch = ownBranch(s.Parts[0].Refs, w.Name)
+	if !o.Linked {
+		o.Branch = ownBranch(s.Parts[0].Refs, w.Name)
+	}
 	for n := at.first; n < len(s.Parts) && err == nil; n++ {
 		var size int64
 		size, err = w.dress(ctx, s, n, at, c, p)
 		c.Bytes += size
-	}
-	if o.Linked {
-		o.Branch = ""
 	}
 	if err == nil {
 		err = w.carryIn(s, c.Bytes, p.Room)
@@ -172,7 +171,7 @@ func (w *Workspace) finish(s checkout.Snapshot, owner fstree.Owner, c content) e
 		return err
 	}
 	defer files.Close()
-	if subdir := filepath.Clean(s.Subdir); c.seed == "" || !exists(filepath.Join(c.seed, subdir)) {
+	if subdir := filepath.Clean(s.Subdir); c.seed == "" || !fstree.Exists(filepath.Join(c.seed, subdir)) {
 		if err := files.MkdirAll(subdir, 0o755); err != nil {
 			return fmt.Errorf("commands cannot start in %s (%w); run this from the top of the checkout", subdir, err)
 		}
@@ -184,11 +183,6 @@ func (w *Workspace) finish(s checkout.Snapshot, owner fstree.Owner, c content) e
 		err = errors.Join(err, fstree.Give(filepath.Join(Files(w.Dir), part.Path, ".git"), owner))
 	}
 	return err
-}
-
-func exists(name string) bool {
-	_, err := os.Lstat(name)
-	return err == nil
 }
 
 func writeFile(name, content string) error {

@@ -53,7 +53,7 @@ func (w *Workspace) Save(ctx context.Context, inside Inside, limit int64) (_ Out
 		}
 	}
 	var saved sandbox.Saved
-	if slices.ContainsFunc(repos, func(r *repo) bool { return len(r.tips()) > 0 }) || exists(ledgerFile(w.Dir)) {
+	if slices.ContainsFunc(repos, func(r *repo) bool { return len(r.tips()) > 0 }) || fstree.Exists(ledgerFile(w.Dir)) {
 		if saved, err = w.deliver(ctx, repos); err != nil {
 			return Outcome{}, SourceError{err}
 		}
@@ -96,7 +96,7 @@ func (w *Workspace) quarantine(ctx context.Context, inside Inside, limit *int64)
 	for _, r := range repos {
 		if r.trial = w.target(r.Repo).Git(); len(r.tips()) == 0 {
 			continue
-		} else if !exists(filepath.Join(r.GitDir, "objects")) {
+		} else if !fstree.Exists(filepath.Join(r.GitDir, "objects")) {
 			return nil, SourceError{fmt.Errorf("the repository is no longer at %s, and must be moved back", r.GitDir)}
 		} else if r.linked {
 			continue

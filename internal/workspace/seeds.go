@@ -148,7 +148,7 @@ func (w *Workspace) provide(ctx context.Context, s checkout.Snapshot, at layout,
 		w.Origin.Seed, c.seed = name, p.Seeds.Files(name)
 		return c, nil
 	}
-	c.given = s.Carried == "" && exists(filepath.Join(p.Seeds.Files(name), s.Subdir))
+	c.given = s.Carried == "" && fstree.Exists(filepath.Join(p.Seeds.Files(name), s.Subdir))
 	return c, cmp.Or(fstree.Clone(ctx, p.Seeds.Files(name), at.files, p.Owner), os.Remove(claim))
 }
 
@@ -186,7 +186,7 @@ func (s *Seeds) Trim() error {
 		}
 		var claimed bool
 		if claimed, err = s.isClaimed(entry.Name()); err == nil && !claimed {
-			if spare++; spare > spareSeeds || time.Since(used(entry)) > spareLife || !exists(filepath.Join(s.dir, entry.Name(), "content.json")) {
+			if spare++; spare > spareSeeds || time.Since(used(entry)) > spareLife || !fstree.Exists(filepath.Join(s.dir, entry.Name(), "content.json")) {
 				dir := filepath.Join(s.dir, entry.Name())
 				err = cmp.Or(fstree.Remove(filepath.Join(dir, "content.json")), fstree.Remove(dir))
 			}

@@ -67,7 +67,7 @@ func TestCopiesShareBlocks(t *testing.T) {
 	f.atSource("head -c 50000000 /dev/urandom >large; " + manyFiles)
 	seeds := NewSeeds(dir+"/seeds", dir)
 	f.seeded(dir, "alone", seeds, false)
-	equal(t, "whether one workspace makes a seed", exists(dir+"/seeds"), false)
+	equal(t, "whether one workspace makes a seed", fstree.Exists(dir+"/seeds"), false)
 	first := f.seeded(dir, "first", seeds, false)
 	used := func() int {
 		kilobytes, err := strconv.Atoi(strings.TrimSpace(f.sh(dir, "sync -f .; df --output=used . | tail -n 1")))
