@@ -26,6 +26,9 @@ type CreateRequest struct {
 	Env        map[string]string `json:"env,omitempty" doc:"Variables for every command."`
 	Mounts     []Mount           `json:"mounts,omitempty"`
 	Metadata   map[string]string `json:"metadata,omitempty" doc:"The caller's own labels."`
+	Allow      []string          `json:"allow,omitempty" doc:"Egress rules, such as example.com, db.example.com:5432 or @npm. With none, it reaches nothing."`
+	AddHosts   map[string]string `json:"add_hosts,omitempty" doc:"The addresses of names, in place of DNS. Each still needs a rule."`
+	Secrets    []SecretRequest   `json:"secrets,omitempty" doc:"A host that no rule names is allowed by its secret."`
 	Limits
 	TTLSeconds      float64 `json:"ttl_seconds,omitempty" minimum:"1" maximum:"31536000" doc:"The idle clock: how long it may go unused. The default is 900."`
 	LifetimeSeconds float64 `json:"lifetime_seconds,omitempty" minimum:"1" maximum:"31536000" doc:"A hard cap, which only extend moves. The default is 28800, or the project's quota if that is less."`
@@ -108,6 +111,9 @@ type Sandbox struct {
 	Env         map[string]string `json:"env,omitempty"`
 	Mounts      []Mount           `json:"mounts,omitempty"`
 	Metadata    map[string]string `json:"metadata,omitempty"`
+	Allow       []string          `json:"allow,omitempty" doc:"Its egress rules as they stand."`
+	AddHosts    map[string]string `json:"add_hosts,omitempty"`
+	Secrets     []SandboxSecret   `json:"secrets,omitempty"`
 	Limits      Limits            `json:"limits" doc:"Only those that are enforced."`
 	Enforcement Enforcement       `json:"enforcement"`
 	Notices     []string          `json:"notices,omitempty" doc:"What the caller should know about it."`
@@ -137,8 +143,9 @@ type SandboxPage struct {
 // Removal says where the work of an ended sandbox went.
 type Removal struct {
 	Saved
-	Warnings []Change `json:"warnings,omitempty" doc:"New repositories in its writable mounts, and changed files there that the host may run."`
-	Remains  *Remains `json:"remains,omitempty" doc:"What the daemon keeps of it: files that git does not cover, and the bundle that holds branch if it had no source repository."`
+	Warnings []Change  `json:"warnings,omitempty" doc:"New repositories in its writable mounts, and changed files there that the host may run."`
+	Blocked  []Blocked `json:"blocked,omitempty" doc:"What it tried to reach, and was kept from."`
+	Remains  *Remains  `json:"remains,omitempty" doc:"What the daemon keeps of it: files that git does not cover, and the bundle that holds branch if it had no source repository."`
 }
 
 // Create returns a sandbox that can run a command at once. On a busy host it

@@ -80,8 +80,12 @@ type Request struct {
 	Env        map[string]string `json:"env,omitempty"`
 	Mounts     []Mount           `json:"mounts,omitempty"`
 	Metadata   map[string]string `json:"metadata,omitempty"`
-	Limits     Limits            `json:"limits"`
-	Clocks     Clocks            `json:"clocks"`
+	// Allow are egress rules, and AddHosts the addresses of names.
+	Allow    []string          `json:"allow,omitempty"`
+	AddHosts map[string]string `json:"add_hosts,omitempty"`
+	Secrets  []Secret          `json:"secrets,omitempty"`
+	Limits   Limits            `json:"limits"`
+	Clocks   Clocks            `json:"clocks"`
 }
 
 // Sandbox is one isolated place to run commands.
@@ -146,6 +150,7 @@ type Removal struct {
 	Remains *Remains
 	// Warnings are about its writable mounts.
 	Warnings []Change
+	Blocked  []Blocked
 }
 
 // HostUse is what a sandbox has of the host, beyond what any sandbox has.
@@ -155,6 +160,8 @@ type HostUse struct {
 	Unconfined bool `json:"unconfined,omitempty"`
 	Paths      bool `json:"paths,omitempty"`
 	Writes     bool `json:"writes,omitempty"`
+	// Network is set if it has been allowed the host's ports, or addresses that are not public.
+	Network bool `json:"network,omitempty"`
 }
 
 // Usage is what a sandbox uses, as measured from outside it.

@@ -1,0 +1,98 @@
+package egress
+
+import (
+	"net/netip"
+	"slices"
+	"strings"
+	"sync"
+)
+
+// Class is a kind of address. Its value completes "it is".
+type Class string
+
+// The classes. Only a Public address is reached without a rule that names it, and the last two never are.
+const (
+	Public    Class = "a public address"
+	Loopback  Class = "a loopback address"
+	Private   Class = "a private address"
+	LinkLocal Class = "a link-local address"
+	Own       Class = "one of the host's own addresses"
+	Metadata  Class = "a cloud's metadata service"
+	Unusable  Class = "no server's address"
+)
+
+type classedRange struct {
+	netip.Prefix
+	class Class
+}
+
+// ranges come narrowest class first. They follow IANA's registries of special-purpose addresses.
+var ranges = sync.OnceValue(func() (all []classedRange) {
+	for _, row := range []struct {
+		class    Class
+		prefixes string
+	}{
+		// Most clouds; AWS's tasks and pods; Tencent; Scaleway; Azure's wire server; Alibaba; Oracle; and the same over IPv6.
+		{Metadata, `169.254.169.254/32 169.254.170.2/32 169.254.170.23/32 169.254.0.23/32 169.254.42.42/32 168.63.129.16/32 100.100.100.200/32 192.0.0.192/32
+			fd00:ec2::254/128 fd00:ec2::23/128 fd20:ce::254/128 fd00:42::42/128 fd00:c1::a9fe:a9fe/128 fd00:a9fe:a9fe::1/128 fe80::a9fe:a9fe/128`},
+		{Loopback, "127.0.0.0/8 ::1/128"},
+		{Unusable, "0.0.0.0/8 224.0.0.0/4 255.255.255.255/32 ::/128 ff00::/8"},
+		{LinkLocal, "169.254.0.0/16 fe80::/10"},
+		{Private, `10.0.0.0/8 172.16.0.0/12 192.168.0.0/16 100.64.0.0/10 192.0.0.0/24 192.0.2.0/24 192.88.99.0/24 198.18.0.0/15 198.51.100.0/24 203.0.113.0/24 240.0.0.0/4
+			fc00::/7 fec0::/10 64:ff9b:1::/48 2001::/23 2001:db8::/32 3fff::/20`},
+	} {
+		for text := range strings.FieldsSeq(row.prefixes) {
+			all = append(all, classedRange{netip.MustParsePrefix(text), row.class})
+		}
+	}
+	return all
+})
+
+// Classify says what an address is, whatever its spelling. own are the addresses of the host.
+func Classify(addr netip.Addr, own []netip.Addr) Class {
+	if addr = addr.Unmap().WithZone(""); !addr.IsValid() {
+		return Unusable
+	}
+	inner, wraps := embedded(addr)
+	if class := Classify(inner, own); wraps && class != Public {
+		return class
+	}
+	for _, r := range ranges() {
+		if r.Contains(addr) {
+			return r.class
+		}
+	}
+	switch b := addr.As16(); {
+	case slices.Contains(own, addr):
+		return Own
+	case addr.Is6() && b[0]&0xe0 != 0x20 && (!wraps || b[1] != 0x64): // only 2000::/3 and NAT64 lead to the internet
+		return Private
+	}
+	return Public
+}
+
+// embedded returns the IPv4 address that a translator or a tunnel would deliver to.
+func embedded(addr netip.Addr) (netip.Addr, bool) {
+	b := addr.As16()
+	switch head := string(b[:12]); {
+	case !addr.Is6() || addr.IsLoopback() || addr.IsUnspecified():
+		return netip.Addr{}, false
+	case head == "\x00\x64\xff\x9b\x00\x00\x00\x00\x00\x00\x00\x00", head == "\x00\x64\xff\x9b\x00\x01\x00\x00\x00\x00\x00\x00", // NAT64
+		head == "\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00", head == "\x00\x00\x00\x00\x00\x00\x00\x00\xff\xff\x00\x00": // compatible, and translated
+		return netip.AddrFrom4([4]byte(b[12:])), true
+	case head[:2] == "\x20\x02": // 6to4
+		return netip.AddrFrom4([4]byte(b[2:6])), true
+	case head[:4] == "\x20\x01\x00\x00": // Teredo
+		return netip.AddrFrom4([4]byte{^b[12], ^b[13], ^b[14], ^b[15]}), true
+	}
+	return netip.Addr{}, false
+}
+
+// isInternalRange reports whether all of a range lies in one that is not public.
+func isInternalRange(p netip.Prefix) bool {
+	return slices.ContainsFunc(ranges(), func(r classedRange) bool { return r.Bits() <= p.Bits() && r.Contains(p.Addr()) })
+}
+
+func isMetadataName(name string) bool {
+	return name == "metadata.google.internal" || name == "metadata.goog" || name == "metadata.tencentyun.com" || name == "instance-data.ec2.internal"
+}
