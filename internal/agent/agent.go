@@ -39,10 +39,17 @@ func Run(bell int) error {
 	var a agent
 	var previous *os.File
 	for {
-		transport, err := link.Answer(bell)
-		if err != nil {
+		fd, line, err := link.Answer(bell)
+		if t := a.table.Load(); err != nil {
 			return err
+		} else if line == link.ForWire && t != nil {
+			go t.network.serve(fd)
+			continue
+		} else if line != link.ForLink {
+			unix.Close(fd)
+			continue
 		}
+		transport := os.NewFile(uintptr(fd), "link")
 		if previous != nil {
 			previous.Close()
 		}
@@ -73,7 +80,8 @@ func (a *agent) dispatch(call *link.Call) (link.Reply, error) {
 		if call.Setup != nil {
 			a.setUp.Do(func() { err = a.apply(*call.Setup) })
 		}
-		return link.Reply{Version: link.Version}, err
+		t := a.table.Load()
+		return link.Reply{Version: link.Version, Wired: t != nil && t.setup.Device != ""}, err
 	}
 	t := a.table.Load()
 	if t == nil {

@@ -1,22 +1,32 @@
 package agent
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"syscall"
 
+	"golang.org/x/sys/unix"
+
+	"github.com/paddock-sandbox/paddock/internal/link"
+	"github.com/paddock-sandbox/paddock/internal/nic"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 )
 
 // Nest runs argv as the sandbox's user, in a user namespace where that user is
 // the present root, and returns when it ends. It serves a runtime that insists
 // on starting as root where the host has only one id to give. The descriptors
-// that the runtime passed on keep their numbers.
+// that the runtime passed on keep their numbers, and the next one brings a link.NestedPair.
 func Nest(argv []string, inherited int) error {
 	files := []*os.File{os.Stdin, os.Stdout, os.Stderr}
 	for fd := 3; fd < 3+inherited; fd++ {
 		files = append(files, os.NewFile(uintptr(fd), "inherited"))
 	}
+	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	files = append(files, os.NewFile(uintptr(pair[1]), "parent"))
 	swallowSignals()
 	ids := []syscall.SysProcIDMap{{ContainerID: sandbox.UserID, HostID: 0, Size: 1}}
 	child, err := os.StartProcess(argv[0], argv, &os.ProcAttr{
@@ -29,6 +39,11 @@ func Nest(argv []string, inherited int) error {
 	for _, f := range files[3:] {
 		f.Close()
 	}
+	socket, failure := nic.OpenPair()
+	if err := errors.Join(nic.DropCapabilities(), link.Offer(pair[0], socket, failure)); err != nil {
+		return err
+	}
+	unix.Close(socket)
 	state, err := child.Wait()
 	if err != nil {
 		return err

@@ -28,6 +28,7 @@ const (
 type table struct {
 	setup    link.Setup
 	activity *activity
+	network  *network
 
 	mu       sync.Mutex
 	oom      *oomWatch
@@ -42,7 +43,8 @@ func newTable(setup link.Setup) (*table, error) {
 	if err != nil {
 		return nil, err
 	}
-	t := &table{setup: setup, activity: newActivity(), oom: oom, byID: make(map[int]*process), byPID: make(map[int]*process)}
+	t := &table{setup: setup, activity: newActivity(), network: &network{device: setup.Device, parent: setup.Parent, socket: -1},
+		oom: oom, byID: make(map[int]*process), byPID: make(map[int]*process)}
 	children := make(chan os.Signal, 1)
 	signal.Notify(children, syscall.SIGCHLD)
 	go func() {
@@ -55,6 +57,9 @@ func newTable(setup link.Setup) (*table, error) {
 }
 
 func (t *table) serveStart(call *link.Call) (link.Reply, error) {
+	if err := t.network.settle(); err != nil {
+		return link.Reply{}, err
+	}
 	command := *call.Command
 	p, err := t.start(command)
 	if err != nil {

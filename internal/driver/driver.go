@@ -8,6 +8,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"net"
 	"time"
 
 	"github.com/paddock-sandbox/paddock/internal/fstree"
@@ -56,7 +57,8 @@ type Traits struct {
 	// templates and mounts apply. Without it, the sandbox sees the source
 	// repository anyway, and its workspace is a linked worktree of it.
 	OwnRoot bool
-	// OwnNetwork is set if no other sandbox or program competes for its ports.
+	// OwnNetwork is set if no other sandbox or program competes for its ports,
+	// and nothing leaves it but through the gate.
 	OwnNetwork bool
 	// MissesHostEdits is set if a watcher inside is not told of the host's changes to a mount.
 	MissesHostEdits bool
@@ -112,6 +114,13 @@ type Ending struct {
 	OutOfMemory bool
 	// Log is the last thing that the runtime or the agent said.
 	Log string
+}
+
+// Wired is an Instance whose traffic reaches the gate as packets. A boundary
+// that can make no device hands the gate its connections in some other way.
+type Wired interface {
+	// DialWire opens a wire, as package link describes it. Close any earlier one first.
+	DialWire() (*net.UnixConn, error)
 }
 
 // MemoryMeter is an Instance whose kernel does not deal with a lack of memory,

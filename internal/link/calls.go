@@ -14,6 +14,7 @@ func (c *Conn) Hello(ctx context.Context, setup *Setup) error {
 	if err == nil && reply.Version != Version {
 		return sandbox.Errorf(sandbox.Unsupported, "the agent speaks link version %d and the daemon %d; install all of Paddock's programs from one build", reply.Version, Version)
 	}
+	c.Wired = reply.Wired
 	return err
 }
 

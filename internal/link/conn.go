@@ -22,6 +22,8 @@ const maxStreams = 1024
 // Conn is the daemon's end of a link.
 type Conn struct {
 	session *yamux.Session
+	// Wired is set by Hello if the agent can be rung for a wire.
+	Wired bool
 }
 
 // Connect takes over transport.
@@ -38,7 +40,7 @@ func Connect(transport io.ReadWriteCloser) (*Conn, error) {
 		_, _ = session.AcceptStream()
 		session.Close()
 	}()
-	return &Conn{session}, nil
+	return &Conn{session: session}, nil
 }
 
 // Close breaks the link. The agent and its commands carry on.

@@ -36,9 +36,18 @@ func NewDoorbell(path string) (*os.File, error) {
 	return bell, nil
 }
 
+// Line is what a ring asks for.
+type Line byte
+
+// The lines.
+const (
+	ForLink Line = iota
+	ForWire
+)
+
 // Ring returns a transport to the agent that holds the doorbell at path. It
 // does not wait for the agent; the transport breaks if the agent never comes.
-func Ring(path string) (net.Conn, error) {
+func Ring(path string, line Line) (*net.UnixConn, error) {
 	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return nil, err
@@ -46,45 +55,49 @@ func Ring(path string) (net.Conn, error) {
 	ours := os.NewFile(uintptr(pair[0]), "link")
 	defer ours.Close()
 	defer unix.Close(pair[1])
+	if line == ForWire {
+		_ = unix.SetsockoptInt(pair[1], unix.SOL_SOCKET, unix.SO_SNDBUF, 1<<20) // the host may allow less
+	}
 	sender, err := unix.Socket(unix.AF_UNIX, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return nil, err
 	}
 	defer unix.Close(sender)
 	err = home.WithSocketPath(path, func(short string) error {
-		return unix.Sendmsg(sender, []byte{0}, unix.UnixRights(pair[1]), &unix.SockaddrUnix{Name: short}, unix.MSG_DONTWAIT)
+		return unix.Sendmsg(sender, []byte{byte(line)}, unix.UnixRights(pair[1]), &unix.SockaddrUnix{Name: short}, unix.MSG_DONTWAIT)
 	})
 	if err != nil {
 		return nil, broken(err)
 	}
-	return net.FileConn(ours)
+	conn, err := net.FileConn(ours)
+	transport, _ := conn.(*net.UnixConn) // it is one, unless there is none
+	return transport, err
 }
 
-// Answer waits for the doorbell to ring and returns the transport.
-func Answer(bell int) (*os.File, error) {
+// Answer waits for the doorbell to ring, and returns the transport's descriptor.
+func Answer(bell int) (int, Line, error) {
+	word, fd, err := receive(bell, make([]byte, 1))
+	if err != nil {
+		return -1, 0, fmt.Errorf("answer the doorbell: %w", err)
+	} else if fd < 0 || len(word) == 0 {
+		return -1, 0, errors.New("the doorbell rang without a socket")
+	}
+	return fd, Line(word[0]), unix.SetNonblock(fd, true)
+}
+
+// receive waits for a message, and returns the descriptor that came with it, or -1.
+func receive(from int, buffer []byte) ([]byte, int, error) {
 	control := make([]byte, unix.CmsgSpace(4))
 	for {
-		_, n, _, _, err := unix.Recvmsg(bell, make([]byte, 1), control, unix.MSG_CMSG_CLOEXEC)
+		n, controlled, _, _, err := unix.Recvmsg(from, buffer, control, unix.MSG_CMSG_CLOEXEC)
 		switch {
 		case errors.Is(err, unix.EAGAIN):
-			_, _ = unix.Poll([]unix.PollFd{{Fd: int32(bell), Events: unix.POLLIN}}, -1) // Recvmsg reports any error
-			continue
+			_, _ = unix.Poll([]unix.PollFd{{Fd: int32(from), Events: unix.POLLIN}}, -1) // Recvmsg reports any error
 		case errors.Is(err, unix.EINTR):
-			continue
 		case err != nil:
-			return nil, fmt.Errorf("answer the doorbell: %w", err)
+			return nil, -1, err
+		default:
+			return buffer[:n], oneDescriptor(control[:controlled]), nil
 		}
-		messages, err := unix.ParseSocketControlMessage(control[:n])
-		if err != nil || len(messages) != 1 {
-			return nil, errors.New("the doorbell rang without a socket")
-		}
-		fds, err := unix.ParseUnixRights(&messages[0])
-		if err != nil {
-			return nil, err
-		}
-		if err := unix.SetNonblock(fds[0], true); err != nil {
-			return nil, err
-		}
-		return os.NewFile(uintptr(fds[0]), "link"), nil
 	}
 }

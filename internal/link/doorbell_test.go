@@ -19,25 +19,28 @@ func TestDoorbell(t *testing.T) {
 		bell, err := NewDoorbell(path)
 		must(t, err)
 		for _, text := range []string{"the daemon", "its successor"} {
-			ours, err := Ring(path)
+			ours, err := Ring(path, ForLink)
 			must(t, err)
 			_, err = io.WriteString(ours, text)
 			must(t, err, ours.Close())
-			theirs, err := Answer(int(bell.Fd()))
-			must(t, err)
+			fd, line, err := Answer(int(bell.Fd()))
+			if must(t, err); line != ForLink {
+				t.Errorf("it rang for line %d", line)
+			}
+			theirs := os.NewFile(uintptr(fd), "link")
 			got, err := io.ReadAll(theirs)
 			if must(t, err, theirs.Close()); string(got) != text {
 				t.Errorf("the agent read %q, want %q", got, text)
 			}
 		}
 
-		unanswered, err := Ring(path)
+		unanswered, err := Ring(path, ForLink)
 		must(t, err, bell.Close())
 		if _, err := unanswered.Read(make([]byte, 1)); !errors.Is(err, io.EOF) {
 			t.Errorf("reading from an agent that never came: %v", err)
 		}
 		must(t, unanswered.Close())
-		if _, err := Ring(path); !errors.Is(err, ErrBroken) {
+		if _, err := Ring(path, ForLink); !errors.Is(err, ErrBroken) {
 			t.Errorf("ringing an agent that is gone: %v", err)
 		}
 	}
@@ -61,7 +64,7 @@ func TestRingingADeafAgentFailsRatherThanBlocks(t *testing.T) {
 	must(t, err)
 	for err == nil {
 		var conn io.Closer
-		if conn, err = Ring(path); err == nil {
+		if conn, err = Ring(path, ForLink); err == nil {
 			must(t, conn.Close())
 		}
 	}

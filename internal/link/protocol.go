@@ -65,6 +65,9 @@ type Setup struct {
 	MaxProcesses uint64 `json:"max_processes,omitempty"`
 	// OOMCounter, if set, is an inherited descriptor of a cgroup file with an oom_kill line.
 	OOMCounter int `json:"oom_counter,omitempty"`
+	// Device, if set, is the kind of network device to make. Parent is the inherited descriptor of a NestedPair.
+	Device Device `json:"device,omitempty"`
+	Parent int    `json:"parent,omitempty"`
 }
 
 // Request opens a call. Which fields count depends on Op.
@@ -91,8 +94,10 @@ type Request struct {
 
 // Reply answers a Request. A second one ends the frames that follow the first.
 type Reply struct {
-	Error     *sandbox.Error     `json:"error,omitempty"`
-	Version   int                `json:"version,omitempty"`
+	Error   *sandbox.Error `json:"error,omitempty"`
+	Version int            `json:"version,omitempty"`
+	// Wired is set in a greeting if the agent can be rung for a wire.
+	Wired     bool               `json:"wired,omitempty"`
 	Process   sandbox.Process    `json:"process,omitzero"`
 	Processes []sandbox.Process  `json:"processes,omitempty"`
 	Exit      *sandbox.Exit      `json:"exit,omitempty"`

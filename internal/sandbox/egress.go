@@ -2,6 +2,14 @@ package sandbox
 
 import "time"
 
+// The two ends of a sandbox's network device. The gate's end answers DNS.
+const (
+	GateIPv4 = "198.18.0.1"
+	OwnIPv4  = "198.18.0.2"
+	GateIPv6 = "fd70:6164:646f::1"
+	OwnIPv6  = "fd70:6164:646f::2"
+)
+
 // Secret is a credential that the gate puts into a sandbox's requests to one host.
 type Secret struct {
 	// Name is that of the variable that holds Placeholder inside.

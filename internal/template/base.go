@@ -71,6 +71,7 @@ func (r *Root) addEtc(hostname string) {
 		"hostname":      hostname + "\n",
 		"hosts":         "127.0.0.1 localhost " + hostname + "\n::1 localhost\n",
 		"nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\n",
+		"resolv.conf":   "nameserver " + sandbox.GateIPv4 + "\noptions no-aaaa\n", // the gate picks the family outside
 		"profile":       `[ -z "${BASH-}" ] || PS1='\u@\h:\w\$ '` + "\n",
 	}
 	for _, name := range slices.Sorted(maps.Keys(files)) {

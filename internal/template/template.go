@@ -4,6 +4,7 @@ package template
 import (
 	"io/fs"
 	"path"
+	"path/filepath"
 
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 )
@@ -16,6 +17,8 @@ const (
 	// OwnDir holds what Paddock itself needs inside.
 	OwnDir = "/.paddock"
 	Agent  = OwnDir + "/agent"
+	// Trust holds the certificates that the gate's interception needs.
+	Trust = OwnDir + "/trust"
 )
 
 // Entry is a generated file, directory or symbolic link.
@@ -83,4 +86,17 @@ func (r *Root) add(e Entry) {
 
 func (r *Root) addDir(name string, mode fs.FileMode) {
 	r.add(Entry{Path: name, Mode: fs.ModeDir | mode})
+}
+
+// Show adds a directory of Paddock's own, read-only.
+func (r *Root) Show(source, target string) {
+	r.addDir(target, 0o755)
+	r.System = append(r.System, sandbox.Mount{Source: source, Target: target})
+}
+
+// Cover shows a file in place of one of the host's, if that shows through.
+func (r *Root) Cover(source, target string) {
+	if resolved, err := filepath.EvalSymlinks(target); err == nil && r.shows(resolved) {
+		r.System = append(r.System, sandbox.Mount{Source: source, Target: resolved})
+	}
 }

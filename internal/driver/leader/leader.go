@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"os"
 	"path/filepath"
 	"strings"
@@ -113,7 +114,12 @@ func (l *Leader) await() {
 
 // Dial implements driver.Instance.
 func (l *Leader) Dial() (io.ReadWriteCloser, error) {
-	return link.Ring(filepath.Join(l.dir, doorbellFile))
+	return link.Ring(filepath.Join(l.dir, doorbellFile), link.ForLink)
+}
+
+// DialWire implements driver.Wired.
+func (l *Leader) DialWire() (*net.UnixConn, error) {
+	return link.Ring(filepath.Join(l.dir, doorbellFile), link.ForWire)
 }
 
 // Done implements driver.Instance.

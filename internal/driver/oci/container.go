@@ -89,6 +89,9 @@ func (c *Container) Find(dir string) (driver.Instance, error) {
 	return instance{top, c.Agent}, nil
 }
 
+// deviceCapabilities hold in the container's own network namespace, and the agent drops them before any command runs.
+var deviceCapabilities = []string{"CAP_NET_ADMIN", "CAP_NET_RAW"}
+
 func (c *Container) describe(spec driver.Spec) (*launch, error) {
 	runtime, err := c.findRuntime()
 	if err != nil {
@@ -121,10 +124,10 @@ func (c *Container) describe(spec driver.Spec) (*launch, error) {
 		return nil, err
 	}
 	l.doorbell = 3 // runc would read from standard input itself
-	inherited := "1"
+	inherited := 1
 	if l.group.OOMCounter() != "" {
 		// If it were mounted instead, runc would take it for the host's cgroups.
-		l.setup.OOMCounter, inherited = l.doorbell+1, "2"
+		l.setup.OOMCounter, inherited = l.doorbell+1, 2
 	}
 
 	// The runtime must not move the sandbox out of our cgroup.
@@ -134,7 +137,9 @@ func (c *Container) describe(spec driver.Spec) (*launch, error) {
 	if strings.Contains(filepath.Base(runtime), "crun") {
 		l.mapID(sandbox.UserID)
 		l.config.Process.User = specs.User{UID: sandbox.UserID, GID: sandbox.UserID}
-		l.grant()
+		l.grant(deviceCapabilities...)
+		l.config.Process.Capabilities.Inheritable, l.config.Process.Capabilities.Ambient = deviceCapabilities, deviceCapabilities
+		l.setup.Device = link.Pair
 		if l.plan.Seccomp, err = crunFilter(len(spec.Root.Live) > 0); err != nil {
 			return nil, err
 		}
@@ -143,13 +148,14 @@ func (c *Container) describe(spec driver.Spec) (*launch, error) {
 	} else {
 		// runc starts only as root, so the agent nests a namespace in which that id is the user.
 		l.mapID(0)
-		l.config.Process.Args = slices.Insert(l.config.Process.Args, 1, "nest", inherited)
-		l.grant("CAP_SETFCAP") // needed to map root's id, and lost on the way in
+		l.config.Process.Args = slices.Insert(l.config.Process.Args, 1, "nest", strconv.Itoa(inherited))
+		l.grant(append([]string{"CAP_SETFCAP"}, deviceCapabilities...)...) // that one maps root's id, and is lost on the way in
+		l.setup.Device, l.setup.Parent = link.NestedPair, l.doorbell+inherited
 		// runc forgives cgroups that it cannot write, but not ones that are missing.
 		l.plan.Binds = append(l.plan.Binds, jail.Bind{Source: cgroups, Target: cgroups})
 		l.plan.Argv = append(l.plan.Argv, "--rootless=true")
 	}
-	l.plan.Argv = append(l.plan.Argv, "run", "--bundle", bundleDir, "--preserve-fds="+inherited, spec.ID)
+	l.plan.Argv = append(l.plan.Argv, "run", "--bundle", bundleDir, "--preserve-fds="+strconv.Itoa(inherited), spec.ID)
 	return l, nil
 }
 

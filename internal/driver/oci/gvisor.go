@@ -112,10 +112,11 @@ func (g *GVisor) describe(spec driver.Spec) (*launch, error) {
 	l.config.Process.Rlimits = append(l.config.Process.Rlimits, specs.POSIXRlimit{
 		Type: "RLIMIT_NPROC", Soft: uint64(spec.Limits.Pids), Hard: uint64(spec.Limits.Pids),
 	})
-	// Enough for root to install packages and for the agent to act as the user.
+	// Enough for root to install packages and for the agent to act as the user and make its device.
 	// SYS_ADMIN and SYS_RESOURCE would lift the limit on processes.
 	l.grant("CAP_CHOWN", "CAP_DAC_OVERRIDE", "CAP_FOWNER", "CAP_FSETID", "CAP_KILL", "CAP_SETGID", "CAP_SETUID",
-		"CAP_SETPCAP", "CAP_SETFCAP", "CAP_NET_BIND_SERVICE", "CAP_SYS_CHROOT", "CAP_AUDIT_WRITE")
+		"CAP_SETPCAP", "CAP_SETFCAP", "CAP_NET_BIND_SERVICE", "CAP_SYS_CHROOT", "CAP_AUDIT_WRITE", "CAP_NET_ADMIN")
+	l.setup.Device = link.Tunnel
 
 	const tools, runtime, overlay = jail.Stage + "/tools", jail.Stage + "/runtime", jail.Stage + "/overlay"
 	l.addEntry(tools, fs.ModeDir|0o755, "")

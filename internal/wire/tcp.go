@@ -1,0 +1,156 @@
+package wire
+
+import (
+	"context"
+	"net/netip"
+	"sync"
+	"time"
+
+	"gvisor.dev/gvisor/pkg/buffer"
+	"gvisor.dev/gvisor/pkg/tcpip"
+	"gvisor.dev/gvisor/pkg/tcpip/adapters/gonet"
+	"gvisor.dev/gvisor/pkg/tcpip/header"
+	"gvisor.dev/gvisor/pkg/tcpip/link/channel"
+	"gvisor.dev/gvisor/pkg/tcpip/network/ipv4"
+	"gvisor.dev/gvisor/pkg/tcpip/network/ipv6"
+	"gvisor.dev/gvisor/pkg/tcpip/stack"
+	"gvisor.dev/gvisor/pkg/tcpip/transport/tcp"
+	"gvisor.dev/gvisor/pkg/waiter"
+
+	"github.com/paddock-sandbox/paddock/internal/gate"
+	"github.com/paddock-sandbox/paddock/internal/link"
+)
+
+// Bounds on what the stack holds for a sandbox.
+const (
+	sendBuffer    = 512 << 10
+	receiveBuffer = 256 << 10
+	// maxEndpoints leaves room for those that the gate is done with, and that are still closing.
+	maxEndpoints = 2 * gate.MaxConnections
+)
+
+// tcpStack ends the sandbox's TCP connections, at whatever address they are for.
+type tcpStack struct {
+	stack *stack.Stack
+	link  *endpoint
+
+	mu       sync.Mutex
+	closed   bool
+	handlers sync.WaitGroup
+}
+
+// endpoint writes straight to the device, in place of the queue of the one it embeds.
+type endpoint struct {
+	*channel.Endpoint
+	device device
+}
+
+func (e *endpoint) WritePackets(packets stack.PacketBufferList) (int, tcpip.Error) {
+	for _, p := range packets.AsSlice() {
+		e.device.write(p.AsSlices()...)
+	}
+	return packets.Len(), nil
+}
+
+func newTCPStack(ctx context.Context, w *Wire) *tcpStack {
+	t := &tcpStack{link: &endpoint{channel.New(0, link.MTU, ""), w.device}, stack: stack.New(stack.Options{
+		NetworkProtocols:   []stack.NetworkProtocolFactory{ipv4.NewProtocol, ipv6.NewProtocol},
+		TransportProtocols: []stack.TransportProtocolFactory{tcp.NewProtocol},
+	})}
+	if t.link.LinkEPCapabilities = stack.CapabilityRXChecksumOffload; w.device.trustsTCP() {
+		t.link.LinkEPCapabilities |= stack.CapabilityTXChecksumOffload
+	}
+	// None of these can fail on a new stack.
+	for _, option := range []tcpip.SettableTransportProtocolOption{
+		new(tcpip.TCPSACKEnabled(true)), new(tcpip.TCPModerateReceiveBufferOption(false)),
+		new(tcpip.TCPTimeWaitTimeoutOption(time.Millisecond)), // no old segment is ever under way
+		&tcpip.TCPSendBufferSizeRangeOption{Min: tcp.MinBufferSize, Default: sendBuffer, Max: sendBuffer},
+		&tcpip.TCPReceiveBufferSizeRangeOption{Min: tcp.MinBufferSize, Default: receiveBuffer, Max: receiveBuffer},
+	} {
+		_ = t.stack.SetTransportProtocolOption(tcp.ProtocolNumber, option)
+	}
+	const nic = 1
+	_ = t.stack.CreateNIC(nic, t.link)
+	_ = t.stack.SetPromiscuousMode(nic, true)
+	_ = t.stack.SetSpoofing(nic, true)
+	t.stack.SetRouteTable([]tcpip.Route{{Destination: header.IPv4EmptySubnet, NIC: nic}, {Destination: header.IPv6EmptySubnet, NIC: nic}})
+	t.stack.SetTransportProtocolHandler(tcp.ProtocolNumber, tcp.NewForwarder(t.stack, receiveBuffer, maxEndpoints, func(r *tcp.ForwarderRequest) {
+		if !t.enter() {
+			r.Complete(true)
+			return
+		}
+		defer t.handlers.Done()
+		t.connect(ctx, w, r)
+	}).HandlePacket)
+	return t
+}
+
+func (t *tcpStack) enter() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.closed || t.stack.Stats().TCP.CurrentConnected.Value() >= maxEndpoints {
+		return false
+	}
+	t.handlers.Add(1)
+	return true
+}
+
+func (t *tcpStack) receive(data []byte) {
+	p := stack.NewPacketBuffer(stack.PacketBufferOptions{Payload: buffer.MakeWithData(data)})
+	defer p.DecRef()
+	if header.IPVersion(data) == header.IPv4Version {
+		t.link.InjectInbound(ipv4.ProtocolNumber, p)
+	} else {
+		t.link.InjectInbound(ipv6.ProtocolNumber, p)
+	}
+}
+
+// connect answers a SYN only once the gate has reached the server, so that connecting means inside what it means outside.
+func (t *tcpStack) connect(ctx context.Context, w *Wire, r *tcp.ForwarderRequest) {
+	id := r.ID()
+	addr, _ := netip.AddrFromSlice(id.LocalAddress.AsSlice()) // it came from a header
+	passage, err := w.gate.Dial(ctx, w.names.target(addr, id.LocalPort))
+	if err != nil {
+		r.Complete(true)
+		return
+	}
+	var queue waiter.Queue
+	ep, failure := r.CreateEndpoint(&queue)
+	if r.Complete(failure != nil); failure != nil {
+		passage.Abandon()
+		return
+	}
+	defer context.AfterFunc(ctx, ep.Abort)()
+	passage.Serve(conn{gonet.NewTCPConn(&queue, ep), ep})
+}
+
+// conn is a gate.Conn.
+type conn struct {
+	*gonet.TCPConn
+	ep tcpip.Endpoint
+}
+
+func (c conn) Reset() { c.ep.Abort() }
+
+// close resets every connection, and waits for the gate to let go of them.
+func (t *tcpStack) close() {
+	t.mu.Lock()
+	t.closed = true
+	t.mu.Unlock()
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		t.handlers.Wait()
+	}()
+	for waiting := true; waiting; { // a dial that has just succeeded may begin one more handshake
+		for _, ep := range t.stack.RegisteredEndpoints() {
+			ep.Abort()
+		}
+		select {
+		case <-done:
+			waiting = false
+		case <-time.After(10 * time.Millisecond):
+		}
+	}
+	t.stack.Destroy()
+}
