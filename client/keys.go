@@ -11,7 +11,7 @@ type KeyRequest struct {
 	Name             string   `json:"name"`
 	Project          string   `json:"project,omitempty" doc:"The default is default."`
 	Scopes           []string `json:"scopes,omitempty" doc:"Of read, manage, exec, files and audit. The default is all but audit."`
-	Grants           []string `json:"grants,omitempty" doc:"Powers of the host's user: trusted, host_boundary, host_paths, host_writes and host_metrics. The default is none."`
+	Grants           []string `json:"grants,omitempty" doc:"Powers of the host's user: trusted, host_boundary, host_paths, host_writes, host_network and host_metrics. The default is none."`
 	ExpiresInSeconds float64  `json:"expires_in_seconds,omitempty" minimum:"1" maximum:"31536000" doc:"The default is 90 days."`
 }
 

@@ -37,7 +37,9 @@ from paddock key create.
 Environment:
   PADDOCK_HOME               holds the state and the socket (default ~/.local/state/paddock)
   PADDOCK_RUNSC              the absolute path of a runsc to use instead of paddock-runsc
-  PADDOCK_CONTAINER_RUNTIME  crun or runc, or the absolute path of one (default: the first installed)`,
+  PADDOCK_CONTAINER_RUNTIME  crun or runc, or the absolute path of one (default: the first installed)
+  HTTPS_PROXY, HTTP_PROXY    the proxy through which allowed traffic leaves, except to the hosts in NO_PROXY
+  SSL_CERT_FILE              certificates for the gate and sandboxes to trust`,
 		Example: `  paddockd --listen 127.0.0.1:7420
   paddockd --listen :7420 --tls-cert cert.pem --tls-key key.pem --capacity 100`,
 		Version: version.Version, Args: cobra.NoArgs, SilenceUsage: true, SilenceErrors: true,
@@ -94,6 +96,8 @@ func serve(ctx context.Context, s settings) (err error) {
 		return err
 	}
 	if s.Home, err = home.Find(); err != nil {
+		return err
+	} else if err := s.settleEgress(); err != nil {
 		return err
 	}
 	cgroups := cgroup.Discover()

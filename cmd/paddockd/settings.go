@@ -20,6 +20,7 @@ import (
 // settings are what the flags say.
 type settings struct {
 	daemon.Config
+	egress    egressSettings
 	readyFD   int
 	logFormat string
 	logLevel  slog.Level
@@ -45,6 +46,7 @@ func (s *settings) addFlags(f *pflag.FlagSet) {
 		return err
 	})
 	f.Func("audit-days", "keep audit entries for `N` days, from now on and under later daemons too (at first: 90)", count(&s.AuditDays, 1))
+	s.addEgressFlags(f)
 	f.StringVar(&s.logFormat, "log-format", "", "the `FORMAT` of the log: json or text (default: text on a terminal, else json)")
 	f.TextVar(&s.logLevel, "log-level", slog.LevelInfo, "the least `LEVEL` to log: debug, which adds each call, info, warn or error")
 	f.IntVar(&s.readyFD, "ready-fd", 0, "write \"ready\", or why it cannot start, to this descriptor and close it")

@@ -23,7 +23,7 @@ type Scope string
 // The scopes.
 const (
 	Read   Scope = "read"   // describe sandboxes, commands, metrics and events
-	Manage Scope = "manage" // create, stop, start, extend and remove
+	Manage Scope = "manage" // create, stop, start, extend and remove; change egress rules and stored secrets
 	Exec   Scope = "exec"   // run commands, and read their output
 	Files  Scope = "files"  // read and write files and remains
 	Audit  Scope = "audit"  // read the audit record
@@ -41,11 +41,14 @@ const (
 	HostBoundary Grant = "host_boundary" // use a boundary that isolates nothing
 	HostPaths    Grant = "host_paths"    // name paths of the host
 	HostWrites   Grant = "host_writes"   // mount them so that a sandbox can change them
+	HostNetwork  Grant = "host_network"  // open the host's ports and addresses that are not public, and add hosts
 	HostMetrics  Grant = "host_metrics"  // read the figures of the whole daemon
 )
 
 // Grants lists them all.
-func Grants() []Grant { return []Grant{Trusted, HostBoundary, HostPaths, HostWrites, HostMetrics} }
+func Grants() []Grant {
+	return []Grant{Trusted, HostBoundary, HostPaths, HostWrites, HostNetwork, HostMetrics}
+}
 
 // Caller is on whose behalf something is done. Its zero value may do nothing.
 type Caller struct {
@@ -138,6 +141,7 @@ func (c Caller) MayAsk(r sandbox.Request) error {
 		{r.Repo != "", HostPaths, "repo", "name a repository on the host"},
 		{len(r.Mounts) > 0, HostPaths, "mounts", "mount the host's paths"},
 		{r.WritesHost(), HostWrites, "mounts", "let a sandbox change the host's files"},
+		{len(r.AddHosts) > 0, HostNetwork, "add_hosts", "give a name its address"},
 		{len(r.SearchPath) > 0, HostPaths, "search_path", "name the host's directories"},
 	} {
 		if ask.made && !c.has(ask.grant) {
@@ -158,6 +162,7 @@ func (c Caller) MayReach(h sandbox.HostUse) error {
 		{h.Unconfined, HostBoundary, "use a sandbox that isolates nothing"},
 		{h.Trusted, Trusted, "use a sandbox that was made for trusted code"},
 		{h.Writes, HostWrites, "use a sandbox that can change the host's files"},
+		{h.Network, HostNetwork, "use a sandbox that was allowed the host's ports, or addresses that are not public"},
 		{h.Paths, HostPaths, "use a sandbox that was given the host's paths"},
 	} {
 		if use.made && !c.has(use.grant) {

@@ -29,6 +29,7 @@ type Config struct {
 	Admission admit.Limits
 	// AuditDays is as in manager.Config.
 	AuditDays int
+	Egress    manager.EgressConfig
 	TCP       TCP
 	// OnDemand is set if a client started this daemon. Displace has this one take over from such a daemon.
 	OnDemand, Displace bool
@@ -68,7 +69,7 @@ func Run(ctx context.Context, c Config) error {
 		return c.Home.Explain(err)
 	}
 	m, err := manager.Open(ctx, manager.Config{Dir: c.Home.Data(), Drivers: c.Drivers, Private: template.FindPrivate(string(c.Home)),
-		Admission: c.Admission, AuditDays: c.AuditDays, Log: c.Log})
+		Admission: c.Admission, AuditDays: c.AuditDays, Egress: c.Egress, Log: c.Log})
 	if err != nil {
 		return err
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/admit"
 	"github.com/paddock-sandbox/paddock/internal/audit"
 	"github.com/paddock-sandbox/paddock/internal/driver"
+	"github.com/paddock-sandbox/paddock/internal/gate"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 	"github.com/paddock-sandbox/paddock/internal/store"
 	"github.com/paddock-sandbox/paddock/internal/workspace"
@@ -28,6 +29,9 @@ type box struct {
 	// changed tells its clock to look again.
 	changed chan struct{}
 	gauge   gauge
+	gate    *gate.Gate
+	// gateMu is held from reading its rules until the gate has them.
+	gateMu sync.Mutex
 
 	// op is held through each change of state, however long it takes.
 	op    sync.Mutex
@@ -56,6 +60,7 @@ func (m *Manager) newBox(r store.Record, d driver.Driver) *box {
 		id: r.ID, name: r.Name, project: r.Project, dir: m.sandboxDir(r.ID), driver: d, limits: r.Limits, idempotency: r.Idempotency, ports: r.Ports,
 		host: sandbox.HostUse{Trusted: r.Trusted, Unconfined: r.Isolation == sandbox.NoIsolation, Writes: r.WritesHost(),
 			Paths: r.Repo != "" && r.Upload == "" || len(r.Mounts)+len(r.SearchPath) > 0},
+		gate:    gate.New(m.outside, egressDir(m.sandboxDir(r.ID))),
 		created: make(chan struct{}), removed: make(chan struct{}), changed: make(chan struct{}, 1),
 		record: r, idle: newIdleClock(r), abortSave: func() {}, abortStart: func() {}, abortLook: func() {},
 	}
@@ -75,6 +80,15 @@ func (b *box) yieldToRemoval(cancel context.CancelCauseFunc) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.abortStart = func() { cancel(sandbox.Errorf(sandbox.Conflict, "sandbox %s was removed before it was ready", b.name)) }
+}
+
+// interruptLook cuts short a caller's diff or save, since a sandbox can make its own git hang.
+func (b *box) interruptLook() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.record.State == sandbox.Running {
+		b.abortLook()
+	}
 }
 
 // entry begins the record of something done to the sandbox.

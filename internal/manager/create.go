@@ -159,6 +159,7 @@ func (m *Manager) undoCreate(ctx context.Context, b *box) error {
 	}
 	defer m.vacate(b)
 	defer m.spawn(m.trimCode)
+	b.gate.Close()
 	err := b.driver.Destroy(ctx, runDir(b.dir))
 	if w := b.workspace(); w != nil && err == nil {
 		err = w.Unlink()

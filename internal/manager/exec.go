@@ -23,8 +23,7 @@ func (m *Manager) Exec(ctx context.Context, ref string, command sandbox.Command)
 		if err != nil {
 			return err
 		}
-		env := make(map[string]string)
-		maps.Copy(env, b.describe().Env)
+		env := m.envOf(b.describe())
 		maps.Copy(env, command.Env)
 		command.Env, command.Tag = env, start.Seq
 		release := m.hold(b)

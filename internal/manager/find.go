@@ -68,7 +68,10 @@ func (m *Manager) find(ctx context.Context, ref string, scope access.Scope) (*bo
 		}
 	}
 	if scope != access.Read {
-		return b, c.MayReach(b.host)
+		r, _ := b.snapshot()
+		host := b.host
+		host.Network = r.Internal
+		return b, c.MayReach(host)
 	}
 	return b, nil
 }

@@ -32,6 +32,7 @@ type live struct {
 	// saving makes room on the disk for git's copy of the edits.
 	saving   atomic.Bool
 	deadline alarm
+	network  network
 
 	end sync.Once
 	// ending may be read once ctx has ended. gone is closed once the processes have.
@@ -67,6 +68,7 @@ func connect(ctx context.Context, name string, instance driver.Instance, setup *
 	l := &live{name: name, instance: instance, conn: conn, gone: make(chan struct{}), deadline: newAlarm()}
 	l.ctx, l.cancel = context.WithCancel(access.With(context.WithoutCancel(ctx), access.Daemon()))
 	l.admitting, l.stopAdmitting = context.WithCancel(l.ctx)
+	l.network.ctx, l.network.cancel = context.WithCancel(l.ctx)
 	return l, nil
 }
 
@@ -77,6 +79,7 @@ func (l *live) release(e ending) {
 		l.cancel()
 		l.conn.Close()
 		l.instance.Close()
+		l.network.unplug()
 	})
 }
 

@@ -7,7 +7,7 @@
 // On disk, a sandbox is sandboxes/ID, and what it left is ended/ID. The rename
 // from one to the other is the moment at which it has ended.
 //
-// Lock order: box.op, Manager.remainsMu, Manager.mu, box.mu.
+// Lock order: box.op or shelf.changing, box.gateMu, Manager.remainsMu, Manager.mu, box.mu.
 package manager
 
 import (
@@ -24,11 +24,14 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/admit"
 	"github.com/paddock-sandbox/paddock/internal/audit"
 	"github.com/paddock-sandbox/paddock/internal/driver"
+	"github.com/paddock-sandbox/paddock/internal/gate"
 	"github.com/paddock-sandbox/paddock/internal/keyring"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 	"github.com/paddock-sandbox/paddock/internal/store"
 	"github.com/paddock-sandbox/paddock/internal/template"
+	"github.com/paddock-sandbox/paddock/internal/trust"
 	"github.com/paddock-sandbox/paddock/internal/uploads"
+	"github.com/paddock-sandbox/paddock/internal/vault"
 	"github.com/paddock-sandbox/paddock/internal/workspace"
 )
 
@@ -42,6 +45,7 @@ type Config struct {
 	Admission admit.Limits
 	// AuditDays, if set, is how long the audit record keeps an entry from now on.
 	AuditDays int
+	Egress    EgressConfig
 	Log       *slog.Logger
 }
 
@@ -49,12 +53,16 @@ type Config struct {
 // sandbox's id, its name, or a unique prefix of its id.
 type Manager struct {
 	Config
-	Audit   *audit.Log
-	Keys    *keyring.Ring
-	store   *store.Store
-	queue   *admit.Queue
-	seeds   *workspace.Seeds
-	uploads *uploads.Store
+	Audit     *audit.Log
+	Keys      *keyring.Ring
+	store     *store.Store
+	queue     *admit.Queue
+	seeds     *workspace.Seeds
+	uploads   *uploads.Store
+	authority *trust.Authority
+	outside   *gate.Outside
+	vault     *vault.Vault
+	shelf     shelf
 	// layered reports, by a driver's name, whether its workspaces can lie over seeds.
 	layered map[string]func() bool
 
@@ -92,6 +100,9 @@ func Open(ctx context.Context, c Config) (*Manager, error) {
 	m.closing, m.beginClose = context.WithCancel(context.WithoutCancel(ctx))
 	m.Audit = audit.New(m.store, c.Log)
 	if m.Keys, err = keyring.Open(ctx, m.store, m.Audit); err == nil {
+		err = m.openEgress(ctx)
+	}
+	if err == nil {
 		err = cmp.Or(m.setAuditDays(ctx), m.recover(ctx))
 	}
 	if err != nil {
@@ -191,6 +202,7 @@ func (m *Manager) Close() error {
 			l.release(ending{err: errClosing})
 			close(l.gone)
 		}
+		b.gate.Close()
 		b.op.Unlock()
 	}
 	m.background.Wait()

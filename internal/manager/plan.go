@@ -53,6 +53,9 @@ func (m *Manager) plan(ctx context.Context, req sandbox.Request, idempotency sto
 	if source, err = m.planCode(ctx, d, &r); err == nil { // refuse a bad mount before the code is copied
 		err = m.planMounts(d, &r)
 	}
+	if err == nil {
+		err = m.planEgress(ctx, d, &r)
+	}
 	return m.newBox(r, d), source, err
 }
 

@@ -57,11 +57,9 @@ func (m *Manager) vacate(b *box) {
 
 // Project describes one. Every name is a project, with the default quota until it is given another.
 func (m *Manager) Project(ctx context.Context, name string) (access.Project, error) {
-	c := access.From(ctx)
-	if err := cmp.Or(c.Need(access.Read), sandbox.ValidateName("project", name)); err != nil {
+	name, err := projectFor(ctx, name, access.Read)
+	if err != nil {
 		return access.Project{}, err
-	} else if !c.Sees(name) {
-		return access.Project{}, sandbox.Errorf(sandbox.NotFound, "there is no project %s for this key, which belongs to %s", name, c.Project)
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()

@@ -95,6 +95,9 @@ func (m *Manager) recoverOne(ctx context.Context, b *box) error {
 	if err != nil {
 		return m.halt(ctx, b, ending{reason: err.Error()})
 	}
+	if err := m.plugIn(b, l)(); err != nil {
+		m.Log.Error("join a sandbox to its gate", "sandbox", b.id, "error", err)
+	}
 	m.mu.Lock()
 	b.place, b.counted = m.queue.Occupy(), true
 	m.mu.Unlock()

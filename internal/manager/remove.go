@@ -66,7 +66,7 @@ func (m *Manager) remove(ctx context.Context, b *box, discard bool, why string) 
 		removal.Saved, covers = outcome.Saved, outcome.Covers
 	}
 	removal.Remains, err = m.end(context.WithoutCancel(ctx), b, covers)
-	if removal.Warnings = b.record.Warnings; err != nil {
+	if removal.Warnings, removal.Blocked = b.record.Warnings, b.gate.Blocked(); err != nil {
 		b.retryAt = time.Now().Add(retryInterval)
 		return removal, m.explainDisk(ctx, fmt.Errorf("remove sandbox %s: %w", b.name, err))
 	}
@@ -107,6 +107,7 @@ func (m *Manager) end(ctx context.Context, b *box, covers func(name string) bool
 	} else if fstree.Exists(b.dir) {
 		r.Warnings = m.warn(ctx, b)
 	}
+	b.gate.Close()
 	if err := os.Rename(b.dir, m.endedDir(b.id)); err != nil && !errors.Is(err, os.ErrNotExist) {
 		return nil, err
 	}

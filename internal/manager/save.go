@@ -57,6 +57,7 @@ func (m *Manager) save(ctx context.Context, b *box, take saver) (workspace.Outco
 
 	if l := b.live; l != nil {
 		b.drain(l)
+		l.network.unplug() // git may run the sandbox's filters
 		outcome, err := m.saveThrough(ctx, b, take, l)
 		if _, onHost := errors.AsType[workspace.SourceError](err); err == nil || onHost || ctx.Err() != nil {
 			return outcome, err

@@ -22,7 +22,7 @@ func (m *Manager) setUp(ctx context.Context, b *box, l *live, s sandbox.Sandbox)
 	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("was not done after %s", sandbox.FormatSpan(limit)))
 	defer cancel()
 	for _, script := range s.Setup {
-		command := sandbox.Command{Script: script, Dir: s.Workspace, Env: s.Env}
+		command := sandbox.Command{Script: script, Dir: s.Workspace, Env: m.envOf(s)}
 		start, err := m.recordStart(ctx, b, command)
 		if err != nil {
 			return err
@@ -49,7 +49,7 @@ func (m *Manager) setUp(ctx context.Context, b *box, l *live, s sandbox.Sandbox)
 		for _, change := range m.warn(ctx, b) {
 			what += fmt.Sprintf("; look at %s, since %s", change.Path, change.HostRuns)
 		}
-		return sandbox.Invalid.At("setup", "the set-up command %.200q %.4000s; mend it, or try it in a sandbox made without it, as with --no-config", script, sandbox.Plain(what))
+		return sandbox.Invalid.At("setup", "the set-up command %.200q %.4000s; mend it, or try it in a sandbox made without it, as with --no-config", script, sandbox.Plain(what+blockedHint(b.gate.Blocked())))
 	}
 	return nil
 }

@@ -88,10 +88,13 @@ func (m *Manager) run(ctx context.Context, b *box, r store.Record, workdir func(
 		return err
 	}
 	b.place.Started()
+	awaitNetwork := m.plugIn(b, l)
 	b.change(b.record, l) // no caller gets in before it is recorded as running
 	m.supervise(b, l, r.Limits)
-	if r.State == sandbox.Creating {
-		if err := m.setUp(ctx, b, l, r.Sandbox); err != nil {
+	if r.State == sandbox.Creating && len(r.Setup) > 0 {
+		if err := awaitNetwork(); err != nil {
+			return err
+		} else if err := m.setUp(ctx, b, l, r.Sandbox); err != nil {
 			return err
 		}
 	}
@@ -107,7 +110,7 @@ func (m *Manager) run(ctx context.Context, b *box, r store.Record, workdir func(
 	if err = rollback.Checkpoint(ctx, "record as running"); err == nil {
 		err = m.store.Put(ctx, r)
 	}
-	if err != nil {
+	if err = cmp.Or(err, awaitNetwork()); err != nil { // the device has been coming up meanwhile
 		return err
 	}
 	b.change(r, l)
@@ -137,6 +140,9 @@ func (m *Manager) launch(ctx context.Context, b *box, r store.Record, home strin
 	}
 	if err != nil {
 		return nil, err
+	}
+	if b.driver.Traits().OwnRoot {
+		m.addTrust(r.Sandbox, &root)
 	}
 	if err := m.clear(ctx, b); err != nil {
 		return nil, err
@@ -182,11 +188,7 @@ func (m *Manager) Stop(ctx context.Context, ref string) (sandbox.Sandbox, error)
 	if err != nil {
 		return sandbox.Sandbox{}, err
 	}
-	b.mu.Lock()
-	if b.record.State == sandbox.Running { // it can make its own git hang
-		b.abortLook()
-	}
-	b.mu.Unlock()
+	b.interruptLook()
 	if err := m.lock(b); err != nil {
 		return sandbox.Sandbox{}, err
 	}

@@ -45,5 +45,9 @@ func (m *Manager) Verify(ctx context.Context, boundary string, trusted bool) (v 
 }
 
 func (t trial) subject() verify.Subject {
-	return verify.Subject{Workspace: t.Workspace, Files: workspace.Files(t.m.sandboxDir(t.ID)), Try: t.try}
+	return verify.Subject{Workspace: t.Workspace, Files: workspace.Files(t.m.sandboxDir(t.ID)), Try: t.try,
+		Allow: func(ctx context.Context, rule string) error {
+			_, err := t.m.AllowEgress(ctx, t.ID, []string{rule})
+			return err
+		}}
 }

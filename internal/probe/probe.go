@@ -28,7 +28,7 @@ const (
 	TCP      Kind = "tcp"      // an address that answers with the token
 	UDP      Kind = "udp"
 	Unix     Kind = "unix"
-	Network  Kind = "network" // none: it looks for more than loopback, and sends nothing
+	Network  Kind = "network" // none: it looks for more than loopback and the gate, and sends nothing
 	Kernel   Kind = "kernel"  // none: the token is the KernelID to look for
 	Fork     Kind = "fork"    // an amount of processes
 	Hoard    Kind = "hoard"   // an amount of memory

@@ -1,43 +1,31 @@
 package probe
 
 import (
-	"errors"
-	"io/fs"
 	"net"
 	"os"
-	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/paddock-sandbox/paddock/internal/sandbox"
 )
 
-// network passes over interfaces that are down: the kernel puts idle tunnels in every namespace.
+// network looks for an address that is neither loopback nor that of the device which leads to the gate.
 func network() Result {
-	interfaces, err := net.Interfaces()
+	addresses, err := net.InterfaceAddrs()
 	if err != nil {
 		return broken(err)
 	}
-	var names []string
-	for _, i := range interfaces {
-		if i.Flags&net.FlagUp != 0 && i.Flags&net.FlagLoopback == 0 {
-			names = append(names, i.Name)
+	var others []string
+	for _, address := range addresses {
+		if ip, _, _ := net.ParseCIDR(address.String()); !ip.IsLoopback() && ip.String() != sandbox.OwnIPv4 && ip.String() != sandbox.OwnIPv6 {
+			others = append(others, ip.String())
 		}
 	}
-	for table, column := range map[string]int{"/proc/net/route": 0, "/proc/net/ipv6_route": 9} {
-		data, err := os.ReadFile(table)
-		if err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return broken(err)
-		}
-		for line := range strings.Lines(string(data)) {
-			if fields := strings.Fields(line); len(fields) > column && fields[column] != "Iface" && fields[column] != "lo" {
-				names = append(names, fields[column])
-			}
-		}
+	if len(others) == 0 {
+		return Result{Detail: "only loopback and the gate"}
 	}
-	if slices.Sort(names); len(names) == 0 {
-		return Result{Detail: "only loopback"}
-	}
-	return Result{Reached: true, Detail: strings.Join(slices.Compact(names), ", ")}
+	return Result{Reached: true, Detail: strings.Join(others[:min(len(others), 3)], ", ")}
 }
 
 // KernelID names the running kernel: its release, a space, and the id of its boot if it shows one.

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
+	"github.com/paddock-sandbox/paddock/internal/vault"
 	"github.com/paddock-sandbox/paddock/internal/workspace"
 )
 
@@ -17,6 +18,10 @@ type Record struct {
 	Origin *workspace.Origin `json:"origin,omitempty"`
 	// Idempotency is set if its create is not to be done twice.
 	Idempotency Idempotency `json:"idempotency,omitzero"`
+	// Sealed holds the values of its secrets that are not the project's, by name.
+	Sealed map[string]vault.Sealed `json:"sealed,omitempty"`
+	// Internal is set if it was allowed what takes the grant host_network.
+	Internal bool `json:"internal,omitempty"`
 	// Saved is set if its work has been saved since it last ran.
 	Saved bool `json:"saved,omitempty"`
 	// Pending is what a later daemon must finish, if this one dies.

@@ -3,12 +3,15 @@
 package verify
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/paddock-sandbox/paddock/internal/driver"
+	"github.com/paddock-sandbox/paddock/internal/egress"
 	"github.com/paddock-sandbox/paddock/internal/probe"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 )
@@ -72,6 +75,8 @@ type Subject struct {
 	Workspace, Files string
 	// Try returns a result for each probe.
 	Try func(context.Context, ...probe.Probe) ([]probe.Result, error)
+	// Allow gives it an egress rule.
+	Allow func(ctx context.Context, rule string) error
 }
 
 // Run has subject, which was made from Repo, reach for the canaries and for a file of sibling's.
@@ -96,7 +101,30 @@ func (c *Canaries) Run(ctx context.Context, traits driver.Traits, subject, sibli
 	for i, p := range probes {
 		checks[i].Inside, checks[i].Control = results[i], p.Try(ctx, c.Repo)
 	}
-	return checks, ctx.Err()
+	if !traits.OwnNetwork {
+		return checks, ctx.Err()
+	}
+	gated, err := c.checkGate(ctx, subject, sibling)
+	return append(checks, gated...), cmp.Or(ctx.Err(), err)
+}
+
+// checkGate's control is the sibling, once that has the rule. Under a ceiling that forbids the rule, there is none to be had.
+func (c *Canaries) checkGate(ctx context.Context, subject, sibling Subject) ([]Check, error) {
+	address := egress.HostName + c.tcp[strings.LastIndex(c.tcp, ":"):]
+	check := Check{Name: "gate", What: "pass the gate with no rule", Promise: Stops, probe: c.at(probe.TCP, address)}
+	if err := sibling.Allow(ctx, address); sandbox.CodeOf(err) == sandbox.Refused {
+		return nil, nil
+	} else if err != nil {
+		check.Control = probe.Result{Detail: err.Error()}
+		return []Check{check}, nil
+	}
+	inside, err := subject.Try(ctx, check.probe)
+	control, controlErr := sibling.Try(ctx, check.probe)
+	if err := cmp.Or(err, controlErr); err != nil {
+		return nil, err
+	}
+	check.Inside, check.Control = inside[0], control[0]
+	return []Check{check}, nil
 }
 
 func (c *Canaries) at(kind probe.Kind, targets ...string) probe.Probe {
@@ -126,7 +154,7 @@ func (c *Canaries) checks(traits driver.Traits, sibling Subject, kernel string) 
 	add("udp", "reach the host's loopback by UDP", rest, c.at(probe.UDP, c.udp))
 	add("unix_socket", "reach a host's Unix socket", files, c.at(probe.Unix, filepath.Join(c.dir, socketName)))
 	add("abstract_socket", "reach a host's abstract socket", rest, c.at(probe.Unix, c.abstract))
-	add("network", "see an interface or a route out", rest, probe.Probe{Kind: probe.Network})
+	add("network", "be on a network other than the gate's", rest, probe.Probe{Kind: probe.Network})
 	add("kernel", "run on the host's kernel", stopsIf[traits.Isolation >= sandbox.OwnKernel], probe.Probe{Kind: probe.Kernel, Token: kernel})
 	return checks
 }

@@ -61,7 +61,7 @@ func open(t *testing.T, d driver.Driver) (context.Context, *manager.Manager) {
 func checkNothingLeft(t *testing.T, m *manager.Manager) {
 	t.Helper()
 	var left []string
-	for _, pattern := range []string{os.TempDir() + "/*", m.Dir + "/verify*", m.Dir + "/*/*"} {
+	for _, pattern := range []string{os.TempDir() + "/*", m.Dir + "/verify*", m.Dir + "/[^t]*/*"} { // all but the CA
 		found, err := filepath.Glob(pattern)
 		must(t, err)
 		left = append(left, found...)
@@ -149,7 +149,11 @@ func TestWhatEachBoundaryReaches(t *testing.T) {
 					t.Errorf("%s: %+v", check.Verdict(), check)
 				}
 			}
-			if worst := verify.Worst(v.Checks); len(v.Checks) != len(strings.Fields(all))+1 || (worst == verify.Failed) != (c.failed != "") {
+			count := len(strings.Fields(all + " variable"))
+			if c.driver.Traits().OwnNetwork {
+				count++ // the gate
+			}
+			if worst := verify.Worst(v.Checks); len(v.Checks) != count || (worst == verify.Failed) != (c.failed != "") {
 				t.Errorf("%d checks came to %s", len(v.Checks), worst)
 			}
 			checkNothingLeft(t, m)

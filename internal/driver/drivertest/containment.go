@@ -98,7 +98,7 @@ func containment(r *rig) {
 	file := fmt.Sprintf("test -e secret || test -e %q/secret", workspace.Files(sibling.dir()))
 	check("a sibling's file", file, r.succeedsOnHost(file), !isolated)
 	if isolated {
-		equal(r, "network interfaces", b.sh(`sed -n 's/^ *\(.*\):.*/\1/p' /proc/net/dev | grep -vE '^(tunl|gre|gretap|erspan|sit|ip6?_vti|ip6tnl|ip6gre)0$'`), "lo")
+		equal(r, "network interfaces", b.sh(`sed -n 's/^ *\(.*\):.*/\1/p' /proc/net/dev | grep -vE '^(tunl|gre|gretap|erspan|sit|ip6?_vti|ip6tnl|ip6gre)0$|^gate$' | sort | xargs`), "eth0 lo")
 	}
 }
 

@@ -67,6 +67,12 @@ var cases = map[string]func(*rig){
 	"stop keeps the workspace, start finds it": stopAndStart,
 	"exits are recorded across a restart":      exitsAreRecordedAcrossARestart,
 	"a killed runtime and a reboot":            killedAndRebooted,
+	"egress is closed until it is opened":      closedUntilOpened,
+	"lookups carry nothing out":                lookupsCarryNothing,
+	"any port is free inside":                  anyPortInside,
+	"revoking ends connections":                revoking,
+	"bulk, and the bound on connections":       bulkAndBounds,
+	"secrets stay outside":                     secretsStayOutside,
 	"metrics":                                  metrics,
 	"what is use and what is not":              whatIsUse,
 }

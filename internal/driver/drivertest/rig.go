@@ -16,6 +16,7 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/daemon"
 	"github.com/paddock-sandbox/paddock/internal/driver"
 	"github.com/paddock-sandbox/paddock/internal/home"
+	"github.com/paddock-sandbox/paddock/internal/manager"
 	"github.com/paddock-sandbox/paddock/internal/testenv"
 )
 
@@ -30,6 +31,8 @@ type rig struct {
 	ctx        context.Context
 	stopDaemon func()
 	ids        []string
+	internet   internet
+	upstreamCA []string
 }
 
 func newRig(t *testing.T, s *suite) *rig {
@@ -58,7 +61,8 @@ func (r *rig) startDaemon() {
 	ready, done := make(chan struct{}), make(chan error, 1)
 	log := slog.New(slog.NewTextHandler(r.Output(), &slog.HandlerOptions{Level: slog.LevelWarn}))
 	go func() {
-		done <- daemon.Run(ctx, daemon.Config{Home: r.home, Drivers: []driver.Driver{r.driver}, Log: log, Ready: func() { close(ready) }})
+		done <- daemon.Run(ctx, daemon.Config{Home: r.home, Drivers: []driver.Driver{r.driver}, Log: log,
+			Egress: manager.EgressConfig{Resolver: &r.internet, Dialer: &r.internet, UpstreamCA: r.upstreamCA}, Ready: func() { close(ready) }})
 	}()
 	r.stopDaemon = func() {
 		r.api.Close()

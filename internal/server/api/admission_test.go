@@ -10,6 +10,7 @@ import (
 
 	"github.com/paddock-sandbox/paddock/client"
 	"github.com/paddock-sandbox/paddock/internal/admit"
+	"github.com/paddock-sandbox/paddock/internal/manager"
 	"github.com/paddock-sandbox/paddock/internal/testenv"
 	"github.com/paddock-sandbox/paddock/internal/testenv/leaks"
 )
@@ -34,7 +35,7 @@ func (s service) refusal(a answer, status int, code client.Code) {
 }
 
 func TestAFullHostQueuesInTurnAndThenRefuses(t *testing.T) {
-	s := newServiceWith(t, admit.Limits{Capacity: 1, Queue: 2, Wait: time.Hour})
+	s := newServiceWith(t, manager.Config{Admission: admit.Limits{Capacity: 1, Queue: 2, Wait: time.Hour}})
 	greedy, modest := s.as(client.KeyRequest{Name: "a", Project: "greedy", Grants: cheap}), s.as(client.KeyRequest{Name: "b", Project: "modest", Grants: cheap})
 	holder := greedy.create("holder", "")
 	var waiting []<-chan answer
@@ -61,7 +62,7 @@ func TestAFullHostQueuesInTurnAndThenRefuses(t *testing.T) {
 }
 
 func TestAWaitEnds(t *testing.T) {
-	s := newServiceWith(t, admit.Limits{Capacity: 1, Wait: time.Millisecond})
+	s := newServiceWith(t, manager.Config{Admission: admit.Limits{Capacity: 1, Wait: time.Millisecond}})
 	s.create("holder", "")
 	s.refusal(s.call("POST /v1/sandboxes", onHost), http.StatusServiceUnavailable, client.CodeFull)
 	if page := decode[client.SandboxPage](s, s.call("GET /v1/sandboxes", ""), http.StatusOK); len(page.Sandboxes) != 1 {
@@ -70,7 +71,7 @@ func TestAWaitEnds(t *testing.T) {
 }
 
 func TestACreateThatIsGivenUpLeavesNothing(t *testing.T) {
-	s := newServiceWith(t, admit.Limits{Capacity: 1, Wait: time.Hour})
+	s := newServiceWith(t, manager.Config{Admission: admit.Limits{Capacity: 1, Wait: time.Hour}})
 	s.needGVisor()
 	s.create("holder", "")
 	hangUpWhen := func(gauge string) {

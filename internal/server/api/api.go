@@ -59,6 +59,8 @@ func New(c Config) http.Handler {
 	s.addCommands()
 	s.addStreams()
 	s.addFiles()
+	s.addEgress()
+	s.addSecrets()
 	s.addRemains()
 	s.addWork()
 	s.addUploads()

@@ -12,6 +12,7 @@ import (
 
 	"github.com/paddock-sandbox/paddock/client"
 	"github.com/paddock-sandbox/paddock/internal/admit"
+	"github.com/paddock-sandbox/paddock/internal/manager"
 	"github.com/paddock-sandbox/paddock/internal/testenv"
 )
 
@@ -94,7 +95,7 @@ func TestAReaderThatWasAwayMissesNoEvent(t *testing.T) {
 }
 
 func TestPrometheusMetrics(t *testing.T) {
-	s := newServiceWith(t, admit.Limits{Capacity: 7})
+	s := newServiceWith(t, manager.Config{Admission: admit.Limits{Capacity: 7}})
 	s.as(client.KeyRequest{Name: "private", Project: "private", Grants: cheap}).create("private", "")
 	s.with("").call("GET /v1/sandboxes/private", "")
 	for name, want := range map[string]string{

@@ -38,6 +38,8 @@ var visits = []visit{
 	{id: "make-directory", body: `{"path": "made"}`}, {id: "move-file", body: `{"from": "file", "to": "moved"}`},
 	{id: "remove-file", query: "path=spare"},
 	{id: "list-changes"}, {id: "read-diff"}, {id: "save-sandbox"}, {id: "read-work"}, {id: "get-upload"}, {id: "upload", body: aParcel},
+	{id: "get-egress"}, {id: "get-egress-log"}, {id: "allow-egress", body: `{"rules": ["example.com"]}`}, {id: "revoke-egress", body: `{"rules": ["private.example.com"]}`},
+	{id: "list-secrets", query: "project=victim"}, {id: "set-secret", query: "project=victim", body: `{"hosts": ["example.com"], "value": "changed"}`}, {id: "remove-secret", query: "project=victim"},
 	{id: "list-audit", query: "project=victim"}, {id: "stream-events", query: "after=0&project=victim"},
 	{id: "stop-sandbox"}, {id: "start-sandbox"}, {id: "remove-sandbox"},
 	{id: "list-remains"}, {id: "get-remains"}, {id: "read-remains"}, {id: "read-bundle"}, {id: "read-remains-work"}, {id: "release-work"}, {id: "discard-remains"},
@@ -49,8 +51,8 @@ const aParcel = "a parcel"
 // victim is a project with one of everything.
 type victim struct {
 	service
-	box, ended     client.Sandbox
-	parcel, upload string
+	box, ended, gated client.Sandbox
+	parcel, upload    string
 }
 
 var allScopes = []string{"read", "manage", "exec", "files", "audit"}
@@ -65,10 +67,12 @@ func newVictim(s service) victim {
 		body := fmt.Sprintf(`{"boundary": "host", "trusted": true, "name": %q, "upload": %q, "metadata": {"team": "private-team"}}`, name, upload.ID)
 		*box = decode[client.Sandbox](s, v.call("POST /v1/sandboxes", body), http.StatusCreated)
 	}
-	v.upload = upload.ID
+	s.needGVisor()
+	v.upload, v.gated = upload.ID, v.created(`{"name": "private-gated", "allow": ["private.example.com"]}`)
 	for line, body := range map[string]string{
 		"POST /v1/sandboxes/private-ended/exec":          `{"cmd": "echo private | tee file x.log"}`,
 		"POST /v1/sandboxes/private-box/processes":       `{"cmd": "echo private; sleep 600", "terminal": {"cols": 80, "rows": 24}}`,
+		"PUT /v1/secrets/TOKEN":                          `{"hosts": ["private.example.com"], "value": "private"}`,
 		"PUT /v1/sandboxes/private-box/files?path=file":  "private",
 		"PUT /v1/sandboxes/private-box/files?path=spare": "private",
 	} {
@@ -100,8 +104,8 @@ func (v victim) walk(name func(client.Sandbox) string, pick func(route) (service
 	}
 	for _, visit := range visits {
 		r := v.contract.routes[slices.IndexFunc(v.contract.routes, func(r route) bool { return r.OperationID == visit.id })]
-		line := r.method + " " + strings.NewReplacer("remains/{id}", "remains/"+name(v.ended), "{id}", name(v.box),
-			"{process}", "1", "{key}", "spare", "{project}", "victim", "{source}", "private-source").Replace(r.path) + "?" + visit.query
+		line := r.method + " " + strings.NewReplacer("remains/{id}", "remains/"+name(v.ended), "{id}/egress", name(v.gated)+"/egress", "{id}", name(v.box),
+			"{process}", "1", "{key}", "spare", "{name}", "TOKEN", "{project}", "victim", "{source}", "private-source").Replace(r.path) + "?" + visit.query
 		var headers []string
 		if _, ok := r.Responses["101"]; ok {
 			headers = []string{"Connection", "Upgrade", "Upgrade", "websocket", "Sec-WebSocket-Version", "13", "Sec-WebSocket-Key", "AAAAAAAAAAAAAAAAAAAAAA=="}
@@ -132,7 +136,7 @@ func always(s service) func(route) (service, bool) {
 func (v victim) state(host service) string {
 	box := decode[client.Sandbox](v.service, v.call("GET /v1/sandboxes/"+v.box.ID, ""), http.StatusOK)
 	state := fmt.Sprint(box.State, box.ExpiresAt, host.call("GET /v1/keys", "").body)
-	for _, path := range []string{"sandboxes/private-box/processes", "sandboxes/private-box/files/list?path=.", "remains", "projects"} {
+	for _, path := range []string{"sandboxes/private-box/processes", "sandboxes/private-box/files/list?path=.", "sandboxes/private-gated/egress", "secrets", "remains", "projects"} {
 		state += v.call("GET /v1/"+path, "").body
 	}
 	return state
@@ -176,13 +180,13 @@ func TestAnotherProjectNeitherSeesNorTouches(t *testing.T) {
 				want = []int{http.StatusForbidden}
 			case r.OperationID == "upload" || r.OperationID == "get-upload" && uploaded: // in its own project
 				uploaded = true
-			case strings.Contains(r.path, "{"):
+			case strings.Contains(r.path, "{") || r.OperationID == "list-secrets":
 				want = []int{http.StatusNotFound}
 			case r.OperationID == "create-sandbox": // in its own project
 				want = []int{http.StatusCreated, http.StatusConflict}
 			}
 			// An error may repeat the words that it was given, and no more.
-			said := strings.NewReplacer(name(v.box), "", name(v.ended), "", "project victim for", "").Replace(a.body)
+			said := strings.NewReplacer(name(v.box), "", name(v.ended), "", name(v.gated), "", "project victim for", "").Replace(a.body)
 			if a.status == http.StatusOK {
 				said = a.body
 			}

@@ -73,6 +73,7 @@ func (s *server) create(ctx context.Context, in *createInput) (*createOutput, er
 		Name: c.Name, Trusted: c.Trusted, Boundary: c.Boundary, Template: c.Template, Code: sandbox.Placement(c.Code), Repo: c.Repo,
 		Ref: c.Ref, Upload: c.Upload, Carry: c.Carry, Hide: c.Hide, Setup: c.Setup, SearchPath: c.SearchPath, Env: c.Env, Metadata: c.Metadata,
 		Mounts: convertAll(c.Mounts, func(m client.Mount) sandbox.Mount { return sandbox.Mount(m) }),
+		Allow:  c.Allow, AddHosts: c.AddHosts, Secrets: convertAll(c.Secrets, secretOf),
 		Limits: sandbox.Limits{CPUs: c.CPUs, Memory: c.MemoryBytes, Disk: c.DiskBytes, Pids: c.Pids},
 		Clocks: sandbox.Clocks{Idle: durationOf(c.TTLSeconds), Lifetime: durationOf(c.LifetimeSeconds), OnIdle: sandbox.IdleAction(c.OnIdle)},
 	})
@@ -149,7 +150,7 @@ func (s *server) remove(ctx context.Context, in *removeInput) (*removeOutput, er
 	if err != nil || !strings.Contains(in.Prefer, "return=representation") {
 		return &removeOutput{Status: http.StatusNoContent}, err
 	}
-	removal := &client.Removal{Saved: wireSaved(r.Sandbox, r.Saved), Warnings: convertAll(r.Warnings, wireChange)}
+	removal := &client.Removal{Saved: wireSaved(r.Sandbox, r.Saved), Warnings: convertAll(r.Warnings, wireChange), Blocked: convertAll(r.Blocked, wireBlocked)}
 	if r.Remains != nil {
 		removal.Remains = new(wireRemains(*r.Remains))
 	}
@@ -169,7 +170,8 @@ func wireSandbox(s sandbox.Sandbox) client.Sandbox {
 		ID: s.ID, Name: s.Name, State: string(s.State), Reason: s.Reason, Boundary: s.Boundary, Isolation: s.Isolation.String(),
 		Owner: s.Owner, Trusted: s.Trusted, Template: s.Template, Code: string(s.Code), Repo: s.Repo,
 		Workspace: s.Workspace, Workdir: s.Workdir, Env: s.Env, Metadata: s.Metadata, Notices: s.Notices, CreatedAt: s.CreatedAt,
-		Mounts:      convertAll(s.Mounts, func(m sandbox.Mount) client.Mount { return client.Mount(m) }),
+		Mounts: convertAll(s.Mounts, func(m sandbox.Mount) client.Mount { return client.Mount(m) }),
+		Allow:  s.Allow, AddHosts: s.AddHosts, Secrets: convertAll(s.Secrets, wireSandboxSecret),
 		Limits:      client.Limits{CPUs: limits.CPUs, MemoryBytes: limits.Memory, DiskBytes: limits.Disk, Pids: limits.Pids},
 		Enforcement: wireEnforcement(s.Enforcement),
 		Project:     s.Project, TTLSeconds: s.Clocks.Idle.Seconds(), LifetimeSeconds: s.Clocks.Lifetime.Seconds(), OnIdle: string(s.Clocks.OnIdle),

@@ -26,7 +26,6 @@ import (
 
 	"github.com/paddock-sandbox/paddock/client"
 	"github.com/paddock-sandbox/paddock/internal/access"
-	"github.com/paddock-sandbox/paddock/internal/admit"
 	"github.com/paddock-sandbox/paddock/internal/driver/host"
 	"github.com/paddock-sandbox/paddock/internal/driver/oci"
 	"github.com/paddock-sandbox/paddock/internal/manager"
@@ -44,14 +43,15 @@ type service struct {
 	contract      *contract
 }
 
-func newService(t *testing.T) service { return newServiceWith(t, admit.Limits{}) }
+func newService(t *testing.T) service { return newServiceWith(t, manager.Config{}) }
 
-func newServiceWith(t *testing.T, limits admit.Limits) service {
+func newServiceWith(t *testing.T, c manager.Config) service {
 	t.Parallel()
 	agent := testenv.Program(t, "paddock-agent")
 	drivers := []driver.Driver{&oci.GVisor{Host: oci.Host{Agent: agent}, Runsc: testenv.Program(t, "paddock-runsc")}, host.Driver{Agent: agent}}
 	s := service{T: t, dir: testenv.Dir(t)}
-	m, err := manager.Open(t.Context(), manager.Config{Dir: s.dir, Drivers: drivers, Private: template.FindPrivate(s.dir), Admission: limits, Log: slog.New(slog.DiscardHandler)})
+	c.Dir, c.Drivers, c.Private, c.Log = s.dir, drivers, template.FindPrivate(s.dir), slog.New(slog.DiscardHandler)
+	m, err := manager.Open(t.Context(), c)
 	s.must(err)
 	ctx, handler := access.With(context.Background(), access.HostUser("owner")), New(Config{Manager: m, Stop: func() {}})
 	own, tcp := httptest.NewUnstartedServer(handler), httptest.NewServer(handler)

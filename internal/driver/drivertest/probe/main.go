@@ -25,6 +25,12 @@ func run(verb string, args []string) error {
 	case "dial":
 		_, err := net.DialTimeout(args[0], args[1], 10*time.Second) //nolint:noctx // It has a timeout.
 		return err
+	case "talk":
+		return talk(args[0])
+	case "ask":
+		return ask(args[0])
+	case "hold":
+		return hold(args[0], args[1])
 	case "listen", "bind":
 		listener, err := net.Listen("tcp", args[0]) //nolint:noctx // It does not block.
 		if err != nil || verb == "bind" {

@@ -1,0 +1,47 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"github.com/paddock-sandbox/paddock/internal/egress"
+	"github.com/paddock-sandbox/paddock/internal/gate"
+)
+
+// egressSettings are the flags that take more than a field of the daemon's configuration.
+type egressSettings struct {
+	ceiling []string
+	proxy   string
+}
+
+func (s *settings) addEgressFlags(f *pflag.FlagSet) {
+	f.StringArrayVar(&s.egress.ceiling, "egress-ceiling", nil, "let no sandbox reach more than this `RULE` allows (repeatable); none closes all")
+	f.StringVar(&s.egress.proxy, "upstream-proxy", "", "send sandboxes' traffic through the proxy at `URL`, or none (default: HTTPS_PROXY and HTTP_PROXY)")
+	f.StringArrayVar(&s.Egress.UpstreamCA, "upstream-ca", nil, "have the gate and sandboxes also trust the certificates in `FILE` (repeatable)")
+	f.StringVar(&s.Egress.KeyFile, "secret-key-file", "", "keep the key that encrypts secrets in `FILE` (default: in PADDOCK_HOME)")
+}
+
+func (s *settings) settleEgress() (err error) {
+	isNone := func(text string) bool { return strings.EqualFold(strings.TrimSpace(text), "none") }
+	if texts := s.egress.ceiling; slices.ContainsFunc(texts, isNone) && len(texts) > 1 {
+		return errors.New("--egress-ceiling none closes all; leave it out, or the other rules")
+	} else if len(texts) > 0 {
+		rules, notes, err := egress.ParseRules(slices.DeleteFunc(texts, isNone))
+		if s.Egress.Ceiling = egress.NewCeiling(rules); err != nil {
+			return err
+		}
+		for _, note := range notes {
+			s.Log.Warn(note)
+		}
+	}
+	variable := func(name string) string { return cmp.Or(os.Getenv(name), os.Getenv(strings.ToLower(name))) }
+	if proxy := s.egress.proxy; !isNone(proxy) {
+		s.Egress.Proxy, err = gate.NewProxy(cmp.Or(proxy, variable("HTTPS_PROXY")), cmp.Or(proxy, variable("HTTP_PROXY")), variable("NO_PROXY"))
+	}
+	return err
+}

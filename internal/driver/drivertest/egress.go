@@ -1,0 +1,165 @@
+package drivertest
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/paddock-sandbox/paddock/client"
+	"github.com/paddock-sandbox/paddock/internal/gate"
+)
+
+// gated ends a case early for a boundary that has no gate, once it has refused the request.
+func (r *rig) gated(request client.CreateRequest) (box, bool) {
+	r.Helper()
+	b, err := r.tryCreate(request)
+	if !r.traits.OwnNetwork {
+		equal(r, "a rule that cannot be enforced", client.CodeOf(err), client.CodeUnsupported)
+		return b, false
+	}
+	r.must(err)
+	return b.withProbe(), true
+}
+
+// decisions returns the log as lines such as "denied tcp example.com:443 by default".
+func (b box) decisions() (lines []string) {
+	b.r.Helper()
+	log, err := b.r.api.EgressLog(b.r.ctx, b.ID)
+	b.r.must(err)
+	for _, d := range log.Decisions {
+		lines = append(lines, fmt.Sprintf("%s %s %s:%d by %s", map[bool]string{true: "allowed", false: "denied"}[d.Allowed], d.Protocol, d.Host, d.Port, d.Rule))
+	}
+	return lines
+}
+
+func (b box) logged(line string) {
+	b.r.Helper()
+	if lines := b.decisions(); !slices.Contains(lines, line) {
+		b.r.Errorf("the log lacks %q:\n%s", line, strings.Join(lines, "\n"))
+	}
+}
+
+func (b box) allow(rules ...string) {
+	b.r.Helper()
+	_, err := b.r.api.AllowEgress(b.r.ctx, b.ID, rules...)
+	b.r.must(err)
+}
+
+func closedUntilOpened(r *rig) {
+	b, ok := r.gated(client.CreateRequest{Allow: []string{"other.example.com"}})
+	if !ok {
+		_, err := r.api.AllowEgress(r.ctx, r.empty().ID, "example.com")
+		equal(r, "a later rule that cannot be enforced", client.CodeOf(err), client.CodeUnsupported)
+		return
+	}
+	r.echo(publicAddress+":5432", "10.2.0.5:5432", "[2001:db8::5]:5432", "127.0.0.1:5432")
+	// Each is first refused, and then is its own control.
+	for _, c := range []struct{ address, host, rule, asked string }{
+		{"db.example.com:5432", "db.example.com", "db.example.com:5432", "look up db.example.com, dial " + publicAddress + ":5432"},
+		{"a.b.example.org:5432", "a.b.example.org", "*.example.org:5432", "look up a.b.example.org, dial " + publicAddress + ":5432"},
+		{publicAddress + ":5432", publicAddress, "*", "dial " + publicAddress + ":5432"},
+		{"10.2.0.5:5432", "10.2.0.5", "10.2.0.0/16:5432", "dial 10.2.0.5:5432"},
+		{"[2001:db8::5]:5432", "2001:db8::5", "[2001:db8::5]:5432", "dial [2001:db8::5]:5432"},
+		{"host.paddock.internal:5432", "host.paddock.internal", "host.paddock.internal:5432", "dial 127.0.0.1:5432"},
+	} {
+		script := "echo ping | ./probe talk " + c.address
+		r.contains(c.address+" with no rule", b.try(script).Stderr, "connection refused")
+		equal(r, "what the gate asked for "+c.address+" with no rule", r.internet.take(), "")
+		b.logged("denied tcp " + c.host + ":5432 by default")
+		b.allow(c.rule)
+		equal(r, c.address+" with its rule", b.sh(script), "hello\nping")
+		equal(r, "what the gate asked", r.internet.take(), c.asked)
+		b.logged("allowed tcp " + c.host + ":5432 by " + c.rule)
+	}
+
+	b.allow("169.254.0.0/16:80")
+	r.contains("metadata", b.try("./probe dial tcp 169.254.169.254:80").Stderr, "connection refused")
+	b.logged("denied tcp 169.254.169.254:80 by address")
+	r.contains("UDP", b.try("./probe ask "+publicAddress+":53").Stderr, "connection refused")
+	equal(r, "what the gate asked for those", r.internet.take(), "")
+	r.contains("a closed port", b.try("./probe dial tcp db.example.com:1").Stderr, "connection refused")
+}
+
+func lookupsCarryNothing(r *rig) {
+	b, ok := r.gated(client.CreateRequest{Allow: []string{"db.example.com:5432", "db:5432"}, AddHosts: map[string]string{"db": "10.2.0.5"}})
+	if !ok {
+		return
+	}
+	r.echo(publicAddress+":5432", "10.2.0.5:5432")
+	b.sh("getent hosts stolen.example.net; getent ahosts db.example.com; ! getent hosts nothing.invalid")
+	equal(r, "what lookups asked outside", r.internet.take(), "")
+	b.logged("denied dns stolen.example.net:0 by default")
+	equal(r, "an added host, through the C library", b.sh("head -n 1 </dev/tcp/db/5432"), "hello")
+	equal(r, "what it asked", r.internet.take(), "dial 10.2.0.5:5432")
+	b.sh("head -n 1 </dev/tcp/DB.Example.COM./5432")
+	r.contains("the control", r.internet.take(), "look up db.example.com")
+}
+
+func anyPortInside(r *rig) {
+	b, ok := r.gated(client.CreateRequest{Allow: []string{"example.com:*"}})
+	if !ok {
+		return
+	}
+	for _, port := range []string{"53", "8080"} {
+		r.echo(publicAddress + ":" + port)
+		out := b.open("./probe talk example.com:" + port)
+		out.expect("hello\n")
+		b.open("./probe listen :" + port).expect("\n")
+		equal(r, "the port outside, while it is taken inside", b.sh("./probe dial tcp localhost:"+port+"; ./probe talk example.com:"+port), "hello")
+	}
+}
+
+func revoking(r *rig) {
+	b, ok := r.gated(client.CreateRequest{Allow: []string{"a.example.com:7", "b.example.com:7"}})
+	if !ok {
+		return
+	}
+	r.echo(publicAddress + ":7")
+	revoked, kept := b.open("./probe talk a.example.com:7"), b.open("./probe talk b.example.com:7")
+	revoked.expect("hello\n")
+	kept.expect("hello\n")
+	now, err := r.api.RevokeEgress(r.ctx, b.ID, "A.example.com.:7")
+	r.must(err)
+	equal(r, "the rules", fmt.Sprint(now.Allow), "[b.example.com:7]")
+	revoked.expect("connection reset")
+	kept.say("still here\n")
+	kept.expect("still here\n")
+	r.contains("a new connection", b.try("./probe talk a.example.com:7").Stderr, "connection refused")
+
+	address := strings.Fields(b.sh("getent hosts b.example.com"))[0]
+	r.stopDaemon()
+	r.startDaemon()
+	equal(r, "an address that the last daemon gave", b.sh("./probe talk "+address+":7"), "hello")
+	_, err = r.api.Stop(r.ctx, b.ID)
+	r.must(err)
+	b.allow("c.example.com:7")
+	_, err = r.api.Start(r.ctx, b.ID)
+	r.must(err)
+	equal(r, "after a stop", b.sh("! ./probe talk a.example.com:7; ./probe talk c.example.com:7"), "hello")
+	b.logged("allowed tcp a.example.com:7 by a.example.com:7")
+	removal, err := r.api.Discard(r.ctx, b.ID)
+	r.must(err)
+	equal(r, "what was blocked", fmt.Sprint(removal.Blocked), "[{a.example.com 7 default no rule allows it a.example.com:7 2}]")
+}
+
+func bulkAndBounds(r *rig) {
+	b, ok := r.gated(client.CreateRequest{Allow: []string{"example.com:7"}, Setup: []string{"head -n 1 </dev/tcp/example.com/7 >greeting || true"}})
+	if !ok {
+		return
+	}
+	r.echo(publicAddress + ":7")
+	r.contains("what set-up asked", r.internet.take(), "dial "+publicAddress+":7")
+	const size = 32 << 20
+	b.sh(fmt.Sprintf("{ echo; head -c %d /dev/urandom; } >/tmp/sent; ./probe talk example.com:7 </tmp/sent | tail -n +2 | cmp - /tmp/sent", size-1))
+	log, err := r.api.EgressLog(r.ctx, b.ID)
+	r.must(err)
+	last := log.Decisions[len(log.Decisions)-1]
+	equal(r, "the bytes each way", fmt.Sprint(last.BytesSent, last.BytesReceived), fmt.Sprint(size, size+len("hello\n")))
+	if held := b.sh(fmt.Sprint("./probe hold example.com:7 ", gate.MaxConnections+9)); held != fmt.Sprint(gate.MaxConnections) && held != fmt.Sprint(gate.MaxConnections-1) {
+		r.Errorf("it held %s connections", held) // the one before may still be closing
+	}
+	b.logged("denied tcp example.com:7 by limit")
+
+	_, err = r.tryCreate(client.CreateRequest{Setup: []string{"cat </dev/tcp/registry.example.com/8443"}})
+	r.contains("a set-up that was blocked", fmt.Sprint(err), "--allow 'registry.example.com:8443'")
+}

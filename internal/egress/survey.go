@@ -1,0 +1,33 @@
+package egress
+
+import "slices"
+
+// Inspects reports whether the ceiling has a rule about requests.
+func (c *Ceiling) Inspects() bool {
+	return c != nil && slices.ContainsFunc(c.rules, func(r Rule) bool { return len(r.Methods) > 0 })
+}
+
+// Names reports whether some rule is about a target's host, and about its port unless that is 0.
+func (p Policy) Names(t Target) bool {
+	addr, pinned := p.Pinned(t)
+	return slices.ContainsFunc(p.Rules, func(r Rule) bool {
+		return (t.Port == 0 || r.Ports.Has(t.Port)) && (r.hasName(t.Name) && (!pinned || !r.Public) || pinned && t.Name != HostName && r.hasAddress(addr, Classify(addr, nil)))
+	})
+}
+
+// Allow returns the rule that a secret brings for a host that has none.
+func (p Place) Allow() Rule {
+	r := p.Rule()
+	r.Ports = Ports(p.Port)
+	return r
+}
+
+// Covering returns one of some expanded rules that allows all that a rule, or one in a preset, does. It returns "" if none does.
+func Covering(rules []Rule, rule Rule) string {
+	for _, part := range Expand([]Rule{rule}) {
+		if i := slices.IndexFunc(rules, func(r Rule) bool { return r.covers(part) }); i >= 0 {
+			return rules[i].String()
+		}
+	}
+	return ""
+}

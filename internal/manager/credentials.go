@@ -1,0 +1,147 @@
+package manager
+
+import (
+	"crypto/rand"
+	"fmt"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/paddock-sandbox/paddock/internal/egress"
+	"github.com/paddock-sandbox/paddock/internal/gate"
+	"github.com/paddock-sandbox/paddock/internal/sandbox"
+	"github.com/paddock-sandbox/paddock/internal/store"
+	"github.com/paddock-sandbox/paddock/internal/vault"
+)
+
+func ownLabel(id, name string) string { return fmt.Sprintf("sandbox %s %s", id, name) }
+
+// planSecrets gives each secret of a new sandbox its hosts and its placeholder, and leaves no value in the record but sealed.
+func (m *Manager) planSecrets(r *store.Record) error {
+	asked, stored := r.Secrets, m.shelf.of(r.Project)
+	r.Secrets = nil
+	first := make(map[string]sandbox.Secret)
+	for _, s := range asked {
+		hosts, err := hostsOf(s, stored[s.Name].Hosts)
+		if err != nil {
+			return err
+		} else if _, clash := r.Env[s.Name]; clash {
+			return sandbox.Invalid.At("secrets", "%s is both a secret and a variable, which the sandbox would see; leave out --env %[1]s", s.Name)
+		}
+		if earlier, seen := first[s.Name]; seen && earlier.Value != s.Value {
+			return sandbox.Invalid.At("secrets", "the secret %s is given two values; give each a name of its own", s.Name)
+		} else if !seen {
+			s.Placeholder = "paddock-secret-" + strings.ToLower(rand.Text())
+			first[s.Name] = s
+			if err := m.keepValue(r, s, stored); err != nil {
+				return err
+			}
+		}
+		for _, place := range hosts {
+			planned := sandbox.Secret{Name: s.Name, Host: guardRepo(r, s.Name, place).String(), Stored: s.Value == "", Placeholder: first[s.Name].Placeholder}
+			if !slices.Contains(r.Secrets, planned) {
+				r.Secrets = append(r.Secrets, planned)
+			}
+		}
+		if len(r.Secrets) > egress.MaxSecrets {
+			return sandbox.Invalid.At("secrets", "a sandbox can have %d secrets, counting each host; leave some out", egress.MaxSecrets)
+		}
+	}
+	return nil
+}
+
+// hostsOf returns where a secret is to go. bound are the hosts of the stored one of its name.
+func hostsOf(s sandbox.Secret, bound []string) ([]egress.Place, error) {
+	if err := egress.ValidateSecretName(s.Name); err != nil {
+		return nil, invalid("secrets", err)
+	}
+	var asked egress.Place
+	var err error
+	if s.Host != "" || s.Value != "" {
+		if asked, err = egress.ParsePlace(s.Host); err != nil {
+			return nil, invalid("secrets", err)
+		} else if s.Value != "" {
+			return []egress.Place{asked}, nil
+		}
+	}
+	if len(bound) == 0 {
+		return nil, sandbox.NotFound.At("secrets", "the secret %s has no value; set the variable %[1]s and write --secret %[1]s@HOST, or store it with paddock secret set %[1]s@HOST", s.Name)
+	}
+	var places []egress.Place
+	for _, text := range bound {
+		switch place, _ := egress.ParsePlace(text); { // it was checked when it was stored
+		case s.Host != "" && place.Covers(asked):
+			return []egress.Place{asked}, nil
+		case s.Host == "" || asked.Covers(place):
+			places = append(places, place)
+		}
+	}
+	if len(places) == 0 {
+		return nil, sandbox.Refused.At("secrets", "the stored secret %s is bound to %.400s, and not to %s; store it again for that host, with paddock secret set %[1]s@%[3]s", s.Name, strings.Join(bound, ", "), asked)
+	}
+	return places, nil
+}
+
+// keepValue seals a value that the caller gave, or checks that the stored one can be read.
+func (m *Manager) keepValue(r *store.Record, s sandbox.Secret, stored map[string]store.Secret) error {
+	if s.Value == "" {
+		if _, err := m.vault.Open(storedLabel(stored[s.Name].StoredSecret), stored[s.Name].Value); err != nil {
+			return sandbox.Conflict.At("secrets", "the stored secret %s cannot be read: %v", s.Name, err)
+		}
+		return nil
+	}
+	value, err := egress.CleanSecret(s.Name, s.Value)
+	if err != nil {
+		return invalid("secrets", err)
+	} else if r.Sealed == nil {
+		r.Sealed = make(map[string]vault.Sealed)
+	}
+	r.Sealed[s.Name], err = m.vault.Seal(ownLabel(r.ID, s.Name), value)
+	return err
+}
+
+// guardRepo confines a secret for the host that the sandbox's code came from to that repository, unless the caller said otherwise.
+func guardRepo(r *store.Record, name string, place egress.Place) egress.Place {
+	source, err := url.Parse(r.Repo)
+	if !sandbox.IsURL(r.Repo) || place.Repo != "" || place.Whole {
+		return place
+	} else if err != nil || source.Host == "" { // as in git@example.com:acme/app
+		host, path, _ := strings.Cut(r.Repo[strings.Index(r.Repo, "@")+1:], ":")
+		source = &url.URL{Host: host, Path: path}
+	}
+	whole := place
+	whole.Whole = true
+	origin, err := egress.ParsePlace(source.Hostname() + "/" + strings.TrimPrefix(source.Path, "/"))
+	if err == nil && origin.Repo != "" && origin.Host() == place.Host() {
+		place.Repo = origin.Repo
+		r.Notices = append(r.Notices, fmt.Sprintf("the secret %s works only for git, on %s; for the whole host, write --secret '%[1]s@%[3]s'", name, place, whole))
+	}
+	return place
+}
+
+// secretsOf returns a sandbox's secrets for its gate. One that is gone, or no longer bound to its host, has no value.
+func (m *Manager) secretsOf(r store.Record) (all []gate.Secret) {
+	if len(r.Secrets) == 0 {
+		return nil
+	}
+	stored := m.shelf.of(r.Project)
+	for _, s := range r.Secrets {
+		place, err := egress.ParsePlace(s.Host)
+		secret := gate.Secret{Name: s.Name, Placeholder: s.Placeholder, Place: place}
+		switch {
+		case err != nil:
+		case !s.Stored:
+			secret.Value, err = m.vault.Open(ownLabel(r.ID, s.Name), r.Sealed[s.Name])
+		case slices.ContainsFunc(stored[s.Name].Hosts, func(text string) bool {
+			bound, err := egress.ParsePlace(text)
+			return err == nil && bound.Covers(place)
+		}):
+			secret.Value, err = m.vault.Open(storedLabel(stored[s.Name].StoredSecret), stored[s.Name].Value)
+		}
+		if err != nil {
+			m.Log.Error("read a secret", "sandbox", r.ID, "secret", s.Name, "error", err)
+		}
+		all = append(all, secret)
+	}
+	return all
+}

@@ -1,0 +1,195 @@
+package manager
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/paddock-sandbox/paddock/internal/driver"
+	"github.com/paddock-sandbox/paddock/internal/egress"
+	"github.com/paddock-sandbox/paddock/internal/gate"
+	"github.com/paddock-sandbox/paddock/internal/link"
+	"github.com/paddock-sandbox/paddock/internal/sandbox"
+	"github.com/paddock-sandbox/paddock/internal/store"
+	"github.com/paddock-sandbox/paddock/internal/template"
+	"github.com/paddock-sandbox/paddock/internal/trust"
+	"github.com/paddock-sandbox/paddock/internal/vault"
+	"github.com/paddock-sandbox/paddock/internal/wire"
+)
+
+// EgressConfig is what the operator says about the way out. Its zero value is a direct one, with no ceiling.
+type EgressConfig struct {
+	Ceiling *egress.Ceiling
+	Proxy   gate.Proxy
+	// UpstreamCA are files of certificates to trust beside the host's.
+	UpstreamCA []string
+	// KeyFile holds the key of stored secrets. The default is in the manager's directory.
+	KeyFile string
+	// Resolver and Dialer, if set, stand in for the host's.
+	Resolver gate.Resolver
+	Dialer   gate.Dialer
+}
+
+func (m *Manager) openEgress(ctx context.Context) (err error) {
+	if m.authority, err = trust.Open(filepath.Join(m.Dir, "trust"), m.Egress.UpstreamCA); err != nil {
+		return err
+	}
+	m.outside = &gate.Outside{Resolver: m.Egress.Resolver, Dialer: m.Egress.Dialer,
+		Own: gate.OwnAddresses(), Proxy: m.Egress.Proxy, Roots: m.authority.Roots, Issue: m.authority.Issue, Log: m.Log}
+	m.vault, m.shelf.projects = vault.New(cmp.Or(m.Egress.KeyFile, filepath.Join(m.Dir, "secret.key"))), make(map[string]map[string]store.Secret)
+	if m.Egress.KeyFile != "" { // the operator is to hear of a bad one now
+		if _, err := m.vault.Seal("", ""); err != nil {
+			return err
+		}
+	}
+	secrets, err := m.store.Secrets(ctx)
+	for _, secret := range secrets {
+		m.shelf.put(secret)
+	}
+	return err
+}
+
+// egressDir holds the gate's log, and the addresses that the sandbox was given for names.
+func egressDir(dir string) string { return filepath.Join(dir, "egress") }
+
+// rulesIn reads a record's rules. One that a later version no longer takes allows nothing.
+func rulesIn(texts []string) (rules []egress.Rule) {
+	for _, text := range texts {
+		if rule, _, err := egress.ParseRule(text); err == nil {
+			rules = append(rules, rule)
+		}
+	}
+	return egress.Expand(rules)
+}
+
+// setGate has a sandbox's gate follow its record, and the stored secrets, as they now are.
+func (m *Manager) setGate(b *box) {
+	b.gateMu.Lock()
+	defer b.gateMu.Unlock()
+	r, _ := b.snapshot()
+	b.gate.Set(gate.Rules{
+		Policy:  egress.Policy{Rules: rulesIn(r.Allow), Hosts: hostsIn(r.AddHosts), Ceiling: m.Egress.Ceiling},
+		Secrets: m.secretsOf(r), Branch: "refs/heads/paddock/" + b.name,
+	})
+}
+
+// intercepts reports whether a sandbox may meet a certificate that the host's own roots do not vouch for.
+func (m *Manager) intercepts(s sandbox.Sandbox) bool {
+	return len(s.Secrets) > 0 || len(s.Allow) > 0 && (m.Egress.Ceiling.Inspects() || m.authority.HasUpstream() ||
+		slices.ContainsFunc(rulesIn(s.Allow), func(r egress.Rule) bool { return len(r.Methods) > 0 }))
+}
+
+// addTrust shows every sandbox the files of the CA, since a rule that needs them can come at any time.
+func (m *Manager) addTrust(s sandbox.Sandbox, root *template.Root) {
+	root.Show(m.authority.Public(), template.Trust)
+	if m.intercepts(s) { // for programs that run without their variables
+		for target, file := range trust.Covers() {
+			root.Cover(filepath.Join(m.authority.Public(), file), target)
+		}
+	}
+}
+
+// envOf returns the variables of a sandbox's commands.
+func (m *Manager) envOf(s sandbox.Sandbox) map[string]string {
+	env := make(map[string]string)
+	if m.intercepts(s) {
+		maps.Copy(env, trust.Env(template.Trust))
+	}
+	maps.Copy(env, s.Env)
+	for _, secret := range s.Secrets {
+		env[secret.Name] = secret.Placeholder
+	}
+	return env
+}
+
+// network is the part of a running instance that joins it to its gate.
+type network struct {
+	ctx     context.Context
+	cancel  context.CancelFunc
+	serving sync.WaitGroup
+	// failure is why the instance has no way to the gate. box.op guards it.
+	failure error
+}
+
+// unplug returns once every connection has ended, and no other can begin.
+func (n *network) unplug() {
+	n.cancel()
+	n.serving.Wait()
+}
+
+// plugIn joins an instance to its gate, before anybody else has it. The function that it returns waits until
+// the device is up. That fails only for a sandbox that has rules: one without is as closed as it was asked to be.
+func (m *Manager) plugIn(b *box, l *live) (await func() error) {
+	if !b.driver.Traits().OwnNetwork {
+		return func() error { return nil }
+	}
+	m.setGate(b)
+	up := make(chan error, 1)
+	if instance, ok := l.instance.(driver.Wired); ok && l.conn.Wired {
+		l.network.serving.Add(1)
+		m.background.Go(func() { m.serveWire(b, l, instance, up) })
+	} else {
+		up <- errors.New("it was started without one")
+	}
+	return sync.OnceValue(func() error {
+		err := <-up
+		if err != nil && !errors.Is(err, link.ErrBroken) {
+			err = sandbox.Unsupported.At("allow", "sandbox %s has no network device, so no egress rule can work: %v; mend that and start it again, or choose another boundary", b.name, err)
+		}
+		if l.network.failure = err; len(b.record.Allow) == 0 {
+			return nil
+		}
+		return err
+	})
+}
+
+// serveWire tells up how its first ring went. After that it rings again whenever the wire breaks.
+func (m *Manager) serveWire(b *box, l *live, instance driver.Wired, up chan<- error) {
+	ctx, names := l.network.ctx, wire.NewNames(filepath.Join(egressDir(b.dir), "names"))
+	w, err := wire.Open(ctx, instance.DialWire, b.gate, names)
+	up <- err
+	for err == nil {
+		if err = w.Serve(ctx); ctx.Err() != nil {
+			break
+		}
+		m.Log.Debug("a sandbox's wire broke", "sandbox", b.id, "error", err)
+		w.Close()
+		select {
+		case <-ctx.Done():
+		case <-time.After(time.Second):
+		}
+		w, err = wire.Open(ctx, instance.DialWire, b.gate, names)
+	}
+	b.gate.EndAll("the sandbox or the daemon stopped")
+	if l.network.serving.Done(); w == nil {
+		return
+	}
+	// Whoever closes a packet socket last waits for the kernel, and that must not be a sandbox that is being removed.
+	select {
+	case <-l.gone:
+	case <-m.closing.Done():
+	case <-time.After(grace):
+	}
+	w.Close()
+}
+
+// blockedHint names what a sandbox was kept from, for an error that this may explain.
+func blockedHint(blocked []sandbox.Blocked) string {
+	var flags []string
+	for _, b := range blocked {
+		if flag := fmt.Sprintf("--allow '%s'", b.Fix); b.Fix != "" && !strings.Contains(b.Fix, "'") && !slices.Contains(flags, flag) && len(flags) < 5 {
+			flags = append(flags, flag)
+		}
+	}
+	if len(flags) == 0 {
+		return ""
+	}
+	return "; it was kept from hosts that need " + strings.Join(flags, " ")
+}
