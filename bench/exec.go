@@ -15,6 +15,7 @@ import (
 
 	"github.com/paddock-sandbox/paddock/client"
 	"github.com/paddock-sandbox/paddock/internal/home"
+	"github.com/paddock-sandbox/paddock/internal/sandbox"
 )
 
 func benchExec(ctx context.Context, bin, dir string, rounds int) error {
@@ -101,7 +102,7 @@ func (m match) serve(ctx context.Context, bin, dir string) (_ *client.Client, st
 	}
 	defer own.Close()
 	d, err := own.Daemon(ctx)
-	key, keyErr := own.CreateKey(ctx, client.KeyRequest{Name: m.runtimeName(), Grants: []string{"trusted"}})
+	key, keyErr := own.CreateKey(ctx, client.KeyRequest{Name: "bench-" + sandbox.NewID(), Grants: []string{"trusted"}})
 	c, clientErr := client.New(client.Config{URL: d.URL, Key: key.Secret})
 	if err := errors.Join(err, keyErr, clientErr); err != nil {
 		return nil, nil, errors.Join(err, end())

@@ -1,4 +1,4 @@
-// Command bench times Paddock against the bare runtimes that it is built on, and against Podman and git.
+// Command bench times Paddock against the bare runtimes that it is built on, and against Podman, slirp4netns and git.
 // Rivals take turns within one run, so only their ratios mean anything.
 package main
 
@@ -20,13 +20,15 @@ import (
 func main() {
 	rounds := flag.Int("rounds", 40, "how many times to run each side")
 	bin := flag.String("bin", "bin", "the directory of Paddock's programs")
-	only := flag.String("only", "", "run only this part: start, exec or clone")
+	only := flag.String("only", "", "run only this part: start, exec, egress or clone")
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	var err error
 	switch flag.Arg(0) {
 	case timeVerb:
 		err = timeInside(ctx, flag.Args()[1:])
+	case trafficVerb:
+		err = makeTraffic(ctx, flag.Arg(1))
 	case cloneVerb:
 		err = compareClones(ctx, *bin, flag.Arg(1), *rounds)
 	case podmanVerb:
@@ -55,15 +57,17 @@ func run(ctx context.Context, bin, only string, rounds int) (err error) {
 	var parts []func(context.Context, string, string, int) error
 	switch only {
 	case "":
-		parts = append(parts, benchStart, benchExec, benchClone)
+		parts = append(parts, benchStart, benchExec, benchEgress, benchClone)
 	case "start":
 		parts = append(parts, benchStart)
 	case "exec":
 		parts = append(parts, benchExec)
+	case "egress":
+		parts = append(parts, benchEgress)
 	case "clone":
 		parts = append(parts, benchClone)
 	default:
-		return fmt.Errorf("-only is %q; write start, exec or clone", only)
+		return fmt.Errorf("-only is %q; write start, exec, egress or clone", only)
 	}
 	for _, part := range parts {
 		if err := part(ctx, bin, dir, rounds); err != nil {
