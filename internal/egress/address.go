@@ -32,9 +32,10 @@ var ranges = sync.OnceValue(func() (all []classedRange) {
 		class    Class
 		prefixes string
 	}{
-		// Most clouds; AWS's tasks and pods; Tencent; Scaleway; Azure's wire server; Alibaba; Oracle; and the same over IPv6.
-		{Metadata, `169.254.169.254/32 169.254.170.2/32 169.254.170.23/32 169.254.0.23/32 169.254.42.42/32 168.63.129.16/32 100.100.100.200/32 192.0.0.192/32
-			fd00:ec2::254/128 fd00:ec2::23/128 fd20:ce::254/128 fd00:42::42/128 fd00:c1::a9fe:a9fe/128 fd00:a9fe:a9fe::1/128 fe80::a9fe:a9fe/128`},
+		// Most clouds; AWS's tasks and pods; Tencent; Scaleway; Azure's wire server; Alibaba; Volcengine; Oracle.
+		{Metadata, `169.254.169.254/32 169.254.170.2/32 169.254.170.23/32 169.254.0.23/32 169.254.42.42/32 168.63.129.16/32 100.100.100.200/32 100.96.0.96/32 192.0.0.192/32`},
+		// AWS and its pods; Google; Scaleway; Oracle; Akamai; Alibaba; OpenStack.
+		{Metadata, `fd00:ec2::254/128 fd00:ec2::23/128 fd20:ce::254/128 fd00:42::42/128 fd00:c1::a9fe:a9fe/128 fd00:a9fe:a9fe::1/128 fd00:100::100:200/128 fe80::a9fe:a9fe/128`},
 		{Loopback, "127.0.0.0/8 ::1/128"},
 		{Unusable, "0.0.0.0/8 224.0.0.0/4 255.255.255.255/32 ::/128 ff00::/8"},
 		{LinkLocal, "169.254.0.0/16 fe80::/10"},
@@ -50,8 +51,13 @@ var ranges = sync.OnceValue(func() (all []classedRange) {
 
 // Classify says what an address is, whatever its spelling. own are the addresses of the host.
 func Classify(addr netip.Addr, own []netip.Addr) Class {
-	if addr = addr.Unmap().WithZone(""); !addr.IsValid() {
+	if addr = plain(addr); !addr.IsValid() {
 		return Unusable
+	}
+	b := addr.As16()
+	// A network may have a NAT64 prefix of its own, which nothing marks as one.
+	if addr.Is6() && Classify(netip.AddrFrom4([4]byte(b[12:])), nil) == Metadata {
+		return Metadata
 	}
 	inner, wraps := embedded(addr)
 	if class := Classify(inner, own); wraps && class != Public {
@@ -62,14 +68,17 @@ func Classify(addr netip.Addr, own []netip.Addr) Class {
 			return r.class
 		}
 	}
-	switch b := addr.As16(); {
-	case slices.Contains(own, addr):
+	switch {
+	case slices.ContainsFunc(own, func(a netip.Addr) bool { return plain(a) == addr }):
 		return Own
 	case addr.Is6() && b[0]&0xe0 != 0x20 && (!wraps || b[1] != 0x64): // only 2000::/3 and NAT64 lead to the internet
 		return Private
 	}
 	return Public
 }
+
+// plain is the one spelling of an address.
+func plain(addr netip.Addr) netip.Addr { return addr.Unmap().WithZone("") }
 
 // embedded returns the IPv4 address that a translator or a tunnel would deliver to.
 func embedded(addr netip.Addr) (netip.Addr, bool) {
@@ -88,11 +97,15 @@ func embedded(addr netip.Addr) (netip.Addr, bool) {
 	return netip.Addr{}, false
 }
 
-// isInternalRange reports whether all of a range lies in one that is not public.
-func isInternalRange(p netip.Prefix) bool {
-	return slices.ContainsFunc(ranges(), func(r classedRange) bool { return r.Bits() <= p.Bits() && r.Contains(p.Addr()) })
+func holds(outer, inner netip.Prefix) bool {
+	return outer.Bits() <= inner.Bits() && outer.Contains(inner.Addr())
 }
 
+// isMetadataName matters behind an upstream proxy, which looks names up itself.
 func isMetadataName(name string) bool {
-	return name == "metadata.google.internal" || name == "metadata.goog" || name == "metadata.tencentyun.com" || name == "instance-data.ec2.internal"
+	switch name {
+	case "metadata.google.internal", "metadata.goog", "metadata.tencentyun.com", "api.metadata.cloud.ibm.com", "metadata.platformequinix.com", "metadata.packet.net", "instance-data":
+		return true
+	}
+	return strings.HasPrefix(name, "instance-data.") && strings.HasSuffix(name, ".internal")
 }

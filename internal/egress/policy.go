@@ -2,6 +2,7 @@ package egress
 
 import (
 	"fmt"
+	"maps"
 	"net/netip"
 	"slices"
 	"strings"
@@ -31,21 +32,32 @@ func (c *Ceiling) Admit(rule Rule, hosts map[string]netip.Addr) error {
 		return nil
 	}
 	for _, r := range Expand([]Rule{rule}) {
-		if addr, pinned := hosts[r.Name]; pinned && !r.Subdomains {
-			r.Name, r.Prefix = "", netip.PrefixFrom(addr, addr.BitLen())
-		}
-		parts := []Ports{r.Ports}
-		if r.Ports == WebPorts {
-			parts = []Ports{80, 443}
-		}
-		for _, r.Ports = range parts {
-			if !slices.ContainsFunc(c.rules, func(top Rule) bool { return top.covers(r) }) {
-				r.Preset = ""
-				return fmt.Errorf("the rule %s passes the operator's ceiling (%.400s), which lacks %s; narrow it, or ask the operator", rule, c, r)
+		for _, part := range r.parts(hosts) {
+			if !slices.ContainsFunc(c.rules, func(top Rule) bool { return top.covers(part) }) {
+				return fmt.Errorf("the rule %s passes the operator's ceiling (%.400s), which lacks %s; narrow it, or ask the operator", rule, c, part)
 			}
 		}
 	}
 	return nil
+}
+
+// parts splits a rule into those that one rule of a ceiling must cover. To a ceiling, an added host is only its address.
+func (r Rule) parts(hosts map[string]netip.Addr) (parts []Rule) {
+	r.Preset = ""
+	if r.Ports == WebPorts {
+		open, secure := r, r
+		open.Ports, secure.Ports = 80, 443
+		return append(open.parts(hosts), secure.parts(hosts)...)
+	}
+	if _, pinned := hosts[r.Name]; !pinned || r.Subdomains {
+		parts = append(parts, r)
+	}
+	for _, name := range slices.Sorted(maps.Keys(hosts)) {
+		if !r.Public && r.hasName(name) {
+			parts = append(parts, Rule{Prefix: Target{Addr: hosts[name]}.Rule().Prefix, Ports: r.Ports, Methods: r.Methods, Path: r.Path})
+		}
+	}
+	return parts
 }
 
 // Policy is all that decides where one sandbox may connect. Its zero value allows nothing.
@@ -80,72 +92,112 @@ const (
 func (p Policy) Pinned(t Target) (netip.Addr, bool) {
 	switch t.Name {
 	case "":
-		return t.Addr.Unmap(), true
+		return plain(t.Addr), true
 	case HostName:
 		return netip.AddrFrom4([4]byte{127, 0, 0, 1}), true
 	}
 	addr, pinned := p.Hosts[t.Name]
-	return addr, pinned
+	return plain(addr), pinned
 }
 
 // Knows reports whether a name is allowed on some port.
 func (p Policy) Knows(name string) bool {
-	addr, pinned := p.Hosts[name]
-	return slices.ContainsFunc(p.Rules, func(r Rule) bool { return r.hasName(name) || pinned && r.Prefix.Contains(addr) })
+	t := Target{Name: name}
+	mine, top, never := p.match(t, nil)
+	return never == "" && slices.ContainsFunc(p.Rules, func(r Rule) bool {
+		return mine(r) && (p.Ceiling == nil || slices.ContainsFunc(p.Ceiling.rules, func(c Rule) bool { return top(c) && c.Ports.overlaps(r.Ports) }))
+	})
+}
+
+// match tells which of the sandbox's rules, and which of the ceiling's, are about a target's host, or else why none can be.
+func (p Policy) match(t Target, own []netip.Addr) (mine, top func(Rule) bool, never string) {
+	addr, pinned := p.Pinned(t)
+	class := Classify(addr, own)
+	if name, err := ParseName(t.Name); t.Name != "" && (err != nil || name != t.Name) {
+		return nil, nil, "it is not a valid name" // a resolver or a proxy might read it as another
+	} else if isMetadataName(t.Name) {
+		return nil, nil, "it is " + string(Metadata)
+	} else if pinned && (class == Metadata || class == Unusable) {
+		return nil, nil, "it is " + string(class)
+	}
+	byAddress := func(r Rule) bool { return pinned && t.Name != HostName && r.hasAddress(addr, class) }
+	// An added host's address is the caller's own word, and so needs no further rule, unless * is all that names it.
+	mine = func(r Rule) bool { return byAddress(r) || r.hasName(t.Name) && (!pinned || !r.Public) }
+	top = func(r Rule) bool { return byAddress(r) || r.hasName(t.Name) && (!pinned || t.Name == HostName) }
+	return mine, top, ""
 }
 
 // Decide is the decision that comes before any lookup. If the target is not
 // Pinned, each address that its name has must then pass DecideAddress. own are the host's addresses.
 func (p Policy) Decide(t Target, own []netip.Addr) Verdict {
-	return p.decide(t, own, func(Rule) bool { return true })
+	all := func(Rule) bool { return true }
+	v := p.decide(t, own, all)
+	if !v.Allow && v.Rule == ByDefault {
+		v.Fix = p.fix(t, own, all, nil)
+	}
+	return v
 }
 
 // DecideRequest decides one HTTP request, on a connection that has been allowed. path is decoded.
 func (p Policy) DecideRequest(t Target, own []netip.Addr, method, path string) Verdict {
-	v := p.decide(t, own, func(r Rule) bool { return r.hasRequest(method, path) })
+	fits := func(r Rule) bool { return r.hasRequest(method, path) }
+	v := p.decide(t, own, fits)
 	if !v.Allow && v.Rule == ByDefault {
-		fix := t.Rule()
-		fix.Methods, fix.Path = []string{method}, path
-		if v.Reason, v.Fix = "no rule allows this method and path", fix.String(); !isRule(v.Fix) {
-			v.Fix = t.Rule().String()
+		// The sandbox chose the path, and the user may paste the fix into a shell.
+		pattern := path[:min(len(path)-len(strings.TrimLeft(path, pathCharacters+"@")), maxNameBytes)]
+		if pattern != path {
+			pattern += "*"
 		}
+		v.Reason = "no rule allows this method and path"
+		v.Fix = p.fix(t, own, fits, []Rule{{Methods: []string{method}, Path: pattern}, {Methods: []string{anyMethod}, Path: pattern}})
 	}
 	return v
 }
 
-func isRule(text string) bool {
-	r, _, err := ParseRule(text)
-	return err == nil && r.String() == text
-}
-
 func (p Policy) decide(t Target, own []netip.Addr, fits func(Rule) bool) Verdict {
-	addr, pinned := p.Pinned(t)
-	class := Classify(addr, own)
-	if isMetadataName(t.Name) || pinned && class == Metadata {
-		return Verdict{Rule: ByAddress, Reason: "it is " + string(Metadata)}
-	} else if pinned && class == Unusable {
-		return Verdict{Rule: ByAddress, Reason: "it is " + string(Unusable)}
+	mine, top, never := p.match(t, own)
+	if never != "" {
+		return Verdict{Rule: ByAddress, Reason: never}
 	}
-	byAddress := func(r Rule) bool { return pinned && t.Name != HostName && r.hasAddress(addr, class) }
-	// An added host's address is the caller's own word, and so needs no further rule, unless * is all that names it.
-	v := pick(p.Rules, t.Port, func(r Rule) bool {
-		return fits(r) && (byAddress(r) || r.hasName(t.Name) && (!pinned || !r.Public))
-	})
-	if p.Ceiling != nil { // to it, an added host is only its address
-		top := pick(p.Ceiling.rules, t.Port, func(r Rule) bool {
-			return fits(r) && (byAddress(r) || r.hasName(t.Name) && (!pinned || t.Name == HostName))
-		})
-		if v.Inspect = v.Inspect || top.Inspect; !top.Allow {
+	v := pick(p.Rules, t.Port, func(r Rule) bool { return mine(r) && fits(r) })
+	if p.Ceiling != nil {
+		bound := pick(p.Ceiling.rules, t.Port, func(r Rule) bool { return top(r) && fits(r) })
+		if v.Inspect = v.Inspect || bound.Inspect; !bound.Allow {
 			return Verdict{Rule: ByCeiling, Reason: "the operator's ceiling does not allow it"}
 		}
 	}
 	if !v.Allow {
-		v = Verdict{Rule: ByDefault, Reason: "no rule allows it"}
-		if fix := t.Rule().String(); isRule(fix) {
-			v.Fix = fix
-		}
+		return Verdict{Rule: ByDefault, Reason: "no rule allows it"}
 	}
 	return v
+}
+
+// fix returns the first rule that can be written, that the ceiling admits and that would allow a target.
+// It tries the methods and paths of requests, then the whole host, and then those that the ceiling has.
+func (p Policy) fix(t Target, own []netip.Addr, fits func(Rule) bool, requests []Rule) string {
+	hosts := []Rule{t.Rule(), t.Rule()}
+	hosts[1].Ports = Ports(t.Port)
+	if addr, pinned := p.Pinned(t); pinned {
+		hosts = append(hosts, Target{Addr: addr, Port: t.Port}.Rule())
+	}
+	requests = append(requests, Rule{})
+	if p.Ceiling != nil {
+		requests = append(requests, slices.DeleteFunc(slices.Clone(p.Ceiling.rules), func(r Rule) bool { return len(r.Methods) == 0 || !r.hasName(t.Name) })...)
+	}
+	for _, request := range requests {
+		for _, r := range hosts {
+			r.Methods, r.Path = request.Methods, request.Path
+			if p.Rules = []Rule{r}; p.decide(t, own, fits).Allow && isRule(r) && p.Ceiling.Admit(r, p.Hosts) == nil {
+				return r.String()
+			}
+		}
+	}
+	return ""
+}
+
+func isRule(r Rule) bool {
+	parsed, _, err := ParseRule(r.String())
+	return err == nil && parsed.String() == r.String() && parsed.Path == r.Path
 }
 
 // pick prefers a rule that allows the whole connection.
@@ -166,9 +218,9 @@ func pick(rules []Rule, port uint16, applies func(Rule) bool) (v Verdict) {
 // Whoever owns the name chose that address, so one that is not public needs a rule of its own.
 func (p Policy) DecideAddress(t Target, addr netip.Addr, own []netip.Addr) Verdict {
 	v := p.Decide(t, own)
-	addr = addr.Unmap().WithZone("")
+	addr = plain(addr)
 	class := Classify(addr, own)
-	if !v.Allow || class == Public {
+	if known, pinned := p.Pinned(t); !v.Allow || class == Public || pinned && known == addr {
 		return v
 	}
 	direct := p.Decide(Target{Addr: addr, Port: t.Port}, own)
@@ -178,5 +230,8 @@ func (p Policy) DecideAddress(t Target, addr netip.Addr, own []netip.Addr) Verdi
 		direct.Rule = ByAddress
 	}
 	direct.Reason = fmt.Sprintf("its name leads to %s, which is %s", addr, class)
+	if direct.Rule == ByCeiling {
+		direct.Reason += ", and the operator's ceiling does not allow that"
+	}
 	return direct
 }

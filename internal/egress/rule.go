@@ -31,6 +31,8 @@ func (p Ports) covers(other Ports) bool {
 	return p == AllPorts || p == other || other > 0 && p.Has(uint16(other))
 }
 
+func (p Ports) overlaps(other Ports) bool { return p.covers(other) || other.covers(p) }
+
 // anyMethod stands for every method in a rule about requests.
 const anyMethod = "ANY"
 
@@ -80,11 +82,16 @@ func (r Rule) String() string {
 	return strings.Join(r.Methods, ",") + " " + host + r.Path
 }
 
+// hasName keeps wildcards from the names of a loopback.
 func (r Rule) hasName(name string) bool {
-	if r.Subdomains {
-		return name != HostName && strings.HasSuffix(name, "."+r.Name)
-	}
-	return name != "" && (r.Name == name || r.Public && name != HostName)
+	wild := r.Public || r.Subdomains && strings.HasSuffix(name, "."+r.Name)
+	return name != "" && (r.Name == name && !r.Subdomains || wild && name != HostName && !isLocalName(name))
+}
+
+// isExplicit reports whether it names an address that is not public, or a range of nothing else.
+func (r Rule) isExplicit() bool {
+	return r.Prefix.IsSingleIP() && Classify(r.Prefix.Addr(), nil) != Public ||
+		slices.ContainsFunc(ranges(), func(c classedRange) bool { return holds(c.Prefix, r.Prefix) })
 }
 
 // hasAddress takes a class into account, so that a wide range holds only its public part.
@@ -95,7 +102,7 @@ func (r Rule) hasAddress(addr netip.Addr, class Class) bool {
 	case Metadata, Unusable:
 		return false
 	default:
-		return r.Prefix.Contains(addr) && (r.Prefix.IsSingleIP() || isInternalRange(r.Prefix))
+		return r.Prefix.Contains(addr) && (r.Prefix.IsSingleIP() || r.isExplicit())
 	}
 }
 
@@ -138,8 +145,8 @@ func (r Rule) covers(other Rule) bool {
 	case other.Name != "":
 		host = r.hasName(other.Name)
 	default:
-		within := r.Prefix.IsValid() && r.Prefix.Bits() <= other.Prefix.Bits() && r.Prefix.Contains(other.Prefix.Addr())
-		host = within && isInternalRange(r.Prefix) || !isInternalRange(other.Prefix) && (within || r.Public)
+		within := holds(r.Prefix, other.Prefix)
+		host = within && r.isExplicit() || !other.isExplicit() && (within || r.Public)
 	}
 	methods := len(other.Methods) > 0 && !slices.ContainsFunc(other.Methods, func(m string) bool { return !slices.Contains(r.Methods, m) })
 	return host && r.Ports.covers(other.Ports) &&
@@ -148,11 +155,12 @@ func (r Rule) covers(other Rule) bool {
 
 // IsInternal reports whether the rule opens the host, or a network that is not public. own are the host's addresses.
 func (r Rule) IsInternal(own []netip.Addr) bool {
-	return r.Name == HostName || r.Prefix.IsValid() && (isInternalRange(r.Prefix) || r.Prefix.IsSingleIP() && Classify(r.Prefix.Addr(), own) != Public)
+	return r.Name == HostName || r.isExplicit() || r.Prefix.IsSingleIP() && Classify(r.Prefix.Addr(), own) != Public
 }
 
 // Target is where a sandbox wants to connect: to a name, or else to an address.
 type Target struct {
+	// Name is as ParseName returns it.
 	Name string
 	Addr netip.Addr
 	Port uint16
@@ -165,7 +173,7 @@ func (t Target) Host() string { return cmp.Or(t.Name, t.Addr.String()) }
 func (t Target) Rule() Rule {
 	r := Rule{Name: t.Name, Ports: Ports(t.Port)}
 	if t.Name == "" {
-		r.Prefix = netip.PrefixFrom(t.Addr, t.Addr.BitLen())
+		r.Prefix = netip.PrefixFrom(plain(t.Addr), plain(t.Addr).BitLen())
 	} else if WebPorts.Has(t.Port) && t.Name != HostName {
 		r.Ports = WebPorts
 	}

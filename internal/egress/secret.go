@@ -1,8 +1,8 @@
 package egress
 
 import (
-	"errors"
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -13,6 +13,8 @@ const (
 	minSecretBytes = 4
 	maxSecretBytes = 16 << 10
 )
+
+const examplePlace = "api.example.com"
 
 // Place is where a secret may go.
 type Place struct {
@@ -26,34 +28,57 @@ type Place struct {
 
 // ParsePlace reads HOST[:PORT][/REPOSITORY], or a URL.
 func ParsePlace(text string) (p Place, err error) {
-	text = strings.TrimSpace(text)
+	text = trim(text)
 	if p, err = parseSecretPlace(text); err != nil {
-		return Place{}, fmt.Errorf("the host %.120q of a secret is not valid: %w", withoutUser(text), err)
+		err = settle(err, func(form string) error { _, err := parseSecretPlace(form); return err }, examplePlace)
+		return Place{}, fmt.Errorf("the host %.120q of a secret is not valid: %w", withoutSecrets(text), err)
 	}
 	return p, nil
 }
 
 func parseSecretPlace(text string) (p Place, err error) {
-	if len(text) > maxRuleBytes || text == "" || strings.HasPrefix(text, "@") {
-		return p, errors.New("write one host, such as api.example.com")
+	const oneHost = "a secret goes to one host, so it is given once for each"
+	if len(text) > maxRuleBytes || text == "" || strings.HasPrefix(text, "@") || strings.Contains(text, ",") {
+		return p, suchAs(oneHost, examplePlace)
+	} else if remote, isSSH := strings.CutPrefix(text, "git@"); isSSH && !strings.Contains(remote, "@") {
+		return p, corrected("a secret travels over TLS, and not SSH", strings.Replace(withoutQuery(remote), ":", "/", 1))
 	}
-	r, err := parsePlace(text)
-	scheme, _, isURL := strings.Cut(strings.ToLower(text), "://")
-	switch {
+	r, err := parsePlace(text, false)
+	scheme, rest, isURL := cutScheme(text)
+	host := Rule{Name: r.Name, Prefix: r.Prefix}
+	switch authority, _ := cutPath(rest, isURL); {
+	case !isURL && err != nil && strings.Contains(authority, "@") && !strings.Contains(rest[len(authority):], "@"):
+		return p, corrected("it needs no user", withoutQuery(rest[strings.LastIndex(authority, "@")+1:]))
 	case err != nil:
 		return p, err
 	case r.Public || r.Subdomains || r.Prefix.IsValid() && !r.Prefix.IsSingleIP():
-		return p, errors.New("a secret goes to one host; give it once for each, as in NAME@api.example.com")
-	case r.Name != HostName && (isURL && scheme != "https" && scheme != "wss" || r.Ports == 80):
-		return p, fmt.Errorf("a secret travels only over TLS, except to %s; write %s", HostName, Rule{Name: r.Name, Prefix: r.Prefix})
+		return p, suchAs(oneHost, examplePlace)
+	case r.Name != HostName && (isURL && !strings.HasSuffix(scheme, "https") && scheme != "wss" || r.Ports == 80):
+		return p, corrected("a secret travels only over TLS, except to "+HostName, host.String()+withoutQuery(r.Path))
 	}
 	p.Target, p.Whole = Target{Name: r.Name, Addr: r.Prefix.Addr(), Port: uint16(max(0, r.Ports))}, r.Path == "/*"
-	if repo := strings.TrimSuffix(strings.Trim(r.Path, "/"), ".git"); !p.Whole && strings.Trim(r.Path, "/") != "" {
-		if p.Repo = repo; repo == "" || strings.HasSuffix(repo, "/") || !isPlainPath("/"+repo) || strings.Contains(repo, "//") ||
-			strings.ContainsFunc(repo, func(c rune) bool { return c <= ' ' || c > '~' || strings.ContainsRune("*?#", c) }) {
-			return p, errors.New("a path names one git repository, as in github.com/acme/app; leave it out for the whole host")
-		}
+	if path := strings.Trim(r.Path, "/"); !p.Whole && path != "" {
+		return p.withRepo(path)
 	}
+	return p, nil
+}
+
+// withRepo refuses the URL of an API or a web page, which would confine the secret to a repository that does not exist.
+func (p Place) withRepo(path string) (Place, error) {
+	const cause = "a path names one git repository, as in github.com/acme/app"
+	repo, isGit := strings.CutSuffix(path, ".git")
+	parts := strings.Split(repo, "/")
+	version, isVersion := strings.CutPrefix(parts[0], "v")
+	switch {
+	case slices.Contains(parts, "") || !isPlainPath("/"+repo) || len(repo) > maxNameBytes || !consistsOf(repo, pathCharacters),
+		!isGit && (parts[0] == "api" || isVersion && consistsOf(strings.TrimSuffix(version, "beta"), digits) || strings.HasPrefix(p.Name, "api.")):
+		return p, corrected(cause, p.String())
+	case p.Name == "github.com" && len(parts) > 2:
+		return p, corrected(cause, p.String()+"/"+parts[0]+"/"+parts[1])
+	case p.Name == "github.com" && len(parts) < 2:
+		return p, suchAs(cause, p.String()+"/"+parts[0]+"/app")
+	}
+	p.Repo = repo
 	return p, nil
 }
 
@@ -71,7 +96,7 @@ func (p Place) String() string {
 
 // Has reports whether a connection goes to its host and port.
 func (p Place) Has(t Target) bool {
-	return p.Name == t.Name && (p.Name != "" || p.Addr == t.Addr) && (p.Port == 0 || p.Port == t.Port)
+	return p.Name == t.Name && (p.Name != "" || p.Addr == plain(t.Addr)) && (p.Port == 0 || p.Port == t.Port)
 }
 
 // Covers reports whether a secret that is bound to p may be used at other.
@@ -81,8 +106,7 @@ func (p Place) Covers(other Place) bool {
 
 // ValidateSecretName admits what can be the name of a variable.
 func ValidateSecretName(name string) error {
-	const digits = "0123456789"
-	if name == "" || len(name) > maxSecretName || strings.Contains(digits, name[:1]) || strings.Trim(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz_"+digits) != "" {
+	if name == "" || len(name) > maxSecretName || strings.Contains(digits, name[:1]) || !consistsOf(name, capitals+letters+digits+"_") {
 		// It is not quoted, since people put the value there.
 		return fmt.Errorf("a secret's name is that of a variable, of up to %d letters, digits and underscores; write one such as NPM_TOKEN@registry.npmjs.org, and keep the value in that variable", maxSecretName)
 	}
