@@ -203,11 +203,11 @@ func isRule(r Rule) bool {
 // pick prefers a rule that allows the whole connection.
 func pick(rules []Rule, port uint16, applies func(Rule) bool) (v Verdict) {
 	for _, r := range rules {
-		if !r.Ports.Has(port) || !applies(r) {
-			continue
-		} else if len(r.Methods) == 0 {
+		switch {
+		case !r.Ports.Has(port) || !applies(r):
+		case len(r.Methods) == 0:
 			return Verdict{Allow: true, Rule: r.String()}
-		} else if !v.Allow {
+		case !v.Allow:
 			v = Verdict{Allow: true, Inspect: true, Rule: r.String()}
 		}
 	}

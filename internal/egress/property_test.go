@@ -141,7 +141,9 @@ func TestAnyTextIsReadStablyOrCorrected(t *testing.T) {
 func TestTheCeilingTakesNothingFromARuleThatItAdmits(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		w := drawWorld(t, everyAddress)
-		w.Rules = slices.DeleteFunc(Expand(rapid.SliceOfN(anyRule(w.addrs), 12, 12).Draw(t, "asked")), func(r Rule) bool { return w.Ceiling.Admit(r, w.Hosts) != nil })
+		asked := rapid.SliceOfN(anyRule(w.addrs), 12, 12).Draw(t, "asked")
+		w.Ceiling = NewCeiling(asked[:6])
+		w.Rules = slices.DeleteFunc(Expand(asked), func(r Rule) bool { return w.Ceiling.Admit(r, w.Hosts) != nil })
 		free := w
 		free.Ceiling = nil
 		for _, q := range free.questions(nil) {

@@ -7,7 +7,7 @@ import (
 )
 
 var places = map[string]string{
-	" API.Example.com. ": "api.example.com", "https://api.example.com/": "api.example.com", "api.example.com:8443": "api.example.com:8443",
+	"\tAPI.Example.com.\n": "api.example.com", "https://api.example.com/": "api.example.com", "api.example.com:8443": "api.example.com:8443",
 	"github.com/acme/app": "github.com/acme/app.git", "https://me:pw@GitHub.com/Acme/App.git/": "github.com/Acme/App.git", "github.com/*": "github.com/*",
 	"gitlab.example/a/b/c": "gitlab.example/a/b/c.git", "git.example/api/app.git": "git.example/api/app.git", "https://10.2.0.5/3": "10.2.0.5/3.git",
 	"[2001:db8::1]:8443": "[2001:db8::1]:8443", "http://host.paddock.internal:80": HostName + ":80",

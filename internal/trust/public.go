@@ -40,7 +40,8 @@ func Env(inside string) map[string]string {
 		"AWS_CA_BUNDLE":                    bundle,
 		"GRPC_DEFAULT_SSL_ROOTS_FILE_PATH": bundle,
 		"CODEX_CA_CERTIFICATE":             bundle,
-		"NODE_EXTRA_CA_CERTS":              path.Join(inside, extra), // also npm and Bun
+		"npm_config_cafile":                bundle,                   // a cafile in some npmrc would replace all of Node's roots
+		"NODE_EXTRA_CA_CERTS":              path.Join(inside, extra), // also Bun
 		"DENO_CERT":                        path.Join(inside, extra),
 		"JAVA_TOOL_OPTIONS":                "-Djavax.net.ssl.trustStore=" + path.Join(inside, javaStore),
 	}

@@ -52,6 +52,7 @@ func TestToolsTrustTheCAThroughEnv(t *testing.T) {
 		{"wget", "-O-", url},
 		{"git", "ls-remote", url},
 		{"node", "-e", "fetch(process.argv[1])", url},
+		{"npm", "ping", "--registry", url, "--userconfig", h.file("cafile=" + h.file(pemOf(h.root))), "--cache", t.TempDir(), "--fetch-retries=0", "--no-update-notifier"},
 		{"/usr/bin/python3", "-c", python, url},
 		{"java", "-XX:TieredStopAtLevel=1", "--source", "11", h.file(java), url},
 		{"go", "list", "-m", "-versions", "example.com/m"},
@@ -76,7 +77,7 @@ func TestToolsTrustTheCAThroughEnv(t *testing.T) {
 func TestCoversAndEnvNameFilesThatExist(t *testing.T) {
 	a := newHost(t).open()
 	for what, value := range Env(a.Public()) {
-		if _, err := os.Stat(value[strings.Index(value, "/"):]); err != nil {
+		if _, err := os.Stat(strings.TrimPrefix(value, "-Djavax.net.ssl.trustStore=")); err != nil {
 			t.Errorf("%s: %v", what, err)
 		}
 	}
