@@ -3,7 +3,7 @@ set -e
 echo "kernel:  $(uname -sr) ($(dmesg | head -n 1 | sed 's/.*\] //'))"
 echo "user:    $(id -un), in $PWD"
 echo "homes:   $(ls /home)"
-echo "network: $(sed -n "s/^ *\(.*\):.*/\1/p" /proc/net/dev | xargs)"
+echo "devices: $(sed -n "s/^ *\(.*\):.*/\1/p" /proc/net/dev | xargs), which lead only to the hosts that --allow opens"
 
 cd /tmp
 if command -v cc >/dev/null; then
