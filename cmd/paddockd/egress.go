@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"os"
 	"slices"
 	"strings"
@@ -42,6 +43,11 @@ func (s *settings) settleEgress() (err error) {
 	variable := func(name string) string { return cmp.Or(os.Getenv(name), os.Getenv(strings.ToLower(name))) }
 	if proxy := s.egress.proxy; !isNone(proxy) {
 		s.Egress.Proxy, err = gate.NewProxy(cmp.Or(proxy, variable("HTTPS_PROXY")), cmp.Or(proxy, variable("HTTP_PROXY")), variable("NO_PROXY"))
+	}
+	if err != nil && s.egress.proxy == "" {
+		s.Egress.Unusable = fmt.Errorf("the daemon cannot use the proxy in its environment (%w); mend or unset HTTPS_PROXY and HTTP_PROXY, and run paddock daemon stop", err)
+		s.Log.Warn(s.Egress.Unusable.Error())
+		return nil
 	}
 	return err
 }

@@ -84,6 +84,9 @@ func hostsIn(added map[string]string) map[string]netip.Addr {
 
 // addRules puts rules in a record, if the caller and the operator's ceiling allow them. It reports whether one opens more than public addresses.
 func (m *Manager) addRules(ctx context.Context, r *store.Record, rules []egress.Rule) (internal bool, _ error) {
+	if m.Egress.Unusable != nil {
+		return false, sandbox.Unsupported.At("allow", "%v", m.Egress.Unusable)
+	}
 	hosts, all := hostsIn(r.AddHosts), slices.Clone(r.Allow)
 	for _, rule := range rules {
 		if rule.IsInternal(m.outside.Own()) {

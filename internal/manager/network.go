@@ -28,6 +28,8 @@ import (
 type EgressConfig struct {
 	Ceiling *egress.Ceiling
 	Proxy   gate.Proxy
+	// Unusable, if set, is why no rule can work, which must not keep sandboxes without one from running.
+	Unusable error
 	// UpstreamCA are files of certificates to trust beside the host's.
 	UpstreamCA []string
 	// KeyFile holds the key of stored secrets. The default is in the manager's directory.
@@ -40,6 +42,9 @@ type EgressConfig struct {
 func (m *Manager) openEgress(ctx context.Context) (err error) {
 	if m.authority, err = trust.Open(filepath.Join(m.Dir, "trust"), m.Egress.UpstreamCA); err != nil {
 		return err
+	}
+	if m.authority.Warning != "" {
+		m.Log.Warn(m.authority.Warning)
 	}
 	m.outside = &gate.Outside{Resolver: m.Egress.Resolver, Dialer: m.Egress.Dialer,
 		Own: gate.OwnAddresses(), Proxy: m.Egress.Proxy, Roots: m.authority.Roots, Issue: m.authority.Issue, Log: m.Log}
@@ -74,6 +79,9 @@ func (m *Manager) setGate(b *box) {
 	b.gateMu.Lock()
 	defer b.gateMu.Unlock()
 	r, _ := b.snapshot()
+	if m.Egress.Unusable != nil { // going round a proxy would be weaker than asked
+		r.Allow = nil
+	}
 	b.gate.Set(gate.Rules{
 		Policy:  egress.Policy{Rules: rulesIn(r.Allow), Hosts: hostsIn(r.AddHosts), Ceiling: m.Egress.Ceiling},
 		Secrets: m.secretsOf(r), Branch: "refs/heads/paddock/" + b.name,
@@ -88,7 +96,7 @@ func (m *Manager) intercepts(s sandbox.Sandbox) bool {
 
 // addTrust shows every sandbox the files of the CA, since a rule that needs them can come at any time.
 func (m *Manager) addTrust(s sandbox.Sandbox, root *template.Root) {
-	root.Show(m.authority.Public(), template.Trust)
+	root.Show(m.authority.Public(), trust.Inside)
 	if m.intercepts(s) { // for programs that run without their variables
 		for target, file := range trust.Covers() {
 			root.Cover(filepath.Join(m.authority.Public(), file), target)
@@ -100,9 +108,13 @@ func (m *Manager) addTrust(s sandbox.Sandbox, root *template.Root) {
 func (m *Manager) envOf(s sandbox.Sandbox) map[string]string {
 	env := make(map[string]string)
 	if m.intercepts(s) {
-		maps.Copy(env, trust.Env(template.Trust))
+		maps.Copy(env, trust.Env(trust.Inside))
 	}
-	maps.Copy(env, s.Env)
+	const java = "JAVA_TOOL_OPTIONS" // a list, in which the caller's come last
+	ours := env[java]
+	if maps.Copy(env, s.Env); ours != "" && s.Env[java] != "" {
+		env[java] = ours + " " + s.Env[java]
+	}
 	for _, secret := range s.Secrets {
 		env[secret.Name] = secret.Placeholder
 	}

@@ -17,8 +17,6 @@ const (
 	// OwnDir holds what Paddock itself needs inside.
 	OwnDir = "/.paddock"
 	Agent  = OwnDir + "/agent"
-	// Trust holds the certificates that the gate's interception needs.
-	Trust = OwnDir + "/trust"
 )
 
 // Entry is a generated file, directory or symbolic link.
