@@ -51,15 +51,23 @@ func TestRules(t *testing.T) {
 			[]example{{yaml: "mounts: /tools"}, {yaml: "code: mount"}, {yaml: "mounts: /repo:rw, hide: [vault.yml, '!main.go']"}, {yaml: "code: mount, hide: ['!.env', app/]"}},
 		},
 		"credential-with-open-network": {
-			[]example{{yaml: "boundary: host, pass_env: NPM_TOKEN"}, {yaml: "boundary: host, env: API_KEY=0123456789abcdef"}, {yaml: "boundary: host, pass_env: AWS_SECRET_ACCESS_KEY"}},
-			[]example{{yaml: "pass_env: NPM_TOKEN"}, {yaml: "boundary: host, env: DB_PASSWORD=test, pass_env: [MAX_TOKENS, CI_JOB_TOKEN, AWS_SECRET_ACCESS_KEY, AWS_SESSION_TOKEN]"}},
+			[]example{{yaml: "boundary: host, pass_env: NPM_TOKEN"}, {yaml: "boundary: host, env: API_KEY=0123456789abcdef"}, {yaml: "boundary: host, pass_env: AWS_SECRET_ACCESS_KEY"},
+				{yaml: "allow: '*', pass_env: NPM_TOKEN"}, {yaml: "allow: '*.com', pass_env: DB_PASSWORD"}, {yaml: "allow: 'GET *.amazonaws.com/*', mounts: /repo"},
+				{yaml: "allow: '0.0.0.0/0:443', carry: '.env*'"}},
+			[]example{{yaml: "allow: '*', secrets: NPM_TOKEN@registry.npmjs.org, carry: [node_modules, .env.example], mounts: /tools"},
+				{yaml: "allow: ['*.example.com', '*.internal', '10.0.0.0/8:5432', '@github'], pass_env: DB_PASSWORD, carry: .env"},
+				{yaml: "pass_env: NPM_TOKEN"}, {yaml: "boundary: host, env: DB_PASSWORD=test, pass_env: [MAX_TOKENS, CI_JOB_TOKEN, AWS_SECRET_ACCESS_KEY, AWS_SESSION_TOKEN]"}},
+		},
+		"credential-inside": {
+			[]example{{yaml: "allow: '@npm', pass_env: NPM_TOKEN"}, {yaml: "allow: api.example.com, env: API_KEY=0123456789abcdef"}},
+			[]example{{yaml: "allow: '@npm', secrets: NPM_TOKEN@registry.npmjs.org"}, {yaml: "allow: 'db:5432', pass_env: DB_TOKEN"}, {yaml: "allow: s3.amazonaws.com, pass_env: AWS_SECRET_ACCESS_KEY"}},
 		},
 		"no-end-of-life": {
 			[]example{{yaml: "lifetime: 365d"}, {yaml: "lifetime: 365d, idle: 365d, on_idle: remove"}},
 			[]example{{yaml: "lifetime: 30d, idle: 365d"}, {yaml: "lifetime: 365d, on_idle: remove"}},
 		},
 		"worktree-as-protection": {
-			[]example{{yaml: "boundary: host", untrusted: true}, {yaml: "boundary: host, memory: 1G"}, {yaml: "boundary: host, hide: vault.yml"}},
+			[]example{{yaml: "boundary: host", untrusted: true}, {yaml: "boundary: host, memory: 1G"}, {yaml: "boundary: host, hide: vault.yml"}, {yaml: "boundary: host, allow: a.com"}},
 			[]example{{yaml: "boundary: host, lifetime: 1h"}, {yaml: "code: worktree, memory: 1G", untrusted: true}},
 		},
 		"desktop-test-in-container": {

@@ -37,25 +37,37 @@ func engineSocketMounted(s Setup, report blame) {
 	}
 }
 
+// samples are named like secrets, and hold none.
+const samples = "!.env.example !.env.sample !.env.template"
+
 func secretVisible(s Setup, report blame) {
-	hidden, secret := []string{}, strings.Fields("!.env.example !.env.sample !.env.template")
+	for _, m := range s.mounts() {
+		if file, why := s.visibleSecret(m); file != "" {
+			report(m.At, fmt.Sprintf("%.200s looks secret, and %s", file, why))
+		}
+	}
+}
+
+// visibleSecret returns the first secret file that a mount shows, or "".
+func (s Setup) visibleSecret(m config.Setting) (file, why string) {
+	hidden, secret := []string{}, strings.Fields(samples)
 	for _, h := range s.Of(config.Hide) {
 		if hidden = append(hidden, h.Value); !strings.HasPrefix(h.Value, "!") {
 			secret = append(secret, h.Value)
 		}
 	}
-	for _, m := range s.mounts() {
-		source := m.Mount.Source
-		if name := path.Base(source); hazard.IsSecret(name, false, secret) || hazard.IsSecret(name, true, secret) {
-			report(m.At, fmt.Sprintf("%.200s looks secret, and is mounted by name", source))
-		} else if i := slices.IndexFunc(s.Files[source], func(file string) bool {
-			return hazard.IsSecret(file, false, secret) && (!m.Mount.Writable || !hazard.IsSecret(file, false, hidden))
-		}); i >= 0 {
-			why := "a read-only mount hides nothing"
-			if m.Mount.Writable {
-				why = "a ! pattern shows it"
-			}
-			report(m.At, fmt.Sprintf("%.200s looks secret, and %s", path.Join(source, s.Files[source][i]), why))
-		}
+	source := m.Mount.Source
+	if name := path.Base(source); hazard.IsSecret(name, false, secret) || hazard.IsSecret(name, true, secret) {
+		return source, "is mounted by name"
 	}
+	i := slices.IndexFunc(s.Files[source], func(file string) bool {
+		return hazard.IsSecret(file, false, secret) && (!m.Mount.Writable || !hazard.IsSecret(file, false, hidden))
+	})
+	switch {
+	case i < 0:
+		return "", ""
+	case m.Mount.Writable:
+		return path.Join(source, s.Files[source][i]), "a ! pattern shows it"
+	}
+	return path.Join(source, s.Files[source][i]), "a read-only mount hides nothing"
 }

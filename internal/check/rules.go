@@ -24,26 +24,6 @@ func untrustedSharedKernel(s Setup, report blame) {
 	}
 }
 
-// minCredential tells a real key that is written out from a password such as "test".
-const minCredential = 16
-
-func credentialWithOpenNetwork(s Setup, report blame) {
-	if !s.OnHost() {
-		return
-	}
-	variables := s.Of(config.Env, config.PassEnv)
-	session := slices.ContainsFunc(variables, func(v config.Setting) bool { return v.Name == "AWS_SESSION_TOKEN" })
-	for _, v := range variables {
-		name := strings.ToUpper(v.Name)
-		named := slices.ContainsFunc([]string{"_TOKEN", "_SECRET", "PASSWORD", "_PAT", "_CREDENTIALS", "APIKEY", "_API_KEY", "_ACCESS_KEY", "_SECRET_KEY", "_PRIVATE_KEY"},
-			func(suffix string) bool { return strings.HasSuffix("_"+name, suffix) })
-		shortLived := name == "CI_JOB_TOKEN" || strings.HasPrefix(name, "ACTIONS_") || session && strings.HasPrefix(name, "AWS_")
-		if named && !shortLived && (v.Passed || len(v.Value) >= minCredential) {
-			report(v.At, fmt.Sprintf("%.80s looks like a long-lived credential, and on the host boundary any command can send it anywhere", v.Name))
-		}
-	}
-}
-
 // forgotten is longer than anyone remembers a sandbox.
 const forgotten = 30 * 24 * time.Hour
 
@@ -62,7 +42,7 @@ func worktreeAsProtection(s Setup, report blame) {
 	if !s.Trusted {
 		report(s.Get(config.Boundary).At, why+"where untrusted code can reach all of your files")
 	}
-	for _, setting := range s.Of(config.Hide, config.Mounts, config.CPUs, config.Memory, config.Disk, config.Pids) {
+	for _, setting := range s.Of(config.Hide, config.Mounts, config.CPUs, config.Memory, config.Disk, config.Pids, config.Allow, config.AddHosts, config.Secrets) {
 		if setting.Key != config.Hide || !strings.HasPrefix(setting.Value, "!") {
 			report(setting.At, why+"where "+setting.Key+" cannot hold a command back")
 		}

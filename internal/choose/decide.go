@@ -127,7 +127,7 @@ func (d Decision) unprotected() (risks []string) {
 	if d.OperatingModel == "cde" || d.OperatingModel == "self-hosted-cde" {
 		risks = append(risks, "An insider who copies the code.")
 	}
-	return append(risks, "Misuse of what you hand in: the code, secrets, and any network that you allow.", "Hostile results, if you run them on the host unread.")
+	return append(risks, "Misuse of what you hand in: the code can be sent to any host that you allow, and a secret can be used at its host.", "Hostile results, if you run them on the host unread.")
 }
 
 // IsDefault reports whether no answer so far calls for any isolation.

@@ -9,6 +9,7 @@ import (
 	"os"
 	"strings"
 	"syscall"
+	"time"
 	"unicode/utf8"
 
 	"github.com/spf13/cobra"
@@ -32,6 +33,8 @@ type app struct {
 	json bool
 	// uploaded is the checkout that this run has sent to the daemon, if it has.
 	uploaded string
+	// started is when its command in a sandbox began, by the clock there.
+	started time.Time
 }
 
 // Main runs the command line and returns the exit status.
@@ -69,14 +72,15 @@ func (a *app) root() *cobra.Command {
 		Use:   "paddock",
 		Short: "Run code that nobody has read, and get its work back as git commits",
 		Long: `Paddock runs code that nobody has read. A command gets a kernel of its own, a copy
-of your repository, and neither your home nor any network. Its edits come back
-as the branch paddock/NAME.
+of your repository, nothing of your home, and only the hosts that you allow. Its
+edits come back as the branch paddock/NAME.
 
 ID is a sandbox's name, its id, or a unique prefix of its id.
 
 The exit status is the command's own, 124 after a timeout, and 125 if Paddock
 fails or refuses. 126, 127 and 128+N mean what they do in a shell.`,
 		Example: `  paddock run -- make test
+  paddock run --allow @npm -- npm ci
   paddock create --name try && paddock shell try && paddock rm try`,
 		Version: version.Version, SilenceUsage: true, SilenceErrors: true,
 	}
@@ -88,6 +92,7 @@ fails or refuses. 126, 127 and 128+N mean what they do in a shell.`,
 	}{
 		{"Sandboxes:", []*cobra.Command{a.run(), a.create(), a.ls(), a.inspect(), a.stop(), a.start(), a.extend(), a.rm()}},
 		{"Inside a sandbox:", []*cobra.Command{a.exec(), a.shell(), a.ps(), a.attach(), a.logs(), a.kill(), a.cp()}},
+		{"Its network:", []*cobra.Command{a.egress(), a.secret()}},
 		{"This repository:", []*cobra.Command{a.init(), a.approve(), a.check()}},
 		{"Its work:", []*cobra.Command{a.diff(), a.save(), a.apply(), a.recover()}},
 		{"Programs that call the API:", []*cobra.Command{a.key(), a.project(), a.audit()}},
@@ -121,6 +126,9 @@ func requireSubcommand(cmd *cobra.Command) {
 }
 
 func flagError(cmd *cobra.Command, err error) error {
+	if cause, ok := errors.AsType[discreetError](err); ok { // pflag's own words quote the argument
+		return cause
+	}
 	return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 }
 

@@ -144,3 +144,16 @@ func TestARemoteDaemonHasItsOwnPathsAndApprovals(t *testing.T) {
 	c.refuses("--profile near", "needs absolute paths")
 	c.refuses("--profile home", "needs absolute paths")
 }
+
+func TestASecretWaitsForApproval(t *testing.T) {
+	t.Setenv("TOKEN", "mine")
+	c := newConfigured(t, "{allow: '@npm', secrets: TOKEN@a.com}")
+	want := client.CreateRequest{Allow: []string{"@npm"}, Secrets: []client.SecretRequest{{Name: "TOKEN", Host: "a.com", Value: "mine"}}}
+	c.refuses("--allow @npm --secret TOKEN@b.com", "are not approved")
+	c.approve("")
+	c.gives("", want)
+	c.refuses("--secret TOKEN@a.com --env TOKEN", "both --secret and --env")
+	c.code.pullRequest = true
+	c.refuses("--allow @npm", "no approval extends to a pull request")
+	c.gives("--allow @npm --secret TOKEN@A.com", want)
+}

@@ -25,6 +25,7 @@ func (a *app) create() *cobra.Command {
 Left idle, or at the end of its lifetime, it is stopped and its work is saved.
 paddock start brings it back. Seven days after its lifetime it is removed.`,
 		Example: `  paddock create --name fix-login --memory 2G
+  paddock create --allow @pypi --secret OPENAI_API_KEY@api.openai.com
   id=$(paddock create --code none) && paddock exec $id -- uname -a`,
 		Args: takes(0, 0), ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: a.does(func(ctx context.Context, _ []string) error {
@@ -68,6 +69,7 @@ func (c *createFlags) add(cmd *cobra.Command) {
 		r.Mounts = append(r.Mounts, m)
 		return err
 	}}, "mount", "show a host path inside; read-only unless :rw follows (repeatable)")
+	addEgressFlags(cmd, r)
 	f.Var(parsed("N", &r.CPUs, parseCPUs), "cpus", "limit its CPUs (default: no limit)")
 	f.Var(parsed("SIZE", &r.MemoryBytes, sandbox.ParseSize), "memory", "limit its memory, such as 512M (default: 4G)")
 	f.Var(parsed("SIZE", &r.DiskBytes, sandbox.ParseSize), "disk", "limit its disk, the workspace included (default: 20G)")
@@ -98,6 +100,9 @@ func (a *app) createSandbox(ctx context.Context, flags createFlags, d defaults, 
 		return s, err
 	}
 	request, err := a.configure(code, flags)
+	if err == nil && slices.ContainsFunc(request.Secrets, hasValue) {
+		err = checkPrivacy()
+	}
 	if err != nil {
 		return s, err
 	}

@@ -44,6 +44,7 @@ detached.`,
 			return err
 		} else if !detach {
 			result, err := a.foreground(ctx, id, start, catchSignals())
+			a.hintAtDenials(ctx, id, result.Exit)
 			return conclude(a, result, result.Exit, err)
 		}
 		start.OpenStdin = openStdin

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -24,7 +25,8 @@ func (a *app) init() *cobra.Command {
 		Use:   "init",
 		Short: "Write a paddock.yaml for this repository",
 		Long: `Write a short paddock.yaml at the top of this repository, suited to the languages
-found there, and print its path. It holds defaults for run and create.`,
+found there, and print its path. It holds defaults for run and create: the commands
+that install dependencies, and their registries, which need paddock approve.`,
 		Example: `  paddock init
   paddock init --schema > paddock.schema.json`,
 		Args: takes(0, 0), ValidArgsFunction: cobra.NoFileCompletions,
@@ -44,6 +46,7 @@ found there, and print its path. It holds defaults for run and create.`,
 			if err != nil {
 				return err
 			}
+			noticeLoosenings(c)
 			return report(a, initResult{path}, []string{path})
 		},
 	}
@@ -51,6 +54,19 @@ found there, and print its path. It holds defaults for run and create.`,
 	cmd.Flags().BoolVar(&schema, "schema", false, "print the file's JSON Schema, and write nothing")
 	cmd.MarkFlagsMutuallyExclusive("force", "schema")
 	return cmd
+}
+
+// noticeLoosenings tells now what the next run would refuse.
+func noticeLoosenings(c code) {
+	file, _ := config.Load(c.read) // any fault shows in that run
+	top, _ := file.Select("")
+	var rules []string
+	for _, s := range top.Of(config.Allow) {
+		rules = append(rules, s.Value)
+	}
+	if len(rules) > 0 {
+		notice("its set-up downloads from %s; read it, and allow that with paddock approve", strings.Join(rules, ", "))
+	}
 }
 
 // writeStarter replaces a link, and never writes through one.

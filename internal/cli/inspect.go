@@ -45,6 +45,15 @@ func describe(s client.Sandbox) [][]string {
 	for _, m := range s.Mounts {
 		rows = append(rows, []string{"mount", m.Source + ":" + m.Target + map[bool]string{true: ":rw"}[m.Writable]})
 	}
+	for _, rule := range s.Allow {
+		rows = append(rows, []string{"allow", rule})
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.AddHosts)) {
+		rows = append(rows, []string{"added host", name + "=" + s.AddHosts[name]})
+	}
+	for _, secret := range s.Secrets {
+		rows = append(rows, []string{"secret", secret.Name + "@" + secret.Host + map[bool]string{true: " (stored)"}[secret.Stored]})
+	}
 	if s.Ports != nil {
 		rows = append(rows, []string{"ports", fmt.Sprintf("%d-%d", s.Ports.First, s.Ports.Last)})
 	}

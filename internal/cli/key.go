@@ -52,6 +52,7 @@ Grants:
   host_boundary  with trusted, run code on the host with all your rights
   host_paths     clone and mount the host's paths, and so read what you can
   host_writes    mount those paths writable, and so change what you can
+  host_network   allow the host's ports and private addresses, and use --add-host
   host_metrics   read /metrics, which counts every project`,
 		Example: `  export PADDOCK_KEY=$(paddock key create ci --project web)
   paddock key create dashboard --scope read,audit --expires 30d`,

@@ -18,6 +18,8 @@ type runResult struct {
 	Sandbox client.Sandbox `json:"sandbox"`
 	// Removal is absent if the sandbox was kept.
 	Removal *client.Removal `json:"removal,omitempty"`
+	// Blocked is what it tried to reach, and was kept from.
+	Blocked []client.Blocked `json:"blocked"`
 }
 
 func (a *app) run() *cobra.Command {
@@ -31,8 +33,12 @@ func (a *app) run() *cobra.Command {
 
 Inside a git repository the sandbox gets a copy, with your uncommitted edits and
 without ignored files. What the command changes is saved to the branch
-paddock/NAME. Your checkout is not touched.`,
+paddock/NAME. Your checkout is not touched.
+
+It reaches only the hosts that you allow. Those that were blocked are named at the
+end, with the flags that would allow them.`,
 		Example: `  paddock run -- make test
+  paddock run --allow @npm --secret NPM_TOKEN@registry.npmjs.org -- npm ci
   paddock run --name tidy --timeout 5m -- gofmt -w .
   paddock run --code none -- python3 - < script.py
   paddock run --trusted --boundary container -- sh -c 'make && ./app --check'`,
@@ -65,6 +71,7 @@ paddock/NAME. Your checkout is not touched.`,
 			} else if client.CodeOf(removeErr) != client.CodeNotFound {
 				a.complain(removeErr)
 			}
+			result.Blocked = a.tellBlocked(ctx, s, result.Removal, keep)
 			return conclude(a, result, result.Exit, err)
 		}),
 	}

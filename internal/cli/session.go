@@ -36,6 +36,7 @@ func (a *app) foreground(ctx context.Context, id string, start client.StartReque
 	if err != nil {
 		return client.ExecResult{}, err
 	}
+	a.started = stream.Process.StartedAt
 	result, err := (&session{app: a, id: id, stream: stream, owner: true}).join(ctx, signals)
 	if errors.Is(err, errLeft) {
 		err = exitStatus(sandbox.ExitKilled)

@@ -22,6 +22,7 @@ func (a *app) shell() *cobra.Command {
 			}
 			start.Cmd = `exec "$SHELL" -l`
 			result, err := a.foreground(ctx, args[0], start, catchSignals())
+			a.hintAtDenials(ctx, args[0], result.Exit)
 			return conclude(a, result, result.Exit, err)
 		}),
 	}

@@ -141,6 +141,8 @@ func (d *document) syntaxError(err error, data []byte) error {
 		return at.errorf("values are nested more than %d deep; flatten them", maxDepth)
 	case strings.HasPrefix(line, "```"):
 		return at.errorf("this is the fence of a Markdown code block; remove it")
+	case len(after) > 0 && after[0] == '@':
+		return at.errorf(`YAML reserves a leading @; put quotes around the value, as in "@npm"`)
 	case strings.Contains(e.Message, "anchor") || strings.Contains(e.ContextMsg, "alias") || strings.Contains(e.ContextMsg, "tag"):
 		return at.errorf("%.200s; put quotes around a value that starts with *, & or !", e.Message)
 	case e.ContextMark.Line > 0 && e.ContextMark.Line != at.Line:

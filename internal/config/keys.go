@@ -22,6 +22,9 @@ const (
 	Carry    = "carry"
 	Hide     = "hide"
 	Setup    = "setup"
+	Allow    = "allow"
+	AddHosts = "add_hosts"
+	Secrets  = "secrets"
 	CPUs     = "cpus"
 	Memory   = "memory"
 	Disk     = "disk"
@@ -47,6 +50,12 @@ type syntax struct {
 	schema schema
 }
 
+// The schema has the outline of these, and the parser the last word.
+const (
+	addressPattern = `\[?[0-9A-Fa-f]*[.:][0-9A-Fa-f.:]+\]?`
+	rulePattern    = `^(@[A-Za-z]+|([A-Za-z]+[ ,]+)*([A-Za-z+]+://\S+|([^\s/:=!@]+|\[[^\]]+\]|[0-9A-Fa-f]*:[0-9A-Fa-f]*:[0-9A-Fa-f.:]*)(/\d+)?(:(\d+|\*))?(/\S*)?))$`
+)
+
 func keys() []key {
 	size := schema{Type: []string{"string", "integer"}, Minimum: 1, Pattern: `^(\d+(\.\d+)?|\.\d+) *([KMGTkmgt][Ii]?)?[Bb]?$`}
 	clock := syntax{parseClock, schema{Type: []string{"string", "number"}, Minimum: 1, Maximum: sandbox.MaxLifetime.Seconds(),
@@ -63,6 +72,9 @@ func keys() []key {
 		{Carry, list, text, "Globs of ignored files to copy in. They need approval."},
 		{Hide, list, text, "Further patterns of untracked files to hide in writable mounts. One that starts with ! shows files again, and needs approval."},
 		{Setup, list, text, "Shell commands that run in turn before anything else. On the host boundary they need approval."},
+		{Allow, list, syntax{parseRule, schema{Type: []string{"string"}, Pattern: rulePattern}}, `Where it may connect, such as example.com, db.example.com:5432 or "@npm". They need approval.`},
+		{AddHosts, mapping, syntax{parseHost, schema{Type: []string{"string"}, Pattern: `^[^=]+=` + addressPattern + `$`}}, "The addresses of names, in place of DNS. Each still needs a rule under allow. They need approval."},
+		{Secrets, list, syntax{parseSecret, schema{Type: []string{"string"}, Pattern: `^[A-Za-z_][A-Za-z0-9_]*@[^=]+$`}}, "The caller's credentials that it may use without seeing them, each as NAME@HOST and never a value. They need approval."},
 		{CPUs, scalar, syntax{parseCPUs, schema{Type: []string{"number"}, Minimum: 0.1, Maximum: 1024}}, "The limit on CPUs."},
 		{Memory, scalar, syntax{parseSize, size}, "The limit on memory, such as 512M. More than the default needs approval."},
 		{Disk, scalar, syntax{parseSize, size}, "The limit on disk, such as 10G. More than the default needs approval."},
@@ -81,10 +93,12 @@ func refusal(name string) string {
 		return "a repository cannot declare itself trusted; remove this key, and pass --trusted or run paddock approve --trusted"
 	case "name", "repo", "ref", "profile":
 		return "that is for the caller to say; remove this key, and pass --" + name
-	case "allow", "egress", "network", "addhost", "addhosts", "ports":
-		return "Paddock has no network rules, and only the host boundary has a network; remove this key"
-	case "secret", "secrets":
-		return "Paddock keeps no secrets; remove this key, or name the caller's variables under pass_env"
+	case "egress", "network", "networks", "networkmode", "domains", "deny":
+		return "a sandbox reaches only what is allowed; list the hosts under allow"
+	case "hosts", "extrahosts":
+		return "list the hosts that it may reach under allow, and give a name an address under add_hosts"
+	case "ports":
+		return "a server inside may listen on any port, and none is published; remove this key, or list HOST:PORT under allow to connect out"
 	case "image", "dockerfile", "devcontainer":
 		return "Paddock starts only from the template base; remove this key, and bring tools in under mounts"
 	}
@@ -201,5 +215,5 @@ func (all Settings) Validate() error {
 			}
 		}
 	}
-	return nil
+	return all.checkRivals()
 }

@@ -104,7 +104,7 @@ func parseLayer(n node, others ...string) (layer, error) {
 		}
 		l.settings, l.replaces[k.name] = append(l.settings, settings...), k.shape != mapping || item.shape == null
 	}
-	return l, nil
+	return l, l.settings.checkRivals()
 }
 
 func unknownKey(k node, others []string) error {
@@ -146,6 +146,10 @@ func (k key) read(n node) (settings Settings, err error) {
 			return nil, s.At.errorf(`env: %.80q has no value; write "" for an empty one, or name it under pass_env to copy the caller's`, s.Name)
 		case item.shape == null:
 			return nil, s.At.errorf("%s: a value is missing; give one, or remove the item", k.name)
+		case item.shape != scalar && k.name == Secrets:
+			return nil, item.at.errorf("secrets: %s", secretForm)
+		case item.shape != scalar && k.name == Allow:
+			return nil, item.at.errorf(`allow: a rule belongs here; write one such as db.example.com:5432, with no space, and put quotes around "[2001:db8::1]:443"`)
 		case item.shape != scalar:
 			return nil, item.at.errorf(`%s: text belongs here; put quotes around a value that has ": " or starts with { or [`, k.name)
 		case strings.ContainsRune(s.Value, 0):
@@ -160,7 +164,7 @@ func (k key) read(n node) (settings Settings, err error) {
 }
 
 func (k key) maxItems() int {
-	if k.name == Mounts || k.name == Metadata {
+	if k.name == Mounts || k.name == Metadata || k.name == AddHosts || k.name == Secrets {
 		return 64 // as the daemon has it
 	}
 	return maxItems

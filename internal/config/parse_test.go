@@ -83,8 +83,24 @@ func TestFaults(t *testing.T) {
 		{"version: one", "1:10", "write version: 1"},
 		{"trusted: true", "1:1", "paddock approve --trusted"},
 		{"profiles: {a: {Trusted: yes}}", "1:16", "cannot declare itself trusted"},
-		{"allow: [example.com]", "1:1", "no network rules"},
-		{"secrets: [A]", "1:1", "keeps no secrets"},
+		{"egress: [example.com]", "1:1", "under allow"},
+		{"network: none", "1:1", "under allow"},
+		{"allowed_domains: [a]", "1:1", "the nearest is allow"},
+		{"secret: A@b", "1:1", "the nearest is secrets"},
+		{"add_host: a=10.0.0.1", "1:1", "the nearest is add_hosts"},
+		{"allow:\n  - a.com\n  - @npm", "3:5", `as in "@npm"`},
+		{"allow:\n  - *", "2:", "put quotes"},
+		{"allow:\n  - .example.com", "2:5", "write *.example.com"},
+		{"allow:\n  - db.example.com: 5432", "2:5", "with no space"},
+		{"allow: a.com, b.com", "1:8", "a rule of its own"},
+		{"allow: [GET,HEAD a.com/*]", "1:9", "quotes around the whole rule"},
+		{"allow: false", "1:8", "not a host"},
+		{"add_hosts: ['db:10.0.0.1']", "1:13", "write db=10.0.0.1"},
+		{"add_hosts: {db: 10.0.0.1, DB: 10.0.0.2}", "1:27", "on line 1 too"},
+		{"add_hosts: {db: 169.254.169.254}", "1:17", "never be allowed"},
+		{"secrets: [A]", "1:11", "NAME@HOST"},
+		{"secrets: ['A@*.example.com']", "1:11", "one host"},
+		{"pass_env: A\nsecrets: A@b", "2:10", "a variable on line 1"},
 		{"image: node", "1:1", "only from the template base"},
 		{"ref: main", "1:1", "pass --ref"},
 		{"cpus: 1\ncpus: 2", "2:1", "on line 1 too"},
@@ -226,6 +242,7 @@ func FuzzParse(f *testing.F) {
 	for _, seed := range []string{
 		"version: 1\nboundary: host\nenv: {A: b}\nsetup: [\"a\\e\"]\nprofiles: {p: {mounts: [/a:/b:rw], memory: 9G}}",
 		"x-a: &a {cpus: 1}\n<<: *a\nhide: ['!x']\npass_env: A", "\xff\xfea\x00:\x00", "? [a]\n: b\n---\n!x y", "setup: |\n  a\n  b\ncarry: c",
+		"allow: ['@npm', 'GET a.b/*']\nadd_hosts: {a.b: '::1'}\nsecrets: [A@a.b/c]",
 	} {
 		f.Add([]byte(seed))
 	}
@@ -251,7 +268,7 @@ func FuzzParse(f *testing.F) {
 				continue
 			}
 			r, _, err := settings.Request(client.CreateRequest{}, func(name string) (string, bool) { t.Errorf("read the variable %s", name); return "", false })
-			if err != nil || r.Trusted || r.Boundary == "host" || r.Code == "mount" || len(r.Mounts)+len(r.Carry) > 0 || r.MemoryBytes > 4*sandbox.GiB || r.LifetimeSeconds > 8*3600 {
+			if err != nil || r.Trusted || r.Boundary == "host" || r.Code == "mount" || len(r.Mounts)+len(r.Carry)+len(r.Allow)+len(r.AddHosts)+len(r.Secrets) > 0 || r.MemoryBytes > 4*sandbox.GiB || r.LifetimeSeconds > 8*3600 {
 				t.Errorf("without approval, got %+v, %v", r, err)
 			}
 		}
@@ -270,8 +287,9 @@ func TestStarter(t *testing.T) {
 	for says, files := range projects {
 		text := Starter(files)
 		settings := selected(t, text, "")
-		if !strings.Contains(text, says) || len(settings.Loosenings(false))+len(settings.Of(Setup)) > 0 {
-			t.Errorf("want %q, and nothing that downloads or needs approval, in:\n%s", says, text)
+		rules, installs := len(settings.Of(Allow)), len(settings.Of(Setup))
+		if !strings.Contains(text, says) || len(settings.Loosenings(false)) != rules || rules < installs || (installs > 0) != (len(files) > 0) {
+			t.Errorf("want %q, a rule for each command, and nothing else that needs approval, in:\n%s", says, text)
 		}
 		var uncommented []string // the prose starts with a capital
 		for line := range strings.SplitSeq(text, "\n") {
@@ -280,7 +298,7 @@ func TestStarter(t *testing.T) {
 			}
 			uncommented = append(uncommented, line)
 		}
-		if len(selected(t, strings.Join(uncommented, "\n"), "").Of(Setup)) == 0 {
+		if all := selected(t, strings.Join(uncommented, "\n"), ""); len(all.Of(Setup)) == 0 || len(all.Of(Allow)) == 0 || len(all.Of(Secrets)) == 0 {
 			t.Errorf("nothing to uncomment in:\n%s", text)
 		}
 	}

@@ -42,7 +42,11 @@ func Schema() ([]byte, error) {
 			forms = append(forms, schema{Type: []string{"array"}, Items: &k.value.schema, MaxItems: k.maxItems()})
 		}
 		if k.shape == mapping {
-			pairs := object(nil, map[string]schema{"^[^=]+$": {Type: anyScalar}})
+			value := schema{Type: anyScalar}
+			if k.name == AddHosts {
+				value = schema{Type: []string{"string"}, Pattern: "^" + addressPattern + "$"}
+			}
+			pairs := object(nil, map[string]schema{"^[^=]+$": value})
 			pairs.MaxProperties = k.maxItems()
 			forms = append(forms, pairs)
 		}

@@ -32,7 +32,8 @@ func TestSchemaAgreesWithParser(t *testing.T) {
 	}
 	values := strings.Fields(`null true 0 1 2 0.5 -1 512 1073741824 "" "host" "mount" "base" "host-gui" "stop" "512M" "1.5GiB" "15m" "1h30m" "2d" "NAME" "A=b" "=b"
 		"/a:/b:rw" "a:b" "/a:/b:/c" "!x" [] ["host-gui"] ["A","B"] ["A=b"] ["/a","b:/b"] [null] [["a"]] [{"a":"b"}] {} {"A":"b"} {"A":1} {"A":null} {"A":["b"]} {"a=b":"c"} {"":"c"}
-		{"p":{"cpus":1}} {"p":{"cpus":"many"}}`)
+		{"p":{"cpus":1}} {"p":{"cpus":"many"}}
+		"@npm" "*" "*.a.com:443" "https://a.com/b?c=d" "10.2.0.0/16:443" "[2001:db8::1]:443" "A@a.com" "a=10.0.0.1" {"a":"10.0.0.1"} {"a":"::1"}`)
 	values = append(values, `["/a"`+strings.Repeat(`,"/a"`, maxItems)+"]")
 	// The schema cannot weigh a number against its unit. "15m" is a size too.
 	outOfRange := []string{"1", "2", "512", `"15m"`}

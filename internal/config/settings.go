@@ -17,7 +17,7 @@ import (
 // Setting is one value, or one item of a list or a map, from the file or a flag.
 type Setting struct {
 	Key string
-	// Name is that of a variable or a label.
+	// Name is that of a variable, a label, an added host or a secret. A secret's Value is its host.
 	Name  string
 	Value string
 	// Passed is set for a variable whose value is the caller's.
@@ -37,8 +37,12 @@ func (s Setting) slot() string {
 	switch s.Key {
 	case Env, PassEnv:
 		return Env + " " + s.Name
-	case Metadata:
-		return Metadata + " " + s.Name
+	case Metadata, AddHosts:
+		return s.Key + " " + s.Name
+	case Allow:
+		return Allow + " " + s.Rule().String()
+	case Secrets:
+		return Secrets + " " + s.Name + "@" + s.Value
 	case Mounts:
 		return Mounts + " " + path.Clean(cmp.Or(s.Mount.Target, s.Mount.Source))
 	case Needs, Carry, Hide, Setup:
@@ -55,7 +59,9 @@ func (all Settings) Under(over Settings) Settings {
 	}
 	var merged Settings
 	for _, s := range all {
-		if same, overridden := slots[s.slot()]; !overridden {
+		if slices.ContainsFunc(over, func(o Setting) bool { return rivals(s, o) }) {
+			continue
+		} else if same, overridden := slots[s.slot()]; !overridden {
 			merged = append(merged, s)
 		} else if s.Key == Setup { // a later command may count on it
 			merged, steps[s.slot()] = append(merged, same), true
@@ -98,6 +104,9 @@ func Flags(r client.CreateRequest) (all Settings) {
 	for _, m := range r.Mounts {
 		all = append(all, Setting{Key: Mounts, Value: mountText(m), Mount: m})
 	}
+	for _, s := range r.Secrets {
+		all = append(all, Setting{Key: Secrets, Name: s.Name, Value: s.Host})
+	}
 	items := func(key string, values []string) {
 		for _, value := range values {
 			all = append(all, Setting{Key: key, Value: value})
@@ -111,6 +120,8 @@ func Flags(r client.CreateRequest) (all Settings) {
 	items(Carry, r.Carry)
 	items(Hide, r.Hide)
 	items(Setup, r.Setup)
+	items(Allow, r.Allow)
+	pairs(AddHosts, r.AddHosts)
 	pairs(Env, r.Env)
 	pairs(Metadata, r.Metadata)
 	return all
@@ -119,6 +130,9 @@ func Flags(r client.CreateRequest) (all Settings) {
 // Request returns the request for all, with what only flags can say taken from
 // flags. It leaves out the passed variables that the caller lacks, and names them.
 func (all Settings) Request(flags client.CreateRequest, lookup func(name string) (string, bool)) (r client.CreateRequest, unset []string, err error) {
+	if err := all.checkRivals(); err != nil {
+		return r, nil, err
+	}
 	var valued Settings
 	for _, s := range all {
 		found := true
@@ -138,11 +152,12 @@ func (all Settings) Request(flags client.CreateRequest, lookup func(name string)
 	r = flags
 	r.Boundary, r.Code, r.Template, r.Env, r.Metadata = set.Boundary, set.Code, set.Template, set.Env, set.Metadata
 	r.Mounts, r.Carry, r.Hide, r.Setup = set.Mounts, set.Carry, set.Hide, set.Setup
+	r.Allow, r.AddHosts, r.Secrets = set.Allow, set.AddHosts, set.Secrets
 	r.Limits, r.TTLSeconds, r.LifetimeSeconds, r.OnIdle = set.Limits, set.TTLSeconds, set.LifetimeSeconds, set.OnIdle
 	if code := all.Get(Code); code.Value == "none" && code.At.InFile() { // they served to find the file
 		r.Repo, r.Ref = "", ""
 	}
-	return r, unset, nil
+	return r, unset, fillSecrets(r.Secrets, flags.Secrets, lookup)
 }
 
 func (all Settings) request() client.CreateRequest {
@@ -172,6 +187,12 @@ func (all Settings) request() client.CreateRequest {
 			r.Hide = append(r.Hide, s.Value)
 		case Setup:
 			r.Setup = append(r.Setup, s.Value)
+		case Allow:
+			r.Allow = append(r.Allow, s.Value)
+		case AddHosts:
+			put(&r.AddHosts, s)
+		case Secrets:
+			r.Secrets = append(r.Secrets, client.SecretRequest{Name: s.Name, Host: s.Value})
 		}
 	}
 	return r
@@ -184,11 +205,22 @@ func (s Setting) Flag() string {
 	switch {
 	case s.Passed:
 		name, value = Env, s.Name
+	case s.Key == Allow: // as it is read, since https://pypi.org@example.com looks like another host
+		value = s.Rule().String()
+	case s.Key == Secrets:
+		name, value = "secret", strings.TrimSuffix(s.Name+"@"+s.Value, "@")
+	case s.Key == AddHosts:
+		name, value = "add-host", s.Name+"="+s.Value
 	case s.Name != "":
 		value = s.Name + "=" + s.Value
 	case s.Key == Mounts:
 		name = "mount"
 	}
+	return fmt.Sprintf("--%s %s", name, Quote(value))
+}
+
+// Quote writes a value as one word that is safe to print and to paste into a shell.
+func Quote(value string) string {
 	switch {
 	case value != "" && strings.Trim(value, letters+digits+"_-./:=@,+") == "":
 	case sandbox.Plain(value) == value && utf8.ValidString(value) && !strings.Contains(value, "  "):
@@ -197,5 +229,5 @@ func (s Setting) Flag() string {
 		quoted := strconv.Quote(value)
 		value = "$'" + strings.NewReplacer("'", `\x27`, "  ", ` \x20`).Replace(quoted[1:len(quoted)-1]) + "'"
 	}
-	return fmt.Sprintf("--%s %s", name, value)
+	return value
 }

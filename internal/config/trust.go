@@ -44,6 +44,8 @@ func (s Setting) effect() (effect string, onHost bool) {
 		return "copies in ignored files", false
 	case s.Key == Hide && strings.HasPrefix(strings.TrimSpace(s.Value), "!"), s.Key == Hide && strings.ContainsAny(s.Value, "\r\n"):
 		return "shows it files that are hidden as secret", false
+	case s.Key == Allow, s.Key == AddHosts, s.Key == Secrets:
+		return s.egressEffect(), false
 	case s.Passed:
 		return "copies in a variable of yours", false
 	case bounded && s.Number > usual:
