@@ -4,6 +4,9 @@ package main
 
 import (
 	"fmt"
+	"net"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -22,6 +25,7 @@ import (
 func TestScripts(t *testing.T) {
 	testenv.NeedSandboxes(t)
 	testenv.Tool(t, "jq")
+	testenv.Tool(t, "curl")
 	testscript.Run(t, testscript.Params{
 		Dir: "testdata/script", RequireExplicitExec: true,
 		Setup: func(env *testscript.Env) error {
@@ -30,7 +34,7 @@ func TestScripts(t *testing.T) {
 			env.Defer(u.Tidy)
 			return commitFiles(t, env)
 		},
-		Cmds: map[string]func(*testscript.TestScript, bool, []string){"status": status, "capture": capture},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){"status": status, "capture": capture, "serve": serve},
 		Condition: func(condition string) (bool, error) {
 			switch condition {
 			case "root":
@@ -68,4 +72,15 @@ func status(ts *testscript.TestScript, _ bool, args []string) {
 // capture NAME sets a variable to the last standard output.
 func capture(ts *testscript.TestScript, _ bool, args []string) {
 	ts.Setenv(args[0], strings.TrimSpace(ts.ReadFile("stdout")))
+}
+
+// serve starts a server on loopback, and sets PORT. It answers whether the bearer token is the path.
+func serve(ts *testscript.TestScript, _ bool, _ []string) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		fmt.Fprintln(w, "token matches:", r.Header.Get("Authorization") == "Bearer "+r.URL.Path[1:])
+	}))
+	ts.Defer(server.Close)
+	_, port, err := net.SplitHostPort(server.Listener.Addr().String())
+	ts.Check(err)
+	ts.Setenv("PORT", port)
 }

@@ -42,7 +42,7 @@ func (a *app) createKey() *cobra.Command {
 
 Scopes:
   read    describe sandboxes, commands, metrics and events
-  manage  create, stop, start, extend and remove sandboxes
+  manage  create, stop, start, extend and remove sandboxes; change rules and secrets
   exec    run commands, and read their output
   files   read and write files, and fetch what ended sandboxes left
   audit   read the project's audit record
