@@ -77,7 +77,7 @@ func capture(ts *testscript.TestScript, _ bool, args []string) {
 // serve starts a server on loopback, and sets PORT. It answers whether the bearer token is the path.
 func serve(ts *testscript.TestScript, _ bool, _ []string) {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		fmt.Fprintln(w, "token matches:", r.Header.Get("Authorization") == "Bearer "+r.URL.Path[1:])
+		_, _ = fmt.Fprintln(w, "token matches:", r.Header.Get("Authorization") == "Bearer "+r.URL.Path[1:]) // the script sees a failure
 	}))
 	ts.Defer(server.Close)
 	_, port, err := net.SplitHostPort(server.Listener.Addr().String())

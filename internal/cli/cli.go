@@ -33,7 +33,7 @@ type app struct {
 	json bool
 	// uploaded is the checkout that this run has sent to the daemon, if it has.
 	uploaded string
-	// started is just before its command in a sandbox began, by the clock there.
+	// started is just before its command in a sandbox began, by the daemon's clock.
 	started time.Time
 }
 

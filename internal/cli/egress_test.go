@@ -54,7 +54,7 @@ func TestErrorsRepeatNoValue(t *testing.T) {
 func TestNoValueCrossesANetworkInTheClear(t *testing.T) {
 	for url, private := range map[string]bool{
 		"": true, "https://paddock.example.com": true, "http://127.0.0.1:7420": true, "http://localhost:7420/": true, "http://[::1]:7420": true,
-		" HTTP://paddock.example.com:7420": false, "http://10.0.0.1": false, "http://localhost.example.com": false,
+		"HTTP://paddock.example.com:7420": false, "http://10.0.0.1": false, "http://localhost.example.com": false,
 	} {
 		t.Setenv("PADDOCK_URL", url)
 		if err := checkPrivacy(); (err == nil) != private {

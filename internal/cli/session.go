@@ -29,7 +29,7 @@ type session struct {
 
 // foreground runs a command as a shell would.
 func (a *app) foreground(ctx context.Context, id string, start client.StartRequest, signals <-chan os.Signal) (client.ExecResult, error) {
-	asked := time.Now()
+	a.started = time.Now()
 	stream, err := a.Open(ctx, id, start)
 	if problem, ok := errors.AsType[*client.Error](err); ok && len(start.Argv) == 1 && strings.ContainsAny(start.Argv[0], " ;|") && problem.Code == client.CodeCommandNotFound {
 		problem.Detail += "; to run shell text, put sh -c before it"
@@ -37,7 +37,9 @@ func (a *app) foreground(ctx context.Context, id string, start client.StartReque
 	if err != nil {
 		return client.ExecResult{}, err
 	}
-	a.started = stream.Process.StartedAt.Add(-time.Since(asked)) // it may have run before it was stamped
+	if a.IsRemote() { // its clock is another, and the command may have run before it was stamped
+		a.started = stream.Process.StartedAt.Add(-time.Since(a.started))
+	}
 	result, err := (&session{app: a, id: id, stream: stream, owner: true}).join(ctx, signals)
 	if errors.Is(err, errLeft) {
 		err = exitStatus(sandbox.ExitKilled)
