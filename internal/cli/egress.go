@@ -36,7 +36,12 @@ Presets: ` + strings.Join(egress.Presets(), " "),
 	cmd.AddCommand(&cobra.Command{
 		Use: "ls ID", Aliases: []string{"list"}, Short: "List a sandbox's rules", Example: "  paddock egress ls fix-login",
 		Args: takes(1, 1), ValidArgsFunction: completeArgs(sandboxNames),
-		RunE: a.does(func(ctx context.Context, args []string) error { return a.showRules(a.Egress(ctx, args[0])) }),
+		RunE: a.does(func(ctx context.Context, args []string) error {
+			if s, err := a.Get(ctx, args[0]); err == nil && s.Isolation == sandbox.NoIsolation.String() { // no rules would read as no network
+				notice("sandbox %s has the host's whole network", s.Name)
+			}
+			return a.showRules(a.Egress(ctx, args[0]))
+		}),
 	}, a.egressLog(), &cobra.Command{
 		Use: "allow ID RULE...", Short: "Add rules, which hold at once, and print them all",
 		Example: "  paddock egress allow fix-login @npm db.example.com:5432\n  paddock egress allow fix-login 'GET api.example.com/v1/*'",
