@@ -67,7 +67,7 @@ func TestBadInput(t *testing.T) {
 
 func nothingLeft(t *testing.T, home string) {
 	t.Helper()
-	if left, _ := filepath.Glob(home + "/data/*/*"); len(left) > 0 {
+	if left, _ := filepath.Glob(home + "/data/[^t]*/*"); len(left) > 0 { // all but the CA
 		t.Errorf("left behind: %q", left)
 	}
 }
