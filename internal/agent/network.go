@@ -2,7 +2,6 @@ package agent
 
 import (
 	"errors"
-	"os"
 	"sync"
 
 	"golang.org/x/sys/unix"
@@ -47,18 +46,17 @@ func (n *network) settle() error {
 
 // serve takes over a wire. A daemon closes one before it rings for the next.
 func (n *network) serve(wire int) {
+	defer unix.Close(wire)
 	if n.device != link.Tunnel {
 		err := n.settle()
 		_ = link.Offer(wire, n.socket, errors.Join(err, n.pairErr)) // the daemon may have hung up
-		unix.Close(wire)
 		return
 	}
 	n.tunnelMu.Lock()
 	defer n.tunnelMu.Unlock()
 	tunnel, err := nic.OpenTunnel()
-	if _ = link.Offer(wire, -1, err); err != nil {
-		unix.Close(wire)
-		return
+	if _ = link.Offer(wire, -1, err); err == nil {
+		nic.Pump(tunnel, wire)
+		unix.Close(tunnel)
 	}
-	nic.Pump(os.NewFile(uintptr(tunnel), "tunnel"), os.NewFile(uintptr(wire), "wire"))
 }
