@@ -13,6 +13,7 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/gate"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 	"github.com/paddock-sandbox/paddock/internal/store"
+	"github.com/paddock-sandbox/paddock/internal/wire"
 	"github.com/paddock-sandbox/paddock/internal/workspace"
 )
 
@@ -30,6 +31,7 @@ type box struct {
 	changed chan struct{}
 	gauge   gauge
 	gate    *gate.Gate
+	names   *wire.Names
 	// gateMu is held from reading its rules until the gate has them.
 	gateMu sync.Mutex
 
@@ -60,7 +62,7 @@ func (m *Manager) newBox(r store.Record, d driver.Driver) *box {
 		id: r.ID, name: r.Name, project: r.Project, dir: m.sandboxDir(r.ID), driver: d, limits: r.Limits, idempotency: r.Idempotency, ports: r.Ports,
 		host: sandbox.HostUse{Trusted: r.Trusted, Unconfined: r.Isolation == sandbox.NoIsolation, Writes: r.WritesHost(),
 			Paths: r.Repo != "" && r.Upload == "" || len(r.Mounts)+len(r.SearchPath) > 0},
-		gate:    gate.New(m.outside, egressDir(m.sandboxDir(r.ID))),
+		gate: gate.New(m.outside, egressDir(m.sandboxDir(r.ID))), names: wire.NewNames(filepath.Join(egressDir(m.sandboxDir(r.ID)), "names")),
 		created: make(chan struct{}), removed: make(chan struct{}), changed: make(chan struct{}, 1),
 		record: r, idle: newIdleClock(r), abortSave: func() {}, abortStart: func() {}, abortLook: func() {},
 	}

@@ -94,8 +94,15 @@ func (m *Manager) intercepts(s sandbox.Sandbox) bool {
 		slices.ContainsFunc(rulesIn(s.Allow), func(r egress.Rule) bool { return len(r.Methods) > 0 }))
 }
 
-// addTrust shows every sandbox the files of the CA, since a rule that needs them can come at any time.
-func (m *Manager) addTrust(s sandbox.Sandbox, root *template.Root) {
+// addNetwork completes a root. Every sandbox gets the files of the CA, since a rule that needs them can come at any time.
+func (m *Manager) addNetwork(b *box, s sandbox.Sandbox, root *template.Root) {
+	var named []string
+	for _, rule := range rulesIn(s.Allow) {
+		if rule.Name != "" && !rule.Subdomains {
+			named = append(named, rule.Name)
+		}
+	}
+	root.AddHosts(b.names.Begin(slices.Compact(slices.Sorted(slices.Values(named)))))
 	root.Show(m.authority.Public(), trust.Inside)
 	if m.intercepts(s) { // for programs that run without their variables
 		for target, file := range trust.Covers() {
@@ -164,8 +171,8 @@ func (m *Manager) plugIn(b *box, l *live) (await func() error) {
 
 // serveWire tells up how its first ring went. After that it rings again whenever the wire breaks.
 func (m *Manager) serveWire(b *box, l *live, instance driver.Wired, up chan<- error) {
-	ctx, names := l.network.ctx, wire.NewNames(filepath.Join(egressDir(b.dir), "names"))
-	w, err := wire.Open(ctx, instance.DialWire, b.gate, names)
+	ctx := l.network.ctx
+	w, err := wire.Open(ctx, instance.DialWire, b.gate, b.names)
 	up <- err
 	for err == nil {
 		if err = w.Serve(ctx); ctx.Err() != nil {
@@ -177,7 +184,7 @@ func (m *Manager) serveWire(b *box, l *live, instance driver.Wired, up chan<- er
 		case <-ctx.Done():
 		case <-time.After(time.Second):
 		}
-		w, err = wire.Open(ctx, instance.DialWire, b.gate, names)
+		w, err = wire.Open(ctx, instance.DialWire, b.gate, b.names)
 	}
 	b.gate.EndAll("the sandbox or the daemon stopped")
 	if l.network.serving.Done(); w == nil {

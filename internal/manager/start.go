@@ -142,7 +142,7 @@ func (m *Manager) launch(ctx context.Context, b *box, r store.Record, home strin
 		return nil, err
 	}
 	if b.driver.Traits().OwnRoot {
-		m.addTrust(r.Sandbox, &root)
+		m.addNetwork(b, r.Sandbox, &root)
 	}
 	if err := m.clear(ctx, b); err != nil {
 		return nil, err

@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"path"
 	"path/filepath"
+	"slices"
 
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 )
@@ -96,5 +97,12 @@ func (r *Root) Show(source, target string) {
 func (r *Root) Cover(source, target string) {
 	if resolved, err := filepath.EvalSymlinks(target); err == nil && r.shows(resolved) {
 		r.System = append(r.System, sandbox.Mount{Source: source, Target: resolved})
+	}
+}
+
+// AddHosts adds lines to /etc/hosts.
+func (r *Root) AddHosts(lines string) {
+	if i := slices.IndexFunc(r.Entries, func(e Entry) bool { return e.Path == "/etc/hosts" }); i >= 0 {
+		r.Entries[i].Content += lines
 	}
 }

@@ -50,7 +50,7 @@ func (w *Wire) record(q dnsmessage.Question) (dnsmessage.ResourceBody, dnsmessag
 	}
 	name, err := egress.ParseName(text)
 	switch top := name[strings.LastIndex(name, ".")+1:]; {
-	case q.Type == dnsmessage.TypePTR && top == "arpa", top == "invalid":
+	case q.Type == dnsmessage.TypePTR && top == "arpa":
 		return nil, dnsmessage.RCodeNameError
 	case err != nil:
 		w.gate.NoteLookup(strings.Trim(strconv.QuoteToASCII(text), `"`))

@@ -2,10 +2,12 @@ package wire
 
 import (
 	"bytes"
+	"fmt"
 	"net/netip"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/paddock-sandbox/paddock/internal/egress"
@@ -14,14 +16,16 @@ import (
 // A name's address is 198.19.0.0 plus its slot, in a range that is set aside for tests of networks.
 const (
 	maxSlots = 16384
-	slotSize = 256
+	// keptSlots are never given to another name.
+	keptSlots = 2048
+	slotSize  = 256
 	// namesVersion fills slot 0 of the file.
 	namesVersion = "paddock names 1"
 )
 
 // Names holds the addresses that a sandbox has been given for names. Its programs
 // remember those for longer than a daemon lives, so they are also kept in a file.
-// Past maxSlots, the oldest is given to another name.
+// Past maxSlots, the oldest but for the first few is given to another name.
 type Names struct {
 	file string
 
@@ -33,6 +37,24 @@ type Names struct {
 
 // NewNames does no I/O.
 func NewNames(file string) *Names { return &Names{file: file} }
+
+// Begin forgets every name, for a sandbox that is starting. It returns lines for
+// its /etc/hosts, which spare the names that it is likely to use a trip to the daemon.
+func (n *Names) Begin(likely []string) string {
+	n.mu.Lock()
+	_ = os.Remove(n.file) // if it stays, so do its names
+	n.slots = nil
+	n.mu.Unlock()
+	var lines strings.Builder
+	for _, name := range likely {
+		if addr := n.addressOf(name); slotOf(addr) < keptSlots {
+			fmt.Fprintln(&lines, addr, name)
+		}
+	}
+	return lines.String()
+}
+
+func slotOf(addr netip.Addr) int { return int(addr.As4()[2])<<8 | int(addr.As4()[3]) }
 
 func (n *Names) loadLocked() {
 	if n.slots != nil {
@@ -55,7 +77,9 @@ func (n *Names) addressOf(name string) netip.Addr {
 	n.loadLocked()
 	slot, known := n.byName[name]
 	if !known {
-		if slot = max(1, n.next%maxSlots); slot == len(n.slots) {
+		if slot = n.next; slot == maxSlots {
+			slot = keptSlots
+		} else if slot == len(n.slots) {
 			n.slots = append(n.slots, "")
 		}
 		delete(n.byName, n.slots[slot])
@@ -85,7 +109,7 @@ func (n *Names) nameOf(addr netip.Addr) string {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.loadLocked()
-	if slot := int(b[2])<<8 | int(b[3]); b[0] == 198 && b[1] == 19 && slot < len(n.slots) {
+	if slot := slotOf(addr); b[0] == 198 && b[1] == 19 && slot < len(n.slots) {
 		return n.slots[slot]
 	}
 	return ""

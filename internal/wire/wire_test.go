@@ -101,7 +101,7 @@ func TestDNSIsAnsweredWithoutAskingAnybody(t *testing.T) {
 		{"example.com.", dnsmessage.TypeA, "198, 19, 0, 1"}, {"example.org.", dnsmessage.TypeA, "198, 19, 0, 2"}, {"EXAMPLE.com.", dnsmessage.TypeA, "198, 19, 0, 1"},
 		{"example.com.", dnsmessage.TypeAAAA, "RCodeSuccess []"}, {"stolen.example.net.", dnsmessage.TypeTXT, "RCodeSuccess []"},
 		{"2.0.19.198.in-addr.arpa.", dnsmessage.TypePTR, "example.org."}, {"9.0.19.198.in-addr.arpa.", dnsmessage.TypePTR, "RCodeNameError"},
-		{"app.localhost.", dnsmessage.TypeA, "127, 0, 0, 1"}, {"a.invalid.", dnsmessage.TypeA, "RCodeNameError"},
+		{"app.localhost.", dnsmessage.TypeA, "127, 0, 0, 1"},
 		{"\x1b[2J.example.com.", dnsmessage.TypeA, "RCodeNameError"}, {"0x7f000001.", dnsmessage.TypeA, "RCodeNameError"},
 	} {
 		w.receive(t.Context(), question(c.name, c.kind))
@@ -140,7 +140,8 @@ func TestWhatIsNotTCPIsRefusedAndLogged(t *testing.T) {
 
 func TestNamesOutliveADaemonAndAreBounded(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "egress", "names")
-	first := NewNames(file).addressOf("first.example.com")
+	NewNames(file).addressOf("earlier.example.com")
+	first := netip.MustParseAddr(strings.TrimSuffix(NewNames(file).Begin([]string{"first.example.com"}), " first.example.com\n"))
 	names := NewNames(file)
 	if got := names.nameOf(first); got != "first.example.com" || names.addressOf("second.example.com") == first {
 		t.Fatalf("the next daemon takes %s for %q", first, got)
@@ -151,7 +152,7 @@ func TestNamesOutliveADaemonAndAreBounded(t *testing.T) {
 			t.Fatalf("%s came back as %q", name, got)
 		}
 	}
-	if info, err := os.Stat(file); err != nil || info.Size() != maxSlots*slotSize || len(names.byName) != maxSlots-1 || NewNames(file).nameOf(first) != names.nameOf(first) {
+	if info, err := os.Stat(file); err != nil || info.Size() != maxSlots*slotSize || len(names.byName) != maxSlots-1 || NewNames(file).nameOf(first) != "first.example.com" {
 		t.Errorf("it holds %d names, and %s is %q: %v", len(names.byName), first, names.nameOf(first), err)
 	}
 }

@@ -86,7 +86,7 @@ func lookupsCarryNothing(r *rig) {
 		return
 	}
 	r.echo(publicAddress+":5432", "10.2.0.5:5432")
-	b.sh("getent hosts stolen.example.net; getent ahosts db.example.com; ! getent hosts nothing.invalid")
+	b.sh("getent hosts stolen.example.net; getent ahosts db.example.com")
 	equal(r, "what lookups asked outside", r.internet.take(), "")
 	b.logged("denied dns stolen.example.net:0 by default")
 	equal(r, "an added host, through the C library", b.sh("head -n 1 </dev/tcp/db/5432"), "hello")
@@ -126,7 +126,8 @@ func revoking(r *rig) {
 	kept.expect("still here\n")
 	r.contains("a new connection", b.try("./probe talk a.example.com:7").Stderr, "connection refused")
 
-	address := strings.Fields(b.sh("getent hosts b.example.com"))[0]
+	b.allow("*.example.org:7")
+	address := strings.Fields(b.sh("getent hosts b.example.org"))[0]
 	r.stopDaemon()
 	r.startDaemon()
 	equal(r, "an address that the last daemon gave", b.sh("./probe talk "+address+":7"), "hello")
