@@ -29,6 +29,7 @@ type CreateRequest struct {
 	Allow      []string          `json:"allow,omitempty" doc:"Egress rules, such as example.com, db.example.com:5432 or @npm. With none, it reaches nothing."`
 	AddHosts   map[string]string `json:"add_hosts,omitempty" doc:"The addresses of names, in place of DNS. Each still needs a rule."`
 	Secrets    []SecretRequest   `json:"secrets,omitempty" doc:"A host that no rule names is allowed by its secret."`
+	History    *History          `json:"history,omitempty" doc:"A key needs the scope files."`
 	Limits
 	TTLSeconds      float64 `json:"ttl_seconds,omitempty" minimum:"1" maximum:"31536000" doc:"The idle clock: how long it may go unused. The default is 900."`
 	LifetimeSeconds float64 `json:"lifetime_seconds,omitempty" minimum:"1" maximum:"31536000" doc:"A hard cap, which only extend moves. The default is 28800, or the project's quota if that is less."`
@@ -37,6 +38,13 @@ type CreateRequest struct {
 	// IdempotencyKey makes a repeat of this request return the sandbox that it
 	// made, for as long as that exists. It is sent as a header.
 	IdempotencyKey string `json:"-"`
+}
+
+// History names files of a sandbox's home that the daemon keeps when it is removed,
+// unless it is discarded, and gives to the project's next sandbox with the same key.
+type History struct {
+	Key   string   `json:"key" doc:"Any text of up to 256 bytes."`
+	Paths []string `json:"paths" nullable:"false" doc:"Globs of regular files from the home, in which * stays within one name."`
 }
 
 // The idle actions.

@@ -132,6 +132,9 @@ func (c Caller) MayAsk(r sandbox.Request) error {
 	} else if len(r.Setup) > 0 && c.Need(Exec) != nil {
 		return c.Need(Exec)
 	}
+	if r.History != nil && c.Need(Files) != nil {
+		return c.Need(Files)
+	}
 	for _, ask := range []struct {
 		made        bool
 		grant       Grant

@@ -114,7 +114,7 @@ func (a *app) grant(c code, flags createFlags, store approval.Store, dryRun bool
 	result := approveResult{Repo: c.repo, Trusted: record.Trusted, Approved: []approvedSetting{}}
 	var rows [][]string
 	for _, profile := range profilesFor(file, flags.profile) {
-		settings, err := file.Select(profile)
+		settings, err := selectProfile(file, profile)
 		if err != nil {
 			return err
 		}
@@ -150,7 +150,7 @@ const topLevel = "(top level)"
 // profilesFor returns the profile named, or else "" for the top level and then all of them.
 func profilesFor(file config.File, named string) []string {
 	if named != "" {
-		return []string{config.ProfileName(named)}
+		return []string{config.ProfileName(inFile(file, named))}
 	}
 	return append([]string{""}, file.Profiles()...)
 }

@@ -25,7 +25,7 @@ const (
 )
 
 // tellBlocked says what a run was kept from, and returns that. removal is nil if the sandbox is still there.
-func (a *app) tellBlocked(ctx context.Context, s client.Sandbox, removal *client.Removal, keep bool) []client.Blocked {
+func (a *app) tellBlocked(ctx context.Context, s client.Sandbox, removal *client.Removal, keep bool, expected func(client.Blocked) bool) []client.Blocked {
 	blocked := []client.Blocked{}
 	if removal != nil {
 		blocked = append(blocked, removal.Blocked...)
@@ -37,7 +37,7 @@ func (a *app) tellBlocked(ctx context.Context, s client.Sandbox, removal *client
 			notice("cannot tell what was blocked: %v", err)
 		}
 	}
-	for _, line := range blockedLines(blocked) {
+	for _, line := range blockedLines(slices.DeleteFunc(slices.Clone(blocked), expected)) {
 		notice("%s", line)
 	}
 	return blocked

@@ -78,7 +78,7 @@ func (a *app) findMistakes(ctx context.Context, flags createFlags, command []str
 	found, err := a.loadConfiguration(c, flags)
 	if err != nil {
 		return nil, err
-	} else if found.file.Name == "" && flags.profile == "" {
+	} else if found.file.Name == "" && !flags.needsFile() {
 		notice("no %s applies, so only the flags are checked", config.FileName)
 	}
 	setup := check.Setup{Trusted: found.trusted, Remote: found.place.Remote, Top: found.place.Top, Command: command}
@@ -87,7 +87,7 @@ func (a *app) findMistakes(ctx context.Context, flags createFlags, command []str
 	}
 	mistakes, seen := []mistake{}, make(map[check.Finding]int)
 	for _, profile := range profilesFor(found.file, flags.profile) {
-		file, err := found.file.Select(profile)
+		file, err := selectProfile(found.file, profile)
 		if err != nil {
 			return nil, err
 		}

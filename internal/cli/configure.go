@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -12,6 +13,7 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/approval"
 	"github.com/paddock-sandbox/paddock/internal/config"
 	"github.com/paddock-sandbox/paddock/internal/home"
+	"github.com/paddock-sandbox/paddock/internal/profile"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 )
 
@@ -43,9 +45,9 @@ func (a *app) loadConfiguration(c code, flags createFlags) (found configuration,
 	r := flags.request
 	found.place, found.trusted = a.placeOf(c), r.Trusted
 	takesCode := r.Code != string(sandbox.PlaceNone)
-	if flags.noConfig && flags.profile != "" {
+	if flags.noConfig && flags.needsFile() {
 		return found, errors.New("--profile needs the file that --no-config ignores; leave out one of the two")
-	} else if flags.noConfig || !takesCode && flags.profile == "" {
+	} else if flags.noConfig || !takesCode && !flags.needsFile() {
 		return found, nil
 	}
 	if found.file, err = config.Load(c.read); err != nil || c.isURL || c.pullRequest {
@@ -68,7 +70,8 @@ func (a *app) configure(c code, flags createFlags) (r client.CreateRequest, err 
 	if err != nil {
 		return r, err
 	}
-	file, err := found.file.Select(flags.profile)
+	flags.profile = inFile(found.file, flags.profile)
+	file, err := selectProfile(found.file, flags.profile)
 	if err != nil {
 		return r, err
 	}
@@ -120,13 +123,15 @@ func unapproved(c code, flags createFlags, name string, before bool) error {
 	return fmt.Errorf("these settings of %s loosen the boundary and %s; allow them with %s, %s", name, state, fix, otherwise)
 }
 
-// offerProfiles completes --profile from the current checkout.
+// offerProfiles completes --profile with those of the current checkout, and the built-in ones.
 func offerProfiles(cmd *cobra.Command) {
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("profile", func(cmd *cobra.Command, _ []string, _ string) ([]cobra.Completion, cobra.ShellCompDirective) {
 		var file config.File
 		if c, err := locateCode(cmd.Context(), new(client.CreateRequest)); err == nil {
 			file, _ = config.Load(c.read) // a failure offers nothing
 		}
-		return file.Profiles(), cobra.ShellCompDirectiveNoFileComp
+		names := slices.Concat(file.Profiles(), profile.Names())
+		slices.Sort(names)
+		return slices.Compact(names), cobra.ShellCompDirectiveNoFileComp
 	}))
 }

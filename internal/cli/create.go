@@ -78,7 +78,7 @@ func (c *createFlags) add(cmd *cobra.Command) {
 	f.Var(parsed("D", &r.LifetimeSeconds, parseSpan), "lifetime", "how long it may run, used or not (default: 8h)")
 	f.StringVar(&r.OnIdle, "on-idle", "", "the `ACTION` when either time is up: stop or remove (default: remove for run without --keep, else stop)")
 	f.Var(metadataValue(&r.Metadata), "metadata", "label it (repeatable)")
-	f.StringVar(&c.profile, "profile", "", "use the profile of this `NAME` in paddock.yaml")
+	f.StringVar(&c.profile, "profile", "", "use the profile of this `NAME` in paddock.yaml, or a coding agent's: claude, codex or gemini")
 	f.BoolVar(&c.noConfig, "no-config", false, "ignore paddock.yaml, and what paddock approve recorded")
 	offerProfiles(cmd)
 	offer(cmd, "boundary", "gvisor", "container", "host")
@@ -110,16 +110,22 @@ func (a *app) createSandbox(ctx context.Context, flags createFlags, d defaults, 
 	if !a.IsRemote() {
 		request.SearchPath = slices.DeleteFunc(filepath.SplitList(os.Getenv("PATH")), func(dir string) bool { return !utf8.ValidString(dir) })
 	}
+	setup := request.Setup // a profile's own is not shown
+	if err := a.addProfile(ctx, code, flags, &request); err != nil {
+		return s, err
+	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
 		if err = a.sendCode(ctx, code, &request); err == nil {
-			for _, script := range request.Setup {
+			for _, script := range setup {
 				notice("set-up: %.200s", script)
 			}
-			s, err = a.Create(ctx, request)
+			if s, err = a.Create(ctx, request); err == nil {
+				err = a.checkRemoteProfile(ctx, flags, s)
+			}
 		}
 	}()
 	select {

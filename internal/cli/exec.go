@@ -95,11 +95,13 @@ func (c *commandFlags) request(argv []string, unseen bool) (client.StartRequest,
 	start.Argv = argv
 	if c.terminal || !c.noTerminal && !unseen && hasTerminal() {
 		start.Terminal = new(terminalSize())
-		if _, set := start.Env["TERM"]; !set && os.Getenv("TERM") != "" {
-			if start.Env == nil {
-				start.Env = make(map[string]string)
+		for _, name := range []string{"TERM", "COLORTERM"} {
+			if _, set := start.Env[name]; !set && os.Getenv(name) != "" {
+				if start.Env == nil {
+					start.Env = make(map[string]string)
+				}
+				start.Env[name] = os.Getenv(name)
 			}
-			start.Env["TERM"] = os.Getenv("TERM")
 		}
 	}
 	return start, nil

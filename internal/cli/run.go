@@ -3,10 +3,12 @@ package cli
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"os/signal"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/paddock-sandbox/paddock/client"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
@@ -36,15 +38,21 @@ without ignored files. What the command changes is saved to the branch
 paddock/NAME. Your checkout is not touched.
 
 It reaches only the hosts that you allow. Those that were blocked are named at the
-end, with the flags that would allow them.`,
+end, with the flags that would allow them.
+
+With --profile claude, codex or gemini, the command is that coding agent, unless
+you name another. Arguments after -- that start with a dash go to it.`,
 		Example: `  paddock run -- make test
   paddock run --allow @npm --secret NPM_TOKEN@registry.npmjs.org -- npm ci
+  paddock run --profile claude -- --continue
   paddock run --name tidy --timeout 5m -- gofmt -w .
   paddock run --code none -- python3 - < script.py
   paddock run --trusted --boundary container -- sh -c 'make && ./app --check'`,
-		Args: func(_ *cobra.Command, args []string) error { return needCommand(args, "paddock run -- make test") },
+		Args: func(_ *cobra.Command, args []string) error {
+			return needCommand(create.command(args), "paddock run -- make test")
+		},
 		RunE: a.does(func(ctx context.Context, args []string) error {
-			start, err := flags.request(args, a.json)
+			start, err := flags.request(create.command(args), a.json)
 			if err != nil {
 				return err
 			}
@@ -71,10 +79,16 @@ end, with the flags that would allow them.`,
 			} else if client.CodeOf(removeErr) != client.CodeNotFound {
 				a.complain(removeErr)
 			}
-			result.Blocked = a.tellBlocked(ctx, s, result.Removal, keep)
+			result.Blocked = a.tellBlocked(ctx, s, result.Removal, keep, create.expects)
 			return conclude(a, result, result.Exit, err)
 		}),
 	}
+	cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		if own := create.command(nil); len(own) > 0 && errors.As(err, new(*pflag.NotExistError)) {
+			err = fmt.Errorf("%w; put -- before the flags of %s", err, own[0])
+		}
+		return flagError(cmd, err)
+	})
 	cmd.Flags().SetInterspersed(false)
 	create.add(cmd)
 	flags.add(cmd)

@@ -84,7 +84,7 @@ type Spec struct {
 	Workspace string
 	// Beneath, for a Layerer, is a directory that shows through the workspace, and must not change.
 	Beneath string
-	// Home is where a driver with OwnRoot keeps the user's home. It is absent at
+	// Home is where a driver with OwnRoot keeps the user's home. It may be absent at
 	// the first start, and afterwards is as the last instance left it.
 	Home string
 	// Root is set if the driver has OwnRoot.

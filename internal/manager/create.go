@@ -139,6 +139,8 @@ func (m *Manager) build(ctx context.Context, b *box, source code) error {
 		return err
 	} else if err := m.assignPorts(b, &r); err != nil {
 		return err
+	} else if err := m.lendHistory(b, &r); err != nil {
+		return err
 	}
 	if err := m.run(ctx, b, r, func(top string) string { return path.Join(top, source.subdir) }); err != nil {
 		return err

@@ -25,6 +25,7 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/audit"
 	"github.com/paddock-sandbox/paddock/internal/driver"
 	"github.com/paddock-sandbox/paddock/internal/gate"
+	"github.com/paddock-sandbox/paddock/internal/history"
 	"github.com/paddock-sandbox/paddock/internal/keyring"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 	"github.com/paddock-sandbox/paddock/internal/store"
@@ -63,6 +64,7 @@ type Manager struct {
 	outside   *gate.Outside
 	vault     *vault.Vault
 	shelf     shelf
+	histories *history.Store
 	// layered reports, by a driver's name, whether its workspaces can lie over seeds.
 	layered map[string]func() bool
 
@@ -84,7 +86,7 @@ type Manager struct {
 
 // Open takes over the sandboxes that an earlier manager left in c.Dir.
 func Open(ctx context.Context, c Config) (*Manager, error) {
-	m := &Manager{Config: c, queue: admit.New(c.Admission),
+	m := &Manager{Config: c, queue: admit.New(c.Admission), histories: history.New(filepath.Join(c.Dir, "history")),
 		boxes: make(map[string]*box), quotas: make(map[string]access.Quota), rescues: make(map[string]chan struct{})}
 	ctx = access.With(ctx, access.Daemon())
 	err := m.makeDirs()
@@ -129,6 +131,7 @@ func (m *Manager) tidy() {
 	for {
 		m.trimRemains(m.closing)
 		m.trimCode()
+		m.trimHistories()
 		for more := true; more && m.closing.Err() == nil; {
 			var err error
 			if more, err = m.store.TrimAudit(m.closing); err != nil {

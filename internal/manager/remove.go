@@ -106,6 +106,7 @@ func (m *Manager) end(ctx context.Context, b *box, covers func(name string) bool
 		return nil, err
 	} else if fstree.Exists(b.dir) {
 		r.Warnings = m.warn(ctx, b)
+		m.returnHistory(b)
 	}
 	b.gate.Close()
 	if err := os.Rename(b.dir, m.endedDir(b.id)); err != nil && !errors.Is(err, os.ErrNotExist) {

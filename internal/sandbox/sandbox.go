@@ -84,6 +84,7 @@ type Request struct {
 	Allow    []string          `json:"allow,omitempty"`
 	AddHosts map[string]string `json:"add_hosts,omitempty"`
 	Secrets  []Secret          `json:"secrets,omitempty"`
+	History  *History          `json:"history,omitempty"`
 	Limits   Limits            `json:"limits"`
 	Clocks   Clocks            `json:"clocks"`
 }

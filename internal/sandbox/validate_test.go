@@ -31,12 +31,14 @@ func pairs(n, size int) map[string]string {
 
 func TestValidate(t *testing.T) {
 	mounts := func(n int, m Mount) Request { return Request{Mounts: slices.Repeat([]Mount{m}, n)} }
+	history := func(key string, paths ...string) Request { return Request{History: &History{key, paths}} }
 	for want, cases := range map[Code][]interface{ Validate() error }{
 		"": {
 			Request{}, Request{Name: text(63), Template: BaseTemplate, Code: PlaceClone, Repo: "/repo"}, Request{Code: PlaceNone},
 			Request{SearchPath: make([]string, maxSearchPath)}, mounts(maxMounts, Mount{Source: "/a", Target: "/b"}),
 			Request{Repo: "https://example.com/repo", Ref: "pull/1/head"}, Request{Code: PlaceWorktree, Repo: "git@example.com:repo"}, Request{Upload: "u"},
 			Request{Code: PlaceMount, Repo: "/repo", Hide: []string{"!.env"}}, Request{Repo: "/repo", Ref: "HEAD~2", Carry: []string{"**/.env"}},
+			history(text(maxHistoryKey), ".tool/*/*.jsonl"),
 			Request{Env: one("A", text(maxArgumentBytes-2))}, Request{Env: pairs(4, maxEnvBytes/4-3)},
 			Request{Metadata: pairs(maxMetadataPairs, maxMetadataValue)}, Request{Metadata: one(text(maxMetadataKey), "")},
 			Command{Argv: []string{"echo", ""}, Timeout: MaxTimeout, Terminal: &TerminalSize{1, 1}},
@@ -49,6 +51,7 @@ func TestValidate(t *testing.T) {
 			Request{Upload: "u", Repo: "/repo"}, Request{Repo: "/repo", Carry: []string{"../x"}}, Request{Repo: "/repo", Carry: []string{"/x"}}, Request{Carry: []string{"x"}},
 			Request{Code: PlaceMount, Repo: "/repo", Hide: []string{"["}}, Request{Setup: []string{" "}}, Request{Setup: slices.Repeat([]string{"a"}, maxSetup+1)},
 			Request{SearchPath: make([]string, maxSearchPath+1)},
+			history("", "a"), history("k"), history("k", "../a"), history("k", "/a"), history("k", "."), history("k", "a/**"), history("k", "[a/b]"), history("k", "a/b/c/d/e/f/g/h/i"),
 			mounts(maxMounts+1, Mount{Source: "/a", Target: "/b"}), mounts(1, Mount{Source: "a", Target: "/b"}),
 			mounts(1, Mount{Source: "/a"}), mounts(1, Mount{Source: "/a", Target: "/b\x00"}),
 			Request{Env: one("A", text(maxArgumentBytes-1))}, Request{Env: pairs(4, maxEnvBytes/4-2)},

@@ -109,6 +109,9 @@ func (r *Root) hide(dir string) {
 func (r *Root) searchPath(callers []string) string {
 	var dirs []string
 	for _, dir := range slices.Concat(callers, defaultPath) {
+		if dir == sandbox.LauncherDir {
+			dirs = append(dirs, dir)
+		}
 		resolved, err := filepath.EvalSymlinks(dir)
 		if err != nil || !path.IsAbs(dir) {
 			continue

@@ -56,6 +56,7 @@ var cases = map[string]func(*rig){
 	"a hung diff holds up no stop":             hungDiff,
 	"set-up commands":                          setUp,
 	"ports":                                    ports,
+	"a history passes to the next sandbox":     history,
 	"a mount is live, and keeps its owner":     liveMount,
 	"watching a mount":                         watchedMount,
 	"a mount's guards":                         guardedMount,

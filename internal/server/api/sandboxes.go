@@ -73,7 +73,7 @@ func (s *server) create(ctx context.Context, in *createInput) (*createOutput, er
 		Name: c.Name, Trusted: c.Trusted, Boundary: c.Boundary, Template: c.Template, Code: sandbox.Placement(c.Code), Repo: c.Repo,
 		Ref: c.Ref, Upload: c.Upload, Carry: c.Carry, Hide: c.Hide, Setup: c.Setup, SearchPath: c.SearchPath, Env: c.Env, Metadata: c.Metadata,
 		Mounts: convertAll(c.Mounts, func(m client.Mount) sandbox.Mount { return sandbox.Mount(m) }),
-		Allow:  c.Allow, AddHosts: c.AddHosts, Secrets: convertAll(c.Secrets, secretOf),
+		Allow:  c.Allow, AddHosts: c.AddHosts, Secrets: convertAll(c.Secrets, secretOf), History: (*sandbox.History)(c.History),
 		Limits: sandbox.Limits{CPUs: c.CPUs, Memory: c.MemoryBytes, Disk: c.DiskBytes, Pids: c.Pids},
 		Clocks: sandbox.Clocks{Idle: durationOf(c.TTLSeconds), Lifetime: durationOf(c.LifetimeSeconds), OnIdle: sandbox.IdleAction(c.OnIdle)},
 	})
