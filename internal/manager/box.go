@@ -112,6 +112,14 @@ func (b *box) workspace() *workspace.Workspace {
 	return &workspace.Workspace{ID: b.id, Name: b.name, Dir: b.dir, Origin: *b.record.Origin}
 }
 
+// hostUse adds to host the one thing that can change.
+func (b *box) hostUse() sandbox.HostUse {
+	r, _ := b.snapshot()
+	use := b.host
+	use.Network = r.Internal
+	return use
+}
+
 func (b *box) describe() sandbox.Sandbox {
 	r, _ := b.snapshot()
 	return r.Sandbox

@@ -68,10 +68,7 @@ func (m *Manager) find(ctx context.Context, ref string, scope access.Scope) (*bo
 		}
 	}
 	if scope != access.Read {
-		r, _ := b.snapshot()
-		host := b.host
-		host.Network = r.Internal
-		return b, c.MayReach(host)
+		return b, c.MayReach(b.hostUse())
 	}
 	return b, nil
 }

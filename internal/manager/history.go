@@ -26,7 +26,7 @@ func (m *Manager) lendHistory(b *box, r *store.Record) error {
 	}
 	h, home := *r.History, homeDir(b.dir)
 	if b.project != access.LocalProject { // otherwise one key's grants would pass to every key of its project
-		h.Key = fmt.Sprintf("%t %t %t %t %s", b.host.Trusted, b.host.Paths, b.host.Writes, b.host.Network, h.Key)
+		h.Key = fmt.Sprintf("%t %t %t %t %s", b.host.Trusted, b.host.Paths, b.host.Writes, r.Internal, h.Key)
 	}
 	if err := os.Mkdir(home, 0o755); err != nil {
 		return err

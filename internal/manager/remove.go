@@ -117,7 +117,7 @@ func (m *Manager) end(ctx context.Context, b *box, covers func(name string) bool
 			return nil, err
 		}
 	}
-	remains, err := m.leaveRemains(ctx, sandbox.Remains{ID: b.id, Name: b.name, Project: b.project, Host: b.host}, r.Origin == nil, covers)
+	remains, err := m.leaveRemains(ctx, sandbox.Remains{ID: b.id, Name: b.name, Project: b.project, Host: b.hostUse()}, r.Origin == nil, covers)
 	if err == nil {
 		m.forget(b)
 	}
