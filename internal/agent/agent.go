@@ -36,10 +36,15 @@ func Run(bell int) error {
 	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
 		return fmt.Errorf("become a subreaper: %w", err)
 	}
+	// Waiting in a system call would take a thread, and keep the one processor until the runtime noticed.
+	if err := unix.SetNonblock(bell, true); err != nil {
+		return err
+	}
+	doorbell := os.NewFile(uintptr(bell), "doorbell")
 	var a agent
 	var previous *os.File
 	for {
-		fd, line, err := link.Answer(bell)
+		fd, line, err := link.Answer(doorbell)
 		if t := a.table.Load(); err != nil {
 			return err
 		} else if line == link.ForWire && t != nil {

@@ -22,7 +22,7 @@ func Nest(argv []string, inherited int) error {
 	for fd := 3; fd < 3+inherited; fd++ {
 		files = append(files, os.NewFile(uintptr(fd), "inherited"))
 	}
-	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC, 0)
+	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
 	if err != nil {
 		return err
 	}

@@ -2,6 +2,7 @@ package agent
 
 import (
 	"errors"
+	"os"
 	"sync"
 
 	"golang.org/x/sys/unix"
@@ -35,7 +36,7 @@ func (n *network) settle() error {
 			n.socket, n.pairErr = nic.OpenPair()
 			n.dropErr = nic.DropCapabilities()
 		case link.NestedPair:
-			n.socket, n.pairErr = link.InheritOffer(n.parent)
+			n.socket, n.pairErr = link.InheritOffer(os.NewFile(uintptr(n.parent), "parent"))
 		case link.Tunnel:
 		default:
 			n.pairErr = errors.New("this boundary has no network device")

@@ -1,6 +1,7 @@
 package link
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net"
@@ -75,7 +76,7 @@ func Ring(path string, line Line) (*net.UnixConn, error) {
 }
 
 // Answer waits for the doorbell to ring, and returns the transport's descriptor.
-func Answer(bell int) (int, Line, error) {
+func Answer(bell *os.File) (int, Line, error) {
 	word, fd, err := receive(bell, make([]byte, 1))
 	if err != nil {
 		return -1, 0, fmt.Errorf("answer the doorbell: %w", err)
@@ -86,18 +87,20 @@ func Answer(bell int) (int, Line, error) {
 }
 
 // receive waits for a message, and returns the descriptor that came with it, or -1.
-func receive(from int, buffer []byte) ([]byte, int, error) {
-	control := make([]byte, unix.CmsgSpace(4))
-	for {
-		n, controlled, _, _, err := unix.Recvmsg(from, buffer, control, unix.MSG_CMSG_CLOEXEC)
-		switch {
-		case errors.Is(err, unix.EAGAIN):
-			_, _ = unix.Poll([]unix.PollFd{{Fd: int32(from), Events: unix.POLLIN}}, -1) // Recvmsg reports any error
-		case errors.Is(err, unix.EINTR):
-		case err != nil:
-			return nil, -1, err
-		default:
-			return buffer[:n], oneDescriptor(control[:controlled]), nil
-		}
+func receive(from *os.File, buffer []byte) (_ []byte, fd int, err error) {
+	raw, err := from.SyscallConn()
+	if err != nil {
+		return nil, -1, err
 	}
+	control, n, controlled := make([]byte, unix.CmsgSpace(4)), 0, 0
+	waitErr := raw.Read(func(fd uintptr) bool {
+		for err = unix.EINTR; errors.Is(err, unix.EINTR); {
+			n, controlled, _, _, err = unix.Recvmsg(int(fd), buffer, control, unix.MSG_CMSG_CLOEXEC)
+		}
+		return !errors.Is(err, unix.EAGAIN)
+	})
+	if err = cmp.Or(waitErr, err); err != nil {
+		return nil, -1, err
+	}
+	return buffer[:n], oneDescriptor(control[:controlled]), nil
 }

@@ -23,7 +23,7 @@ func TestDoorbell(t *testing.T) {
 			must(t, err)
 			_, err = io.WriteString(ours, text)
 			must(t, err, ours.Close())
-			fd, line, err := Answer(int(bell.Fd()))
+			fd, line, err := Answer(bell)
 			if must(t, err); line != ForLink {
 				t.Errorf("it rang for line %d", line)
 			}

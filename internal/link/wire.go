@@ -101,8 +101,8 @@ func oneDescriptor(control []byte) int {
 }
 
 // InheritOffer is TakeOffer for an agent whose parent makes the offer.
-func InheritOffer(from int) (int, error) {
-	defer unix.Close(from)
+func InheritOffer(from *os.File) (int, error) {
+	defer from.Close()
 	word, fd, err := receive(from, make([]byte, 512))
 	if err == nil && fd < 0 {
 		err = errors.New(string(word[min(1, len(word)):]))

@@ -2,6 +2,8 @@ package nic
 
 import (
 	"encoding/binary"
+	"errors"
+	"os"
 	"runtime"
 	"time"
 	"unsafe"
@@ -29,21 +31,23 @@ type pump struct {
 
 // Pump copies packets between a tunnel and a wire until either ends. Neither may block.
 func Pump(tunnel, wire int) {
-	p := pump{tunnel: tunnel, wire: wire}
-	for busy := false; ; {
+	if !awaitFirst(tunnel, wire) {
+		return
+	}
+	runtime.GOMAXPROCS(2) // so that the rest of the agent never waits for the pump
+	p := pump{tunnel, wire, make([]byte, 0, batchSize), make([]byte, 0, batchSize)}
+	for busy := true; ; {
 		fds := [2]unix.PollFd{{Fd: int32(tunnel), Events: unix.POLLIN}, {Fd: int32(wire), Events: unix.POLLIN}}
 		if len(p.out) > 0 {
 			fds[0].Events, fds[1].Events = 0, unix.POLLIN|unix.POLLOUT
 		}
 		if busy {
 			timeout := unix.NsecToTimespec(lull.Nanoseconds())
-			n, _, _ := unix.RawSyscall6(unix.SYS_PPOLL, uintptr(unsafe.Pointer(&fds)), 2, uintptr(unsafe.Pointer(&timeout)), 0, 0, 0)
-			busy = n != 0
-		} else if _, err := unix.Poll(fds[:], -1); err == nil {
-			if busy = true; p.in == nil {
-				p.in, p.out = make([]byte, 0, batchSize), make([]byte, 0, batchSize)
-				runtime.GOMAXPROCS(2)
-			}
+			n, _, errno := unix.RawSyscall6(unix.SYS_PPOLL, uintptr(unsafe.Pointer(&fds)), 2, uintptr(unsafe.Pointer(&timeout)), 0, 0, 0) //nolint:gosec // The call takes pointers.
+			busy = n != 0 && errno == 0                                                                                                   // the runtime interrupts it to ask for the processor, which only the call below gives up
+		} else {
+			_, _ = unix.Poll(fds[:], -1) // if it is interrupted, nothing is ready
+			busy = true
 		}
 		if fds[1].Revents&^unix.POLLOUT != 0 && !p.inward() || (fds[0].Revents != 0 || fds[1].Revents&unix.POLLOUT != 0) && !p.outward() {
 			return
@@ -51,8 +55,29 @@ func Pump(tunnel, wire int) {
 	}
 }
 
+// awaitFirst waits in Go's poller, so that a sandbox that sends no packet pays for no thread. It reports whether the wire is still there.
+func awaitFirst(tunnel, wire int) (alive bool) {
+	both, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
+	if err != nil {
+		return true
+	}
+	err = unix.SetNonblock(both, true)
+	for _, fd := range []int{tunnel, wire} {
+		err = errors.Join(err, unix.EpollCtl(both, unix.EPOLL_CTL_ADD, fd, &unix.EpollEvent{Events: unix.EPOLLIN, Fd: int32(fd)}))
+	}
+	file, first := os.NewFile(uintptr(both), "epoll"), make([]unix.EpollEvent, 1)
+	defer file.Close()
+	if raw, rawErr := file.SyscallConn(); err == nil && rawErr == nil {
+		_ = raw.Read(func(uintptr) bool { // without it, the pump waits in its own way
+			n, _ := unix.EpollWait(both, first, 0)
+			return n > 0
+		})
+	}
+	return first[0].Events&unix.EPOLLHUP == 0
+}
+
 func transfer(call uintptr, fd int, data []byte) (n int, alive bool) {
-	count, _, errno := unix.RawSyscall(call, uintptr(fd), uintptr(unsafe.Pointer(unsafe.SliceData(data))), uintptr(len(data)))
+	count, _, errno := unix.RawSyscall(call, uintptr(fd), uintptr(unsafe.Pointer(unsafe.SliceData(data))), uintptr(len(data))) //nolint:gosec // The call takes a pointer.
 	if errno != 0 {
 		return 0, errno == unix.EAGAIN || errno == unix.EINTR
 	}
