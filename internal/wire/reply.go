@@ -30,19 +30,32 @@ func datagram(p packet, asked header.UDP, answer []byte) []byte {
 	return whole
 }
 
-// unreachable makes the sender of a packet fail at once, as it would at a closed port.
-func unreachable(p packet, original []byte) []byte {
+// refusal is the code of an ICMP error, in each version.
+type refusal struct {
+	v4 header.ICMPv4Code
+	v6 header.ICMPv6Code
+}
+
+var (
+	// closedPort is the only one that Linux passes on to the sender of a datagram at once.
+	closedPort = refusal{header.ICMPv4PortUnreachable, header.ICMPv6PortUnreachable}
+	// noRoute tells a denial from a server that is down, which tools such as npm would wait a minute for.
+	noRoute = refusal{header.ICMPv4HostUnreachable, header.ICMPv6NetworkUnreachable}
+)
+
+// unreachable makes the sender of a packet fail at once.
+func unreachable(p packet, original []byte, why refusal) []byte {
 	const headSize, mostQuoted = 8, 512
 	original = original[:min(len(original), mostQuoted)]
 	if p.to.Is4() {
 		whole, body := reply(p, header.ICMPv4ProtocolNumber, headSize+len(original))
-		body[0], body[1] = byte(header.ICMPv4DstUnreachable), byte(header.ICMPv4PortUnreachable)
+		body[0], body[1] = byte(header.ICMPv4DstUnreachable), byte(why.v4)
 		copy(body[headSize:], original)
 		header.ICMPv4(body).SetChecksum(^checksum.Checksum(body, 0))
 		return whole
 	}
 	whole, body := reply(p, header.ICMPv6ProtocolNumber, headSize+len(original))
-	body[0], body[1] = byte(header.ICMPv6DstUnreachable), byte(header.ICMPv6PortUnreachable)
+	body[0], body[1] = byte(header.ICMPv6DstUnreachable), byte(why.v6)
 	copy(body[headSize:], original)
 	ip := header.IPv6(whole)
 	header.ICMPv6(body).SetChecksum(header.ICMPv6Checksum(header.ICMPv6ChecksumParams{Header: body, Src: ip.SourceAddress(), Dst: ip.DestinationAddress()}))

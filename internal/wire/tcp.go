@@ -2,7 +2,9 @@ package wire
 
 import (
 	"context"
+	"errors"
 	"net/netip"
+	"slices"
 	"sync"
 	"time"
 
@@ -37,6 +39,8 @@ type tcpStack struct {
 	mu       sync.Mutex
 	closed   bool
 	handlers sync.WaitGroup
+	// syns are the headers of those being decided, which a denial must quote.
+	syns map[stack.TransportEndpointID][]byte
 }
 
 // endpoint writes straight to the device, in place of the queue of the one it embeds.
@@ -74,25 +78,42 @@ func newTCPStack(ctx context.Context, w *Wire) *tcpStack {
 	_ = t.stack.SetPromiscuousMode(nic, true)
 	_ = t.stack.SetSpoofing(nic, true)
 	t.stack.SetRouteTable([]tcpip.Route{{Destination: header.IPv4EmptySubnet, NIC: nic}, {Destination: header.IPv6EmptySubnet, NIC: nic}})
-	t.stack.SetTransportProtocolHandler(tcp.ProtocolNumber, tcp.NewForwarder(t.stack, receiveBuffer, maxEndpoints, func(r *tcp.ForwarderRequest) {
-		if !t.enter() {
+	forwarder := tcp.NewForwarder(t.stack, receiveBuffer, maxEndpoints, func(r *tcp.ForwarderRequest) {
+		syn, ok := t.enter(r.ID())
+		if !ok {
 			r.Complete(true)
 			return
 		}
 		defer t.handlers.Done()
-		t.connect(ctx, w, r)
-	}).HandlePacket)
+		t.connect(ctx, w, r, syn)
+	})
+	t.stack.SetTransportProtocolHandler(tcp.ProtocolNumber, func(id stack.TransportEndpointID, p *stack.PacketBuffer) bool {
+		if header.TCP(p.TransportHeader().Slice()).Flags()&header.TCPFlagSyn != 0 {
+			t.remember(id, slices.Concat(p.NetworkHeader().Slice(), p.TransportHeader().Slice()))
+		}
+		return forwarder.HandlePacket(id, p)
+	})
 	return t
 }
 
-func (t *tcpStack) enter() bool {
+func (t *tcpStack) remember(id stack.TransportEndpointID, syn []byte) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	if t.syns == nil || len(t.syns) >= maxEndpoints { // the forwarder passes over repeats
+		t.syns = make(map[stack.TransportEndpointID][]byte)
+	}
+	t.syns[id] = syn
+}
+
+func (t *tcpStack) enter(id stack.TransportEndpointID) (syn []byte, ok bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	defer delete(t.syns, id)
 	if t.closed || t.stack.Stats().TCP.CurrentConnected.Value() >= maxEndpoints {
-		return false
+		return nil, false
 	}
 	t.handlers.Add(1)
-	return true
+	return t.syns[id], true
 }
 
 func (t *tcpStack) receive(data []byte) {
@@ -106,11 +127,15 @@ func (t *tcpStack) receive(data []byte) {
 }
 
 // connect answers a SYN only once the gate has reached the server, so that connecting means inside what it means outside.
-func (t *tcpStack) connect(ctx context.Context, w *Wire, r *tcp.ForwarderRequest) {
+func (t *tcpStack) connect(ctx context.Context, w *Wire, r *tcp.ForwarderRequest, syn []byte) {
 	id := r.ID()
 	addr, _ := netip.AddrFromSlice(id.LocalAddress.AsSlice()) // it came from a header
 	passage, err := w.gate.Dial(ctx, w.names.target(addr, id.LocalPort))
-	if err != nil {
+	if errors.Is(err, gate.ErrDenied) && syn != nil {
+		sender, _ := netip.AddrFromSlice(id.RemoteAddress.AsSlice())
+		w.device.write(unreachable(packet{from: sender, to: addr}, syn, noRoute))
+	}
+	if err != nil { // Linux passes over the error above if it comes before connect has let go of the socket
 		r.Complete(true)
 		return
 	}

@@ -107,14 +107,14 @@ func (w *Wire) receive(ctx context.Context, data []byte) {
 			return
 		} else if p.to != gateAddress || udp.DestinationPort() != dnsPort {
 			w.gate.NoteDropped("udp", w.names.target(p.to, udp.DestinationPort()))
-			w.device.write(unreachable(p, data))
+			w.device.write(unreachable(p, data, closedPort))
 		} else if answer := w.answer(udp.Payload()); answer != nil {
 			w.device.write(datagram(p, udp, answer))
 		}
 	case uint8(header.ICMPv4ProtocolNumber), uint8(header.ICMPv6ProtocolNumber):
 		if len(p.payload) > 0 && (p.payload[0] == byte(header.ICMPv4Echo) || p.payload[0] == byte(header.ICMPv6EchoRequest)) {
 			w.gate.NoteDropped("icmp", w.names.target(p.to, 0))
-			w.device.write(unreachable(p, data))
+			w.device.write(unreachable(p, data, closedPort))
 		}
 	}
 }
