@@ -64,11 +64,11 @@ func closedUntilOpened(r *rig) {
 	} {
 		script := "echo ping | ./probe talk " + c.address
 		r.contains(c.address+" with no rule", b.try(script).Stderr, "connection refused")
-		equal(r, "what the gate asked for "+c.address+" with no rule", r.internet.take(), "")
+		equal(r, "what the gate asked for "+c.address+" with no rule", r.internet.Take(), "")
 		b.logged("denied tcp " + c.host + ":5432 by default")
 		b.allow(c.rule)
 		equal(r, c.address+" with its rule", b.sh(script), "hello\nping")
-		equal(r, "what the gate asked", r.internet.take(), c.asked)
+		equal(r, "what the gate asked", r.internet.Take(), c.asked)
 		b.logged("allowed tcp " + c.host + ":5432 by " + c.rule)
 	}
 
@@ -76,7 +76,7 @@ func closedUntilOpened(r *rig) {
 	r.contains("metadata", b.try("./probe dial tcp 169.254.169.254:80").Stderr, "connection refused")
 	b.logged("denied tcp 169.254.169.254:80 by address")
 	r.contains("UDP", b.try("./probe ask "+publicAddress+":53").Stderr, "connection refused")
-	equal(r, "what the gate asked for those", r.internet.take(), "")
+	equal(r, "what the gate asked for those", r.internet.Take(), "")
 	r.contains("a closed port", b.try("./probe dial tcp db.example.com:1").Stderr, "connection refused")
 }
 
@@ -87,12 +87,12 @@ func lookupsCarryNothing(r *rig) {
 	}
 	r.echo(publicAddress+":5432", "10.2.0.5:5432")
 	b.sh("getent hosts stolen.example.net; getent ahosts db.example.com")
-	equal(r, "what lookups asked outside", r.internet.take(), "")
+	equal(r, "what lookups asked outside", r.internet.Take(), "")
 	b.logged("denied dns stolen.example.net:0 by default")
 	equal(r, "an added host, through the C library", b.sh("head -n 1 </dev/tcp/db/5432"), "hello")
-	equal(r, "what it asked", r.internet.take(), "dial 10.2.0.5:5432")
+	equal(r, "what it asked", r.internet.Take(), "dial 10.2.0.5:5432")
 	b.sh("head -n 1 </dev/tcp/DB.Example.COM./5432")
-	r.contains("the control", r.internet.take(), "look up db.example.com")
+	r.contains("the control", r.internet.Take(), "look up db.example.com")
 }
 
 func anyPortInside(r *rig) {
@@ -149,7 +149,7 @@ func bulkAndBounds(r *rig) {
 		return
 	}
 	r.echo(publicAddress + ":7")
-	r.contains("what set-up asked", r.internet.take(), "dial "+publicAddress+":7")
+	r.contains("what set-up asked", r.internet.Take(), "dial "+publicAddress+":7")
 	const size = 32 << 20
 	b.sh(fmt.Sprintf("{ echo; head -c %d /dev/urandom; } >/tmp/sent; ./probe talk example.com:7 </tmp/sent | tail -n +2 | cmp - /tmp/sent", size-1))
 	log, err := r.api.EgressLog(r.ctx, b.ID)

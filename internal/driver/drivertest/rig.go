@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"log/slog"
 	"os"
 	"path/filepath"
 	"strings"
@@ -14,10 +13,12 @@ import (
 	"github.com/paddock-sandbox/paddock/client"
 	"github.com/paddock-sandbox/paddock/internal/archive"
 	"github.com/paddock-sandbox/paddock/internal/daemon"
+	"github.com/paddock-sandbox/paddock/internal/daemon/daemontest"
 	"github.com/paddock-sandbox/paddock/internal/driver"
 	"github.com/paddock-sandbox/paddock/internal/home"
 	"github.com/paddock-sandbox/paddock/internal/manager"
 	"github.com/paddock-sandbox/paddock/internal/testenv"
+	"github.com/paddock-sandbox/paddock/internal/testenv/internet"
 )
 
 // rig is one case's daemon. When the case ends it removes every sandbox, and
@@ -31,7 +32,7 @@ type rig struct {
 	ctx        context.Context
 	stopDaemon func()
 	ids        []string
-	internet   internet
+	internet   internet.Internet
 	upstreamCA []string
 }
 
@@ -57,24 +58,17 @@ func newRig(t *testing.T, s *suite) *rig {
 }
 
 func (r *rig) startDaemon() {
-	ctx, stop := context.WithCancel(context.Background())
-	ready, done := make(chan struct{}), make(chan error, 1)
-	log := slog.New(slog.NewTextHandler(r.Output(), &slog.HandlerOptions{Level: slog.LevelWarn}))
-	go func() {
-		done <- daemon.Run(ctx, daemon.Config{Home: r.home, Drivers: []driver.Driver{r.driver}, Log: log,
-			Egress: manager.EgressConfig{Resolver: &r.internet, Dialer: &r.internet, UpstreamCA: r.upstreamCA}, Ready: func() { close(ready) }})
-	}()
+	stop := daemontest.Start(r, daemon.Config{Home: r.home, Drivers: []driver.Driver{r.driver},
+		Egress: manager.EgressConfig{Resolver: &r.internet, Dialer: &r.internet, UpstreamCA: r.upstreamCA}})
 	r.stopDaemon = func() {
 		r.api.Close()
 		stop()
-		r.must(<-done)
-	}
-	select {
-	case <-ready:
-	case err := <-done:
-		r.Fatalf("start the daemon: %v", err)
 	}
 }
+
+const publicAddress = internet.Address
+
+func (r *rig) echo(addresses ...string) { r.internet.Serve(r, internet.Echo, addresses...) }
 
 func (r *rig) must(errs ...error) {
 	r.Helper()

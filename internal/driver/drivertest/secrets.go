@@ -37,7 +37,7 @@ func (r *rig) service() (heard func() string) {
 	server.EnableHTTP2 = true
 	server.StartTLS()
 	r.Cleanup(server.Close)
-	r.internet.route(publicAddress+":443", server.Listener.Addr().String())
+	r.internet.Route(publicAddress+":443", server.Listener.Addr().String())
 	r.upstreamCA = []string{filepath.Join(testenv.Dir(r), "ca.pem")}
 	r.must(os.WriteFile(r.upstreamCA[0], pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}), 0o644))
 	r.stopDaemon()
