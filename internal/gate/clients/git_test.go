@@ -102,17 +102,17 @@ func gitGuard(t *testing.T, f forge, b, control box) {
 	}
 	const commit = "git add -A; git -c user.name=Test -c user.email=test@example.com commit -q --allow-empty -m "
 	own, before := "refs/heads/paddock/"+b.Name, f.refs("app")
-	b.prints(t, clone("FORGE", "app")+"cat hello", "hello")
+	b.prints(t, "mkdir ~/app; cd ~/app; "+clone("FORGE", "app")+commit+"Refused; cat hello", "hello")
 	b.fails(t, clone("FORGE", "other"), "403")
 	for _, refs := range []string{"HEAD:main", "HEAD:" + own + "-2", "HEAD:refs/tags/v1", "HEAD:" + own + " HEAD:main"} {
-		b.fails(t, clone("FORGE", "app")+commit+"Refused; git push -q origin "+refs, own[len("refs/heads/"):])
+		b.fails(t, "git -C ~/app push -q origin "+refs, own[len("refs/heads/"):])
 	}
 	if after := f.refs("app"); after != before {
 		t.Errorf("refused pushes changed the repository:\n%s", after)
 	}
 	// Past 1 MiB, git first sends an empty request, and then the pack in chunks.
 	for _, size := range []string{"1K", "2M"} {
-		b.prints(t, clone("FORGE", "app")+"head -c "+size+" /dev/urandom >data; "+commit+size+"; git push -qf origin HEAD:"+own, "")
+		b.prints(t, "cd ~/app; head -c "+size+" /dev/urandom >data; "+commit+size+"; git push -q origin HEAD:"+own, "")
 		if refs := f.refs("app"); !strings.Contains(refs, own+" "+size) {
 			t.Errorf("after a push of %s:\n%s", size, refs)
 		}
