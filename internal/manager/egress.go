@@ -18,11 +18,12 @@ import (
 
 // planEgress checks a new sandbox's rules, added hosts and secrets, and records each in its one spelling.
 func (m *Manager) planEgress(ctx context.Context, d driver.Driver, r *store.Record) error {
-	if !d.Traits().OwnNetwork && m.Egress.Ceiling != nil {
+	switch {
+	case !d.Traits().OwnNetwork && m.Egress.Ceiling != nil:
 		return sandbox.Refused.At("boundary", "the %s boundary shares the host's network, where the operator's ceiling on egress cannot hold; choose another boundary", r.Boundary)
-	} else if len(r.Allow)+len(r.AddHosts)+len(r.Secrets) == 0 {
+	case len(r.Allow)+len(r.AddHosts)+len(r.Secrets) == 0:
 		return nil
-	} else if !d.Traits().OwnNetwork {
+	case !d.Traits().OwnNetwork:
 		return errUngated(r.Boundary)
 	}
 	rules, notes, err := egress.ParseRules(r.Allow)

@@ -179,7 +179,7 @@ func (m *Manager) serveWire(b *box, l *live, instance driver.Wired, up chan<- er
 			break
 		}
 		m.Log.Debug("a sandbox's wire broke", "sandbox", b.id, "error", err)
-		w.Close()
+		_ = w.Close()
 		select {
 		case <-ctx.Done():
 		case <-time.After(time.Second):
@@ -196,14 +196,14 @@ func (m *Manager) serveWire(b *box, l *live, instance driver.Wired, up chan<- er
 	case <-m.closing.Done():
 	case <-time.After(grace):
 	}
-	w.Close()
+	_ = w.Close() // nothing is lost with it
 }
 
 // blockedHint names what a sandbox was kept from, for an error that this may explain.
 func blockedHint(blocked []sandbox.Blocked) string {
 	var flags []string
 	for _, b := range blocked {
-		if flag := fmt.Sprintf("--allow '%s'", b.Fix); b.Fix != "" && !strings.Contains(b.Fix, "'") && !slices.Contains(flags, flag) && len(flags) < 5 {
+		if flag := fmt.Sprintf("--allow '%s'", b.Fix); b.Fix != "" && !strings.ContainsAny(b.Fix, "'*") && !slices.Contains(flags, flag) && len(flags) < 5 {
 			flags = append(flags, flag)
 		}
 	}

@@ -2,6 +2,7 @@ package drivertest
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -39,6 +40,14 @@ func (b box) logged(line string) {
 	}
 }
 
+// cannotConnect wants the connecting itself to fail, and not by a timeout.
+func (b box) cannotConnect(script string) {
+	b.r.Helper()
+	if said := b.try(script).Stderr; !regexp.MustCompile("connect: (no route to host|network is unreachable|connection refused)").MatchString(said) {
+		b.r.Errorf("%s: got %q", script, said)
+	}
+}
+
 func (b box) allow(rules ...string) {
 	b.r.Helper()
 	_, err := b.r.api.AllowEgress(b.r.ctx, b.ID, rules...)
@@ -63,7 +72,7 @@ func closedUntilOpened(r *rig) {
 		{"host.paddock.internal:5432", "host.paddock.internal", "host.paddock.internal:5432", "dial 127.0.0.1:5432"},
 	} {
 		script := "echo ping | ./probe talk " + c.address
-		r.contains(c.address+" with no rule", b.try(script).Stderr, "connection refused")
+		b.cannotConnect(script)
 		equal(r, "what the gate asked for "+c.address+" with no rule", r.internet.Take(), "")
 		b.logged("denied tcp " + c.host + ":5432 by default")
 		b.allow(c.rule)
@@ -73,11 +82,11 @@ func closedUntilOpened(r *rig) {
 	}
 
 	b.allow("169.254.0.0/16:80")
-	r.contains("metadata", b.try("./probe dial tcp 169.254.169.254:80").Stderr, "connection refused")
+	b.cannotConnect("./probe dial tcp 169.254.169.254:80")
 	b.logged("denied tcp 169.254.169.254:80 by address")
 	r.contains("UDP", b.try("./probe ask "+publicAddress+":53").Stderr, "connection refused")
 	equal(r, "what the gate asked for those", r.internet.Take(), "")
-	r.contains("a closed port", b.try("./probe dial tcp db.example.com:1").Stderr, "connection refused")
+	r.contains("an allowed port that is closed", b.try("./probe dial tcp db.example.com:1").Stderr, "connection refused")
 }
 
 func lookupsCarryNothing(r *rig) {
@@ -124,7 +133,7 @@ func revoking(r *rig) {
 	revoked.expect("connection reset")
 	kept.say("still here\n")
 	kept.expect("still here\n")
-	r.contains("a new connection", b.try("./probe talk a.example.com:7").Stderr, "connection refused")
+	b.cannotConnect("./probe talk a.example.com:7")
 
 	b.allow("*.example.org:7")
 	address := strings.Fields(b.sh("getent hosts b.example.org"))[0]

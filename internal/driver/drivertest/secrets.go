@@ -32,7 +32,7 @@ func (r *rig) service() (heard func() string) {
 		}
 		last.Store(&credential)
 		w.Header().Set("Content-Type", "text/plain")
-		fmt.Fprint(w, request.Proto, " ", credential)
+		_, _ = fmt.Fprint(w, request.Proto, " ", credential) // its client says what went wrong
 	}))
 	server.EnableHTTP2 = true
 	server.StartTLS()
