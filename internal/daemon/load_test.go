@@ -118,6 +118,7 @@ func memoryOf(t *testing.T, pid int, row string) (bytes int64) {
 }
 
 func TestAGigabyteToASlowReader(t *testing.T) {
+	testenv.Bulk(t)
 	const size = 1 << 30
 	o := newOperator(t)
 	c, ctx := o.remote(o.serve()), t.Context()

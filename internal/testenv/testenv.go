@@ -6,6 +6,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime/debug"
+	"slices"
 	"testing"
 	"time"
 
@@ -86,5 +88,13 @@ func Eventually(t testing.TB, what string, holds func() bool) {
 		case <-timeout:
 			t.Fatalf("gave up waiting until %s", what)
 		}
+	}
+}
+
+// Bulk skips a test of sheer volume under the race detector, which makes it many times slower. CI also runs the tests without that.
+func Bulk(t testing.TB) {
+	t.Helper()
+	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		t.Skip("skipped: it moves too much data for the race detector")
 	}
 }

@@ -24,7 +24,6 @@ var cases = map[string]func(*rig){
 	"timeout ends the tree":                    timeoutEndsTree,
 	"kill ends the tree":                       killEndsTree,
 	"hanging up ends the tree":                 hangUpEndsTree,
-	"timeout with a frozen agent":              frozenAgent,
 	"open input does not delay the exit":       openInput,
 	"a background child lives on":              backgroundChild,
 	"signals":                                  signals,
@@ -80,6 +79,7 @@ var cases = map[string]func(*rig){
 
 // clockCases spend their time waiting, so they all run at once.
 var clockCases = map[string]func(*rig){
+	"timeout with a frozen agent":             frozenAgent,
 	"the idle clock":                          idleClock,
 	"the lifetime is a hard cap":              lifetime,
 	"a clock stops a sandbox that is to stay": stoppedByAClock,

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/paddock-sandbox/paddock/client"
+	"github.com/paddock-sandbox/paddock/internal/testenv"
 )
 
 func exactBytes(r *rig) {
@@ -71,6 +72,7 @@ func liveHeap() int64 {
 
 // The daemon is in this process, so its heap is ours.
 func unboundedOutput(r *rig) {
+	testenv.Bulk(r)
 	const size, allowance = 512 << 20, 32 << 20
 	b, other := r.empty(), r.empty()
 	residentBefore, before := b.residentOnHost(), liveHeap()

@@ -113,6 +113,7 @@ func TestPrometheusMetrics(t *testing.T) {
 }
 
 func TestOneProjectCannotFloodTheRecord(t *testing.T) {
+	testenv.Bulk(t)
 	s := newService(t)
 	key, other := s.as(client.KeyRequest{Name: "a", Scopes: allScopes, Grants: cheap}), s.as(client.KeyRequest{Name: "b", Project: "other"})
 	key.create("box", "")
