@@ -3,11 +3,12 @@
 // rules about requests it also terminates TLS. It works on streams, and takes
 // every byte from the sandbox to be hostile.
 //
-// Gate.mu guards the changing parts of the gate's passages too. The journal's locks come after it.
+// Lock order: exchange.mu, then Gate.mu, which guards the changing parts of passages too, then the journal's.
 package gate
 
 import (
 	"errors"
+	"maps"
 	"net/netip"
 	"slices"
 	"strings"
@@ -56,20 +57,24 @@ func (r *Rules) hasSecretFor(t egress.Target) bool {
 
 // Gate is one sandbox's way out. Until Set it allows nothing.
 type Gate struct {
-	outside Outside
-	journal *journal.Journal
-	rules   atomic.Pointer[Rules] // stored under mu
+	outside  Outside
+	journal  *journal.Journal
+	rules    atomic.Pointer[Rules] // stored under mu
+	handlers atomic.Int32          // of HTTP/2 streams
+	// lfsCredentials is the last Authorization of an LFS call, as the sandbox sent it.
+	lfsCredentials atomic.Pointer[string]
 
 	mu          sync.Mutex
 	closed      bool
 	passages    map[*Passage]struct{}
+	exchanges   map[*exchange]struct{}
 	lookups     []lookup
 	lookupTimer *time.Timer
 }
 
 // New does no I/O and starts no goroutine. dir, which is made on the first write, holds the log.
 func New(o *Outside, dir string) *Gate {
-	g := &Gate{outside: o.withDefaults(), passages: make(map[*Passage]struct{})}
+	g := &Gate{outside: o.withDefaults(), passages: make(map[*Passage]struct{}), exchanges: make(map[*exchange]struct{})}
 	g.journal = journal.New(dir, g.outside.Log)
 	g.rules.Store(&Rules{})
 	return g
@@ -80,8 +85,14 @@ func (g *Gate) Set(rules Rules) {
 	own := g.outside.Own()
 	g.mu.Lock()
 	g.rules.Store(&rules)
+	inFlight := slices.Collect(maps.Keys(g.exchanges))
 	g.mu.Unlock()
 	g.endWhere(func(p *Passage) string { return p.objectionLocked(&rules, own) })
+	for _, x := range inFlight {
+		if reason := x.objection(&rules, own); reason != "" {
+			x.end(reason)
+		}
+	}
 }
 
 // endWhere ends each passage for which there is a reason, and waits for it.

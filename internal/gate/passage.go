@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/netip"
 	"sync"
+	"sync/atomic"
 
 	"github.com/paddock-sandbox/paddock/internal/egress"
 	"github.com/paddock-sandbox/paddock/internal/gate/journal"
@@ -19,6 +20,8 @@ type Conn interface {
 	// Reset aborts it. It may be called at any time, and more than once.
 	Reset()
 }
+
+const rulesChanged = "the rules changed: "
 
 // stage is how far a passage has come, and how closely it is looked at.
 type stage int
@@ -41,6 +44,8 @@ type Passage struct {
 	cancel context.CancelFunc
 	done   chan struct{}
 	once   sync.Once
+	// aborted keeps whatever closes the server's side from making that look orderly.
+	aborted atomic.Bool
 
 	// Dial sets these.
 	pin   netip.Addr // the address that needed no lookup
@@ -85,6 +90,7 @@ func (p *Passage) Abandon() { p.end("the sandbox did not finish connecting") }
 
 // end resets both sides. The first reason, which may be empty, is the one that is logged.
 func (p *Passage) end(reason string) {
+	p.aborted.Store(true)
 	p.gate.mu.Lock()
 	if !p.ended {
 		p.ended, p.reason = true, cmp.Or(reason, p.reason)
@@ -146,7 +152,6 @@ func (p *Passage) finish() {
 
 // objectionLocked says why the rules do not let the passage go on, if they do not.
 func (p *Passage) objectionLocked(rules *Rules, own []netip.Addr) string {
-	const changed = "the rules changed: "
 	v := rules.Policy.Decide(p.target, own)
 	for _, addr := range p.addresses {
 		if v.Allow {
@@ -155,13 +160,19 @@ func (p *Passage) objectionLocked(rules *Rules, own []netip.Addr) string {
 	}
 	switch pin, _ := rules.Policy.Pinned(p.target); {
 	case !v.Allow:
-		return changed + v.Reason
+		return rulesChanged + v.Reason
 	case pin != p.pin:
-		return changed + "its name has another address"
+		return rulesChanged + "its name has another address"
 	case p.stage == opaque && v.Inspect, p.stage == unwatched && (v.Inspect || rules.hasSecretFor(p.target)):
-		return changed + "its requests must now be inspected"
+		return rulesChanged + "its requests must now be inspected"
 	}
 	return ""
+}
+
+func (p *Passage) isWatched() bool {
+	p.gate.mu.Lock()
+	defer p.gate.mu.Unlock()
+	return p.stage == watched
 }
 
 // advance moves to the stage that choose picks, in one step with reading the rules, so that Set misses no passage.

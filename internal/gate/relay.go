@@ -109,9 +109,9 @@ func (f *flow) stop() {
 
 // conclude passes on how the client's stream ended, and waits for the server's.
 func (p *Passage) conclude(out duplex, down *flow, err error) {
-	if _, isOutside := errors.AsType[writeError](err); err == nil {
+	if _, isOutside := errors.AsType[writeError](err); err == nil || isOutside && p.linger() {
 		_ = out.CloseWrite() // if the server is gone, its reader finds out
-	} else if !isOutside || !p.linger() {
+	} else {
 		p.end("")
 	}
 	<-down.done

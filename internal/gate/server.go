@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"slices"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -57,12 +58,14 @@ func (s *server) Read(b []byte) (n int, err error) {
 		s.early = s.early[n:]
 	} else if n, err = s.Conn.Read(b); err == io.EOF && s.writerSawReset() { //nolint:errorlint // as io.Reader has it
 		err = syscall.ECONNRESET
+	} else if errors.Is(err, syscall.ECONNRESET) {
+		s.wasReset.Store(true)
 	}
 	s.passage.entry.Received.Add(int64(n))
 	return n, err
 }
 
-// writerSawReset is needed because the kernel tells of a reset once. If it told a writer, a reader sees an orderly end.
+// writerSawReset is needed because the kernel tells of a reset once. Whoever reads after that sees an orderly end.
 func (s *server) writerSawReset() bool {
 	select {
 	case s.writing <- struct{}{}:
@@ -86,23 +89,28 @@ func (s *server) Write(b []byte) (int, error) {
 }
 
 func (s *server) CloseWrite() error {
-	if half, ok := s.Conn.(interface{ CloseWrite() error }); ok {
+	if half, ok := s.Conn.(interface{ CloseWrite() error }); ok && !s.passage.aborted.Load() {
 		return half.CloseWrite()
 	}
 	return nil
 }
 
-func (s *server) Close() error {
+func (s *server) Close() error { return s.close(s.passage.aborted.Load()) }
+func (s *server) reset()       { _ = s.close(true) } // it fails if the socket is closed already
+
+func (s *server) close(abort bool) error {
 	g := s.passage.gate
 	g.mu.Lock()
 	delete(s.passage.servers, s)
 	g.mu.Unlock()
+	if tcp, ok := s.socket.(interface{ SetLinger(int) error }); ok && abort {
+		_ = tcp.SetLinger(0) // if that fails, so does Close
+	}
 	return s.socket.Close()
 }
 
-func (s *server) reset() {
-	if tcp, ok := s.socket.(interface{ SetLinger(int) error }); ok {
-		_ = tcp.SetLinger(0) // it fails if the socket is closed already
-	}
-	s.Close()
+// unread puts back what was just read.
+func (s *server) unread(b []byte) {
+	s.early = slices.Concat(b, s.early)
+	s.passage.entry.Received.Add(-int64(len(b)))
 }

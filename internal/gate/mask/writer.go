@@ -1,0 +1,88 @@
+package mask
+
+import (
+	"io"
+	"sync"
+	"time"
+)
+
+const (
+	// A message may end with the first letters of a secret by chance, and its sender may wait for an answer.
+	// So up to chanceBytes of them pass after chanceWait; if the rest does follow, that is still masked.
+	chanceBytes = 3
+	chanceWait  = 500 * time.Millisecond
+)
+
+// Writer masks a stream, wherever that is split.
+type Writer struct {
+	patience time.Duration
+
+	mu      sync.Mutex
+	to      io.Writer
+	window  window
+	timer   *time.Timer
+	written time.Time
+	err     error
+}
+
+// NewWriter passes on at once all up to the last line break. The last bytes of an unfinished line wait
+// for more; after patience, only those that do start a secret wait on. Close or Discard must follow.
+func (s *Set) NewWriter(to io.Writer, patience time.Duration) *Writer {
+	return &Writer{to: to, window: window{set: s}, patience: patience}
+}
+
+func (w *Writer) Write(p []byte) (int, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.window.add(p)
+	keep := w.window.unsure()
+	if w.passLocked(keep); w.err != nil {
+		return 0, w.err
+	}
+	if w.written = time.Now(); keep > 0 && w.timer == nil {
+		w.timer = time.AfterFunc(w.patience, w.onPause)
+	} else if keep > 0 {
+		w.timer.Reset(w.patience)
+	}
+	return len(p), nil
+}
+
+func (w *Writer) onPause() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	pause := time.Since(w.written)
+	if w.err != nil || pause < w.patience { // a write came between, and set the timer again
+		return
+	}
+	keep := w.window.set.begun(w.window.raw)
+	if byChance := keep > 0 && keep <= chanceBytes; byChance && pause >= w.patience+chanceWait {
+		keep = 0
+	} else if byChance {
+		w.timer.Reset(chanceWait)
+	}
+	w.passLocked(keep)
+}
+
+func (w *Writer) passLocked(keep int) {
+	if ready := w.window.take(keep); len(ready) > 0 && w.err == nil {
+		_, w.err = w.to.Write(ready)
+	}
+}
+
+// Close passes on the rest of a stream that is whole.
+func (w *Writer) Close() error {
+	defer w.Discard()
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.passLocked(0)
+	return w.err
+}
+
+// Discard drops the rest of a stream that broke off, perhaps within a secret. Nothing is written after it.
+func (w *Writer) Discard() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.err = io.ErrClosedPipe; w.timer != nil {
+		w.timer.Stop()
+	}
+}
