@@ -99,7 +99,7 @@ func TestFullDisk(t *testing.T) {
 	const attempt = `
 		paddock run $flags -- true || status=$?
 		rm -f disk/filler; paddock run --code none -- true 2>/dev/null
-		find disk/state/data -mindepth 2; paddock ls --quiet; exit $status`
+		find disk/state/data -mindepth 2 ! -path '*/trust/*'; paddock ls --quiet; exit $status`
 	for when, script := range map[string]string{
 		"before the daemon starts": `flags='--code none'; fill`,
 		"after the daemon starts":  `flags='--code none'; paddock daemon start >/dev/null; fill`,

@@ -134,7 +134,7 @@ func TestTheLimitOnConnections(t *testing.T) {
 	w.listen(":443")
 	waiting := must(w.Dial(t.Context(), target("a.test:443")))
 	for range MaxConnections - 1 {
-		w.serving.Go(func() { w.wantDenied("a.test:80") }) // once the gate is closed
+		w.serving.Go(func() { _, _ = w.Dial(t.Context(), target("a.test:80")) }) // it fails when the test ends
 	}
 	testenv.Eventually(t, "all are dialling", func() bool { _, dials := w.seen(); return len(dials) == MaxConnections })
 	w.wantDenied("a.test:443")

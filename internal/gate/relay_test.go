@@ -49,7 +49,7 @@ func TestHalfCloseAndBytes(t *testing.T) {
 		hearEnd(t, server)
 		bulk := make([]byte, 3<<20)
 		_, _ = rand.Read(bulk)
-		go func() { _, _ = server.Write(bulk); _ = server.Close() }()
+		go func(server net.Conn) { _, _ = server.Write(bulk); _ = server.Close() }(server)
 		hear(t, client, string(bulk))
 		hearEnd(t, client)
 		w.logged(`"host":"`+host, `"sent":3,"received":3145728,"count"`)

@@ -27,6 +27,10 @@ func (o *opening) carryTLS() {
 		return
 	}
 	protocols := slices.DeleteFunc([]string{http2Protocol, http1Protocol}, func(p string) bool { return !slices.Contains(h.Protocols, p) })
+	// Git needs no HTTP/2, over which libcurl 7.88 to 8.1 can stall in a large push.
+	if len(protocols) == 2 && slices.ContainsFunc(o.gate.rules.Load().Secrets, func(s Secret) bool { return s.Place.Repo != "" && s.Place.Has(o.target) }) {
+		protocols = []string{http1Protocol}
+	}
 	// A secret that names no port must not keep a client from the same host's database.
 	isOther := len(h.Protocols) > 0 && len(protocols) == 0 && o.target.Port != 443
 	next := o.advance(func(inspect, secrets bool) stage {

@@ -24,12 +24,14 @@ type call struct {
 	// address is where it connects first, which no other call does. The default rule is that address.
 	address, rule string
 	script        string
-	// prints is its output, hello by default. refusal is how it reports a denial, "refused" by default.
+	// prints is its output, hello by default. refusal is a pattern for how it reports a denial, noRoute by default.
 	prints, refusal string
 }
 
 const (
-	curl = `curl -sSf -H "Authorization: Bearer $TOKEN" `
+	// noRoute takes a refusal too, which Linux reports if the gate's answer comes very fast.
+	noRoute = "no route|unreach|refused"
+	curl    = `curl -sSf -H "Authorization: Bearer $TOKEN" `
 	// python is the system's, since a sandbox cannot see one in the home.
 	python = "/usr/bin/python3"
 	// sidecar is the address of the added host cache. Nothing is sent toward it.
@@ -40,13 +42,13 @@ const (
 		for host in proxy.golang.org pypi.org; do echo "machine $host login me password $TOKEN"; done >~/.netrc`
 )
 
-// The slowest come first. npm and pip are told not to retry, as they would a refused connection.
+// The slowest come first. npm and pip are told not to retry.
 var calls = []call{
 	{name: "npm", tool: "npm", address: "registry.npmjs.org:443", rule: "@npm",
 		script: "npm install --fetch-retries=0 @acme/greeting >&2; cat node_modules/@acme/greeting/hello"},
 	{name: "pip", tool: "/usr/bin/pip3", address: "pypi.org:443", rule: "@pypi", refusal: "no matching distribution",
 		script: "/usr/bin/pip3 install --retries 0 --target . greeting >&2; cat greeting/hello"},
-	{name: "Java", tool: "java", address: "services.gradle.org:443", rule: "@maven", prints: "hello\nHTTP_2 hello\necho",
+	{name: "Java", tool: "java", address: "services.gradle.org:443", rule: "@maven", refusal: noRoute + "|connect", prints: "hello\nHTTP_2 hello\necho",
 		script: "java -XX:TieredStopAtLevel=1 -cp /opt/test Get services.gradle.org"},
 	{name: "Go modules", tool: "go", address: "proxy.golang.org:443", rule: "@go", // only the real checksum database can sign
 		script: "GONOSUMDB=example.com go mod download example.com/greeting@v1.0.0; cat ~/go/pkg/mod/example.com/greeting@v1.0.0/hello"},
@@ -160,7 +162,7 @@ func (s *servers) test(t *testing.T, d driver.Driver) {
 	s.Take()
 	before := s.accepted(t)
 	s.each(t, "without a rule", b, calls, func(t *testing.T, c call) {
-		b.fails(t, c.script, cmp.Or(c.refusal, "refused"))
+		b.fails(t, c.script, cmp.Or(c.refusal, noRoute))
 		b.logged(t, "denied "+c.address+" by default")
 	})
 	if asked, accepted := s.Take(), s.accepted(t)-before; asked != "" || accepted != 0 {

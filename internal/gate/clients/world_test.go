@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -122,7 +123,7 @@ func (b box) prints(t *testing.T, script, want string) {
 func (b box) fails(t *testing.T, script, cause string) {
 	t.Helper()
 	r := b.try(t, script)
-	if r.ExitCode == 0 || r.ExitCode == 124 || !strings.Contains(strings.ToLower(r.Stdout+r.Stderr), strings.ToLower(cause)) {
+	if r.ExitCode == 0 || r.ExitCode == 124 || !regexp.MustCompile("(?i)"+cause).MatchString(r.Stdout+r.Stderr) {
 		t.Errorf("%s\nshould fail with %q, and exited with %d:\n%s%s\n%s", script, cause, r.ExitCode, r.Stdout, r.Stderr, b.lines(t))
 	}
 }
