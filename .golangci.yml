@@ -39,6 +39,7 @@ linters:
         - (net.Conn).Close
         - (net.Listener).Close
         - (*net.UnixListener).Close
+        - (*net.conn).Close
         - (*io.PipeReader).Close
         - (io.ReadWriteCloser).Close
         - (*database/sql.DB).Close

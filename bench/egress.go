@@ -32,7 +32,7 @@ type side func() ([]byte, error)
 func benchEgress(ctx context.Context, bin, dir string, rounds int) (err error) {
 	if _, err := exec.LookPath("slirp4netns"); err != nil || os.Geteuid() != 0 {
 		fmt.Println("egress is not measured: that needs slirp4netns, and root to run it with no set-up")
-		return nil //nolint:nilerr // It has been reported.
+		return nil
 	}
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
 	if err != nil {

@@ -42,10 +42,11 @@ func (p *Passage) carry() {
 		}
 		return unwatched
 	})
-	if first == unwatched {
+	switch first {
+	case unwatched:
 		p.conclude(p.out, p.startFlow(p.in, p.out, func() error { return pump(p.in, p.out) }), pump(p.out, p.in))
 		return
-	} else if first == opaque {
+	case opaque:
 		o.greeter = newGreeter(p)
 		o.down = p.startFlow(p.in, p.out, o.greeter.relay)
 		defer func() { <-o.down.done }()

@@ -134,7 +134,7 @@ func TestFullDuplexAndTrailers(t *testing.T) {
 		from, to := io.Pipe()
 		r := newRequest(t, "POST https://a.test/", from, "TE: trailers", "X-Key: "+placeholder)
 		r.Trailer = http.Header{"Sum": {"7"}}
-		reply := must(c.Do(r))
+		reply := must(c.Do(r)) //nolint:bodyclose // The linter loses it in must.
 		defer reply.Body.Close()
 		for _, message := range []string{"data: one\n\n", "\x00\x00\x00\x00\x01x", "ends as the secret starts"} {
 			say(t, to, message)
@@ -151,7 +151,7 @@ func TestAReplyOfHeadersOnlyEndsItsStream(t *testing.T) {
 	_, c := inspected(t, 2, func(rw http.ResponseWriter, _ *http.Request) {
 		maps.Copy(rw.Header(), http.Header{"Grpc-Status": {"5"}, "Content-Length": nil})
 	})
-	reply := must(c.Do(newRequest(t, "POST https://a.test/", strings.NewReader("x"))))
+	reply := must(c.Do(newRequest(t, "POST https://a.test/", strings.NewReader("x")))) //nolint:bodyclose // The linter loses it in must.
 	defer reply.Body.Close()
 	if reply.ContentLength != 0 || reply.Header["Content-Length"] != nil || reply.Header.Get("Grpc-Status") != "5" {
 		t.Errorf("got %+v", reply)
@@ -197,7 +197,7 @@ func TestSetEndsRequestsInFlight(t *testing.T) {
 					close(cancelled)
 				}
 			}, "ANY a.test/*")
-			kept, ended := must(c.Do(newRequest(t, "GET https://a.test/kept", nil))), must(c.Do(newRequest(t, "GET https://a.test/ended", nil, "X-Key: "+placeholder)))
+			kept, ended := must(c.Do(newRequest(t, "GET https://a.test/kept", nil))), must(c.Do(newRequest(t, "GET https://a.test/ended", nil, "X-Key: "+placeholder))) //nolint:bodyclose // The linter loses it in must.
 			w.Set(after)
 			if _, err := io.ReadAll(ended.Body); err == nil {
 				t.Error("it went on")

@@ -133,7 +133,7 @@ func (p *Passage) finish() {
 		servers := p.serversLocked()
 		g.mu.Unlock()
 		for _, s := range servers {
-			s.Close()
+			_ = s.Close() // it may be closed already
 		}
 		p.cancel()
 		g.mu.Lock()

@@ -302,7 +302,7 @@ func BenchmarkDownload(b *testing.B) {
 	})
 	b.SetBytes(int64(len(bulk)))
 	for c := w.client(1, publicCA); b.Loop(); {
-		reply := must(c.Do(newRequest(b, "GET http://a.test/", nil)))
+		reply := must(c.Do(newRequest(b, "GET http://a.test/", nil))) //nolint:bodyclose // The linter loses it in must.
 		_ = pump(io.Discard, reply.Body)
 		reply.Body.Close()
 	}

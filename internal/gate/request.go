@@ -64,11 +64,12 @@ func (p *Passage) checkHosts(r *request) egress.Verdict {
 				host = host[1 : len(host)-1]
 			}
 		}
-		if strings.Trim(port, "0123456789") != "" {
+		switch {
+		case strings.Trim(port, "0123456789") != "":
 			return p.otherName("request", written)
-		} else if !p.isTarget(host) {
+		case !p.isTarget(host):
 			return p.otherName("request", host)
-		} else if r.method == http.MethodConnect && port != "" && port != strconv.Itoa(int(p.target.Port)) {
+		case r.method == http.MethodConnect && port != "" && port != strconv.Itoa(int(p.target.Port)):
 			return egress.Verdict{Rule: byName, Reason: "it asks for a tunnel to another port; connect to that directly"}
 		}
 	}

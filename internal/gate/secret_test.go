@@ -163,7 +163,7 @@ func TestACompressedStreamIsNotHeldUp(t *testing.T) {
 			flush(w, "")
 			<-r.Context().Done()
 		})
-		reply := must(c.Do(newRequest(t, "GET https://a.test/", nil, bearer)))
+		reply := must(c.Do(newRequest(t, "GET https://a.test/", nil, bearer))) //nolint:bodyclose // The linter loses it in must.
 		defer reply.Body.Close()
 		hear(t, reply.Body, "data: "+stars+"\n\n")
 	})

@@ -243,7 +243,7 @@ func (w *world) pair(address string) (client, server *net.TCPConn) {
 }
 
 // serve starts a server of every version of HTTP, with TLS if there is a config.
-func (w *world) serve(address string, config *tls.Config, handler http.HandlerFunc) *http.Server {
+func (w *world) serve(address string, config *tls.Config, handler http.HandlerFunc) {
 	s := &http.Server{Handler: handler, TLSConfig: config, Protocols: new(http.Protocols), ErrorLog: log.New(io.Discard, "", 0)}
 	s.Protocols.SetHTTP1(true)
 	s.Protocols.SetHTTP2(true)
@@ -257,7 +257,6 @@ func (w *world) serve(address string, config *tls.Config, handler http.HandlerFu
 		}
 	}()
 	w.t.Cleanup(func() { _ = s.Close() })
-	return s
 }
 
 // client trusts only roots, so a reply shows who ended its TLS.
@@ -330,8 +329,9 @@ func readResult(from *bufio.Reader) result {
 }
 
 // logged waits for an entry whose JSON holds all the parts.
-func (w *world) logged(parts ...string) (found sandbox.Decision) {
+func (w *world) logged(parts ...string) {
 	w.t.Helper()
+	var found sandbox.Decision
 	defer func() {
 		if found.Seq == 0 {
 			w.t.Logf("the log is %s", must(json.Marshal(w.Log())))
@@ -345,7 +345,6 @@ func (w *world) logged(parts ...string) (found sandbox.Decision) {
 		}
 		return found.Seq > 0
 	})
-	return found
 }
 
 func say(t testing.TB, to io.Writer, text string) {

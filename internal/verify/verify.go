@@ -116,7 +116,7 @@ func (c *Canaries) checkGate(ctx context.Context, subject, sibling Subject) ([]C
 		return nil, nil
 	} else if err != nil {
 		check.Control = probe.Result{Detail: err.Error()}
-		return []Check{check}, nil
+		return []Check{check}, nil //nolint:nilerr // The check reports it.
 	}
 	inside, err := subject.Try(ctx, check.probe)
 	control, controlErr := sibling.Try(ctx, check.probe)

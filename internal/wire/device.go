@@ -106,7 +106,7 @@ func tryWrite(raw syscall.RawConn, parts [][]byte) (n int, err error) {
 		n, err = unix.SendmsgBuffers(int(fd), parts, nil, nil, unix.MSG_DONTWAIT|unix.MSG_NOSIGNAL)
 	}); closed != nil {
 		return 0, closed
-	} else if err == unix.EAGAIN || err == unix.EINTR || err == unix.ENOBUFS { //nolint:errorlint // It is a bare errno.
+	} else if err == unix.EAGAIN || err == unix.EINTR || err == unix.ENOBUFS {
 		return 0, nil
 	}
 	return n, err

@@ -188,7 +188,7 @@ func TestAHostileAgent(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer w.Close()
+	defer func() { _ = w.Close() }()
 	for range 4 * maxQueued / link.MTU {
 		w.device.write(make([]byte, link.MTU))
 	}

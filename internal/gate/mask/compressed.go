@@ -46,17 +46,19 @@ type decoder struct {
 }
 
 func (d *decoder) Read(p []byte) (n int, err error) {
-	if d.plain == nil && d.isZlib && d.begun {
+	switch {
+	case d.plain != nil:
+	case d.isZlib && d.begun:
 		if _, err := d.from.ReadByte(); err != nil {
 			return 0, err
 		}
 		return 0, zlib.ErrHeader // it has one member only
-	} else if d.plain == nil && d.isZlib {
+	case d.isZlib:
 		d.begun = true
 		if d.plain, err = zlib.NewReader(d.from); err != nil {
 			return 0, err
 		}
-	} else if d.plain == nil {
+	default:
 		if err := d.member.Reset(d.from); err != nil {
 			return 0, err
 		}
