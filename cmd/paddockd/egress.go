@@ -21,17 +21,20 @@ type egressSettings struct {
 }
 
 func (s *settings) addEgressFlags(f *pflag.FlagSet) {
-	f.StringArrayVar(&s.egress.ceiling, "egress-ceiling", nil, "let no sandbox reach more than this `RULE` allows (repeatable); none closes all")
+	f.StringArrayVar(&s.egress.ceiling, "egress-ceiling", nil, "let no sandbox reach more than this `RULE` allows (repeatable), under later daemons too; none closes all, and off lifts it")
 	f.StringVar(&s.egress.proxy, "upstream-proxy", "", "send sandboxes' traffic through the proxy at `URL`, or none (default: HTTPS_PROXY and HTTP_PROXY)")
 	f.StringArrayVar(&s.Egress.UpstreamCA, "upstream-ca", nil, "have the gate and sandboxes also trust the certificates in `FILE` (repeatable)")
 	f.StringVar(&s.Egress.KeyFile, "secret-key-file", "", "keep the key that encrypts secrets in `FILE` (default: in PADDOCK_HOME)")
 }
 
 func (s *settings) settleEgress() (err error) {
-	isNone := func(text string) bool { return strings.EqualFold(strings.TrimSpace(text), "none") }
-	if texts := s.egress.ceiling; slices.ContainsFunc(texts, isNone) && len(texts) > 1 {
-		return errors.New("--egress-ceiling none closes all; leave it out, or the other rules")
-	} else if len(texts) > 0 {
+	is := func(word string) func(string) bool {
+		return func(text string) bool { return strings.EqualFold(strings.TrimSpace(text), word) }
+	}
+	isNone, texts := is("none"), s.egress.ceiling
+	if s.Egress.LiftCeiling = slices.ContainsFunc(texts, is("off")); len(texts) > 1 && (s.Egress.LiftCeiling || slices.ContainsFunc(texts, isNone)) {
+		return errors.New("--egress-ceiling none closes all, and off lifts it; give either alone, or only rules")
+	} else if len(texts) > 0 && !s.Egress.LiftCeiling {
 		rules, notes, err := egress.ParseRules(slices.DeleteFunc(texts, isNone))
 		if s.Egress.Ceiling = egress.NewCeiling(rules); err != nil {
 			return err

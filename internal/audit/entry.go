@@ -35,6 +35,7 @@ const (
 	RemainsDiscard Action = "remains.discard"
 	EgressAllow    Action = "egress.allow"
 	EgressRevoke   Action = "egress.revoke"
+	EgressCeiling  Action = "egress.ceiling"
 	SecretSet      Action = "secret.set"
 	SecretRemove   Action = "secret.remove"
 	KeyCreate      Action = "key.create"

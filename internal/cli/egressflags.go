@@ -73,8 +73,10 @@ func splitRules(text string) ([]string, error) {
 	if joined := strings.Join(rules, ","); joined == "" || strings.ContainsAny(joined, " \t?#") || strings.Contains(joined, "://") {
 		rules = []string{text}
 	}
-	for _, rule := range rules {
-		if err := config.CheckRule(rule); err != nil {
+	for i, rule := range rules {
+		if host, _, hasPort := strings.Cut(rules[max(0, i-1)], ":"); i > 0 && hasPort && strings.Trim(rule, "0123456789") == "" && !strings.HasPrefix(host, "[") {
+			return nil, fmt.Errorf("a rule has one port; write %.200s,%.200s:%.8s", rules[i-1], host, rule)
+		} else if err := config.CheckRule(rule); err != nil {
 			return nil, err
 		}
 	}

@@ -44,7 +44,7 @@ func selectProfile(file config.File, name string) (config.Settings, error) {
 
 // command puts the CLI of a built-in profile before arguments that name no command.
 func (c createFlags) command(args []string) []string {
-	if p, builtIn := profile.Named(c.profile); builtIn && (len(args) == 0 || strings.HasPrefix(args[0], "-")) {
+	if p, builtIn := profile.Named(c.profile); builtIn && (len(args) == 0 || strings.HasPrefix(args[0], "-") || strings.Contains(args[0], " ") && !strings.HasPrefix(args[0], "/")) { // a flag, or a prompt
 		return append([]string{p.Name}, args...)
 	}
 	return args

@@ -6,11 +6,13 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/paddock-sandbox/paddock/client"
+	"github.com/paddock-sandbox/paddock/internal/profile"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 )
 
@@ -49,6 +51,9 @@ you name another. Arguments after -- that start with a dash go to it.`,
   paddock run --code none -- python3 - < script.py
   paddock run --trusted --boundary container -- sh -c 'make && ./app --check'`,
 		Args: func(_ *cobra.Command, args []string) error {
+			if len(create.command(args)) == 0 && create.profile != "" {
+				return fmt.Errorf("the command is missing, and only the profiles %s bring their own; put it after --", strings.Join(profile.Names(), ", "))
+			}
 			return needCommand(create.command(args), "paddock run -- make test")
 		},
 		RunE: a.does(func(ctx context.Context, args []string) error {

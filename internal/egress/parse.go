@@ -152,7 +152,7 @@ func (r Rule) withPath(isURL bool) (_ Rule, note string, err error) {
 		return r, "", nil
 	case len(r.Methods) == 0 && isURL && !strings.Contains(path, "*"):
 		// The path is not repeated, since some hold a token.
-		if note = fmt.Sprintf("the rule %s opens the whole host, and not just the URL's path", r); r.Name != "" {
+		if note = fmt.Sprintf("the rule %s opens the whole host, and not just the URL's path", r); r.Name != "" && r.Ports.Has(443) {
 			note += fmt.Sprintf("; for a part of it, write one such as 'GET %s/api/*'", r)
 		}
 		return r, note, nil

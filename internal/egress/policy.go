@@ -1,6 +1,7 @@
 package egress
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"net/netip"
@@ -14,16 +15,24 @@ type Ceiling struct{ rules []Rule }
 // NewCeiling returns the ceiling of some rules.
 func NewCeiling(rules []Rule) *Ceiling { return &Ceiling{Expand(rules)} }
 
-// String lists its rules.
-func (c *Ceiling) String() string {
-	var texts []string
+// Rules returns them as they are written. It is nil only for a nil ceiling.
+func (c *Ceiling) Rules() []string {
+	if c == nil {
+		return nil
+	}
+	texts := []string{}
 	for _, r := range c.rules {
 		texts = append(texts, r.String())
 	}
-	if len(texts) == 0 {
-		return "none"
+	return slices.Compact(texts)
+}
+
+// String lists its rules.
+func (c *Ceiling) String() string {
+	if c == nil {
+		return "off"
 	}
-	return strings.Join(slices.Compact(texts), ", ")
+	return cmp.Or(strings.Join(c.Rules(), ", "), "none")
 }
 
 // Admit fails unless all that a rule allows lies under the ceiling. hosts are as in Policy.
@@ -34,7 +43,7 @@ func (c *Ceiling) Admit(rule Rule, hosts map[string]netip.Addr) error {
 	for _, r := range Expand([]Rule{rule}) {
 		for _, part := range r.parts(hosts) {
 			if !slices.ContainsFunc(c.rules, func(top Rule) bool { return top.covers(part) }) {
-				return fmt.Errorf("the rule %s passes the operator's ceiling (%.400s), which lacks %s; narrow it, or ask the operator", rule, c, part)
+				return fmt.Errorf("the rule %s exceeds the operator's ceiling (%.400s), which lacks %s; narrow it, or ask the operator", rule, c, part)
 			}
 		}
 	}

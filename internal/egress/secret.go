@@ -70,9 +70,10 @@ func (p Place) withRepo(path string) (Place, error) {
 	parts := strings.Split(repo, "/")
 	version, isVersion := strings.CutPrefix(parts[0], "v")
 	switch {
-	case slices.Contains(parts, "") || !isPlainPath("/"+repo) || len(repo) > maxNameBytes || !consistsOf(repo, pathCharacters),
-		!isGit && (parts[0] == "api" || isVersion && consistsOf(strings.TrimSuffix(version, "beta"), digits) || strings.HasPrefix(p.Name, "api.")):
+	case slices.Contains(parts, "") || !isPlainPath("/"+repo) || len(repo) > maxNameBytes || !consistsOf(repo, pathCharacters):
 		return p, corrected(cause, p.String())
+	case !isGit && (parts[0] == "api" || isVersion && consistsOf(strings.TrimSuffix(version, "beta"), digits) || strings.HasPrefix(p.Name, "api.")):
+		return p, corrected(cause+", and this looks like an API's unless it ends in .git", p.String())
 	case p.Name == "github.com" && len(parts) > 2:
 		return p, corrected(cause, p.String()+"/"+parts[0]+"/"+parts[1])
 	case p.Name == "github.com" && len(parts) < 2:

@@ -1,6 +1,9 @@
 package egress
 
-import "slices"
+import (
+	"fmt"
+	"slices"
+)
 
 // Inspects reports whether the ceiling has a rule about requests.
 func (c *Ceiling) Inspects() bool {
@@ -30,4 +33,18 @@ func Covering(rules []Rule, rule Rule) string {
 		}
 	}
 	return ""
+}
+
+// Overrides warns of each of some expanded rules that allows all requests to a host for which another names only some.
+func Overrides(rules []Rule) (warnings []string) {
+	narrow := slices.DeleteFunc(slices.Clone(rules), func(r Rule) bool { return len(r.Methods) == 0 })
+	for _, wide := range rules {
+		i := slices.IndexFunc(narrow, func(r Rule) bool {
+			return len(wide.Methods) == 0 && wide.Ports.overlaps(r.Ports) && (wide.hasName(r.Name) && !r.Subdomains || r.hasName(wide.Name) || wide.covers(r))
+		})
+		if i >= 0 {
+			warnings = append(warnings, fmt.Sprintf("warning: the rule %s allows every request there, so '%s' narrows nothing", wide, narrow[i]))
+		}
+	}
+	return slices.Compact(warnings)
 }

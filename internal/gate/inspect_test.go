@@ -85,11 +85,11 @@ func TestAnotherProtocolUnderTLSIsLeftAlone(t *testing.T) {
 
 func TestTheServerIsVerified(t *testing.T) {
 	eachVersion(t, func(t *testing.T, version int) {
-		for _, config := range []*tls.Config{paddockCA.server("a.test"), publicCA.server("b.test")} {
+		for fix, config := range map[string]*tls.Config{"--upstream-ca": paddockCA.server("a.test"), "for another name": publicCA.server("b.test")} {
 			w, c := inspected(t, version, nil)
 			w.serve(":443", config, func(http.ResponseWriter, *http.Request) { t.Error("it was sent a request") })
-			w.fetch(c, "GET https://a.test/", "X-Key: "+placeholder).want(t, 502, "not trusted", "--upstream-ca")
-			w.logged("--upstream-ca")
+			w.fetch(c, "GET https://a.test/", "X-Key: "+placeholder).want(t, 502, fix)
+			w.logged(fix)
 		}
 	})
 	w, _ := inspected(t, 1, nil)

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
+	"crypto/x509"
 	"encoding/base64"
 	"errors"
 	"fmt"
@@ -148,7 +149,9 @@ func proxyRefusal(status int) string {
 }
 
 func handshakeError(peer string, err error) error {
-	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
+	if _, other := errors.AsType[x509.HostnameError](err); other {
+		return fmt.Errorf("the certificate of %s is for another name; check the host, and any --add-host (%w)", peer, err)
+	} else if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
 		return fmt.Errorf("the certificate of %s is not trusted; if a private CA signed it, give that to paddockd with --upstream-ca (%w)", peer, err)
 	}
 	return fmt.Errorf("the TLS handshake with %s failed: %w", peer, err)

@@ -184,6 +184,7 @@ func TestEveryPlainRequestMustBeForTheAllowedHost(t *testing.T) {
 		"GET / HTTP/1.1\r\nHost: a.test\r\nX: y\rHost: b.test\r\n\r\n",
 		" GET\t/  http/1.1 \r\nHost: b.test\r\n\r\n",
 		"POST / HTTP/1.1\r\nHost: a.test\r\nContent-Length: 5\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n",
+		"GET / HTTP/1.1\r\nHost: a.test\r\n" + strings.Repeat("X:\r\n", 256) + "\r\n",
 		"GET / HTTP/1.1\r\nHost: a.test\r\nX: " + strings.Repeat("x", 64<<10) + "\r\n\r\n",
 	} {
 		w := newWorld(t, "a.test:7")

@@ -32,8 +32,9 @@ type box struct {
 	gauge   gauge
 	gate    *gate.Gate
 	names   *wire.Names
-	// gateMu is held from reading its rules until the gate has them.
-	gateMu sync.Mutex
+	// gateMu is held from reading its rules until the gate has them. withdrawn are those that are being revoked.
+	gateMu    sync.Mutex
+	withdrawn []string
 
 	// op is held through each change of state, however long it takes.
 	op    sync.Mutex

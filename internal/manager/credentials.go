@@ -38,7 +38,10 @@ func (m *Manager) planSecrets(r *store.Record) error {
 			}
 		}
 		for _, place := range hosts {
-			planned := sandbox.Secret{Name: s.Name, Host: guardRepo(r, s.Name, place).String(), Stored: s.Value == "", Placeholder: first[s.Name].Placeholder}
+			if place, err = guardRepo(r, s.Name, place); err != nil {
+				return err
+			}
+			planned := sandbox.Secret{Name: s.Name, Host: place.String(), Stored: s.Value == "", Placeholder: first[s.Name].Placeholder}
 			if !slices.Contains(r.Secrets, planned) {
 				r.Secrets = append(r.Secrets, planned)
 			}
@@ -57,15 +60,17 @@ func hostsOf(s sandbox.Secret, bound []string) ([]egress.Place, error) {
 	}
 	var asked egress.Place
 	var err error
+	host := "HOST"
 	if s.Host != "" || s.Value != "" {
 		if asked, err = egress.ParsePlace(s.Host); err != nil {
 			return nil, invalid("secrets", err)
 		} else if s.Value != "" {
 			return []egress.Place{asked}, nil
 		}
+		host = asked.String()
 	}
 	if len(bound) == 0 {
-		return nil, sandbox.NotFound.At("secrets", "the secret %s has no value; set the variable %[1]s and write --secret %[1]s@HOST, or store it with paddock secret set %[1]s@HOST", s.Name)
+		return nil, sandbox.NotFound.At("secrets", "the secret %s has no value: none came with it, and the project has stored none; export %[1]s, or run paddock secret set %[1]s@%s", s.Name, host)
 	}
 	var places []egress.Place
 	for _, text := range bound {
@@ -77,7 +82,8 @@ func hostsOf(s sandbox.Secret, bound []string) ([]egress.Place, error) {
 		}
 	}
 	if len(places) == 0 {
-		return nil, sandbox.Refused.At("secrets", "the stored secret %s is bound to %.400s, and not to %s; store it again for that host, with paddock secret set %[1]s@%[3]s", s.Name, strings.Join(bound, ", "), asked)
+		return nil, sandbox.Refused.At("secrets", "the stored secret %s is bound to %.400s, and not to %s; store it again for all of them, as with paddock secret set %[1]s@%[3]s %.600[4]s",
+			s.Name, strings.Join(bound, ", "), asked, s.Name+"@"+strings.Join(bound, " "+s.Name+"@"))
 	}
 	return places, nil
 }
@@ -101,22 +107,29 @@ func (m *Manager) keepValue(r *store.Record, s sandbox.Secret, stored map[string
 }
 
 // guardRepo confines a secret for the host that the sandbox's code came from to that repository, unless the caller said otherwise.
-func guardRepo(r *store.Record, name string, place egress.Place) egress.Place {
-	source, err := url.Parse(r.Repo)
+func guardRepo(r *store.Record, name string, place egress.Place) (egress.Place, error) {
 	if !sandbox.IsURL(r.Repo) || place.Repo != "" || place.Whole {
-		return place
-	} else if err != nil || source.Host == "" { // as in git@example.com:acme/app
-		host, path, _ := strings.Cut(r.Repo[strings.Index(r.Repo, "@")+1:], ":")
-		source = &url.URL{Host: host, Path: path}
+		return place, nil
+	}
+	authority, path, _ := strings.Cut(r.Repo, ":") // as in git@example.com:acme/app
+	if rest, hasScheme := strings.CutPrefix(path, "//"); hasScheme {
+		authority, path, _ = strings.Cut(rest, "/")
+	}
+	host := (&url.URL{Host: authority[strings.LastIndex(authority, "@")+1:]}).Hostname()
+	if ascii, err := egress.ParseName(host); err == nil {
+		host = ascii
+	}
+	if strings.TrimPrefix(host, "www.") != strings.TrimPrefix(place.Host(), "www.") {
+		return place, nil
 	}
 	whole := place
 	whole.Whole = true
-	origin, err := egress.ParsePlace(source.Hostname() + "/" + strings.TrimPrefix(source.Path, "/"))
-	if err == nil && origin.Repo != "" && origin.Host() == place.Host() {
-		place.Repo = origin.Repo
-		r.Notices = append(r.Notices, fmt.Sprintf("the secret %s works only for git, on %s; for the whole host, write --secret '%[1]s@%[3]s'", name, place, whole))
+	confined, err := egress.ParsePlace(place.String() + "/" + strings.TrimPrefix(path, "/"))
+	if err != nil || confined.Repo == "" {
+		return place, sandbox.Unsupported.At("secrets", "the secret %s cannot be confined to the repository %.200q; to allow it the whole host, write --secret '%[1]s@%[3]s'", name, path, whole)
 	}
-	return place
+	r.Notices = append(r.Notices, fmt.Sprintf("the secret %s works only for git, on %s; for the whole host, write --secret '%[1]s@%[3]s'", name, confined, whole))
+	return confined, nil
 }
 
 // secretsOf returns a sandbox's secrets for its gate. One that is gone, or no longer bound to its host, has no value.

@@ -18,9 +18,9 @@ import (
 
 // planEgress checks a new sandbox's rules, added hosts and secrets, and records each in its one spelling.
 func (m *Manager) planEgress(ctx context.Context, d driver.Driver, r *store.Record) error {
-	switch {
-	case !d.Traits().OwnNetwork && m.Egress.Ceiling != nil:
-		return sandbox.Refused.At("boundary", "the %s boundary shares the host's network, where the operator's ceiling on egress cannot hold; choose another boundary", r.Boundary)
+	switch err := m.checkCeiling(d); {
+	case err != nil:
+		return err
 	case len(r.Allow)+len(r.AddHosts)+len(r.Secrets) == 0:
 		return nil
 	case !d.Traits().OwnNetwork:
@@ -46,7 +46,7 @@ func (m *Manager) planEgress(ctx context.Context, d driver.Driver, r *store.Reco
 	}
 	r.Allow, r.Notices = nil, append(r.Notices, notes...)
 	internal, err := m.addRules(ctx, r, rules)
-	r.Internal = internal || len(r.AddHosts) > 0
+	r.Internal, r.Notices = internal || len(r.AddHosts) > 0, append(r.Notices, egress.Overrides(rulesIn(r.Allow))...)
 	return err
 }
 
@@ -142,8 +142,9 @@ func (m *Manager) AllowEgress(ctx context.Context, ref string, texts []string) (
 		}
 		// What one key was granted must not pass to the others. The operator may open what it likes to them.
 		r.Internal = r.Internal || internal && !access.From(ctx).Host
-		if !m.intercepts(b.record.Sandbox) && m.intercepts(r.Sandbox) && b.live != nil {
-			notes = append(notes, "commands that are already running do not trust the gate's CA; start them again")
+		notes = without(egress.Overrides(rulesIn(r.Allow)), egress.Overrides(rulesIn(b.record.Allow)))
+		if !m.intercepts(b.record.Sandbox) && slices.ContainsFunc(rules, func(r egress.Rule) bool { return len(r.Methods) > 0 }) && b.live != nil {
+			notes = append(notes, "a command that is already running will not trust the gate's CA, which a rule with methods needs; start it again")
 		}
 		if err = m.store.Put(ctx, r); err == nil {
 			b.change(r, b.live)
@@ -157,14 +158,8 @@ func (m *Manager) AllowEgress(ctx context.Context, ref string, texts []string) (
 func (m *Manager) RevokeEgress(ctx context.Context, ref string, texts []string) (sandbox.Egress, error) {
 	return m.changeRules(ctx, ref, audit.EgressRevoke, texts, func(b *box, rules []egress.Rule) (notes []string, err error) {
 		r := b.record
-		for _, rule := range rules {
-			if !slices.Contains(r.Allow, rule.String()) {
-				return nil, sandbox.NotFound.At("rules", "sandbox %s has no rule %s; revoke one of those that it has, as written: %.600s", b.name, rule, strings.Join(append(slices.Clone(b.record.Allow), "(no more)"), "  "))
-			}
-			r.Allow = slices.DeleteFunc(slices.Clone(r.Allow), func(text string) bool { return text == rule.String() })
-		}
+		r.Allow = without(r.Allow, spell(rules))
 		b.change(r, b.live) // on a full disk it must hold all the same
-		m.setGate(b)
 		for _, rule := range rules {
 			if wider := egress.Covering(rulesIn(r.Allow), rule); wider != "" {
 				notes = append(notes, fmt.Sprintf("the rule %s still allows what %s did", wider, rule))
@@ -187,23 +182,56 @@ func (m *Manager) changeRules(ctx context.Context, ref string, action audit.Acti
 		return sandbox.Egress{}, invalid("rules", errors.New("there is no rule; give one, such as example.com"))
 	case !b.driver.Traits().OwnNetwork:
 		return sandbox.Egress{}, errUngated(b.driver.Traits().Name)
-	case b.describe().State == sandbox.Creating:
-		return sandbox.Egress{}, sandbox.Errorf(sandbox.Unavailable, "sandbox %s is still being created; try again in a moment, or remove it", b.name)
 	case action == audit.EgressRevoke:
-		b.interruptLook()
-		notes = nil
+		done, err := m.withdraw(b, spell(rules))
+		if notes = nil; err != nil {
+			return sandbox.Egress{}, err
+		}
+		defer done()
 	}
 	if err := m.lock(b); err != nil {
 		return sandbox.Egress{}, err
 	}
 	defer b.op.Unlock()
 	more, err := change(b, rules)
-	var spelt []string
-	for _, rule := range rules {
-		spelt = append(spelt, rule.String())
-	}
 	if !access.IsDenial(err) { // which the front end records
-		m.Audit.Note(ctx, b.entry(action, strings.Join(spelt, "  ")), err)
+		m.Audit.Note(ctx, b.entry(action, strings.Join(spell(rules), "  ")), err)
 	}
 	return sandbox.Egress{Allow: b.record.Allow, Blocked: b.gate.Blocked(), Notices: append(notes, more...)}, m.explainDisk(ctx, err)
+}
+
+// withdraw takes rules from the gate before they can be taken from the record, since a
+// sandbox can hold that up with its set-up or its git. Call done once the record has changed.
+func (m *Manager) withdraw(b *box, rules []string) (done func(), _ error) {
+	has := b.describe().Allow
+	if missing := without(rules, has); len(missing) > 0 {
+		return nil, sandbox.NotFound.At("rules", "sandbox %s has no rule %s; revoke one as paddock egress ls prints it: %.600q", b.name, missing[0], has)
+	}
+	change := func(edit func()) {
+		b.gateMu.Lock()
+		edit()
+		b.gateMu.Unlock()
+		m.setGate(b)
+	}
+	change(func() { b.withdrawn = append(b.withdrawn, rules...) })
+	b.interruptLook()
+	return func() {
+		change(func() {
+			for _, rule := range rules { // once each, since another caller may be revoking the same
+				i := slices.Index(b.withdrawn, rule)
+				b.withdrawn = slices.Delete(b.withdrawn, i, i+1)
+			}
+		})
+	}, nil
+}
+
+func spell(rules []egress.Rule) (texts []string) {
+	for _, rule := range rules {
+		texts = append(texts, rule.String())
+	}
+	return texts
+}
+
+func without(all, some []string) []string {
+	return slices.DeleteFunc(slices.Clone(all), func(text string) bool { return slices.Contains(some, text) })
 }

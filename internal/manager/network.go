@@ -24,10 +24,12 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/wire"
 )
 
-// EgressConfig is what the operator says about the way out. Its zero value is a direct one, with no ceiling.
+// EgressConfig is what the operator says about the way out. Its zero value is a direct one.
 type EgressConfig struct {
-	Ceiling *egress.Ceiling
-	Proxy   gate.Proxy
+	// Ceiling, if set, holds under later managers too, until another is set or LiftCeiling is.
+	Ceiling     *egress.Ceiling
+	LiftCeiling bool
+	Proxy       gate.Proxy
 	// Unusable, if set, is why no rule can work, which must not keep sandboxes without one from running.
 	Unusable error
 	// UpstreamCA are files of certificates to trust beside the host's.
@@ -58,7 +60,7 @@ func (m *Manager) openEgress(ctx context.Context) (err error) {
 	for _, secret := range secrets {
 		m.shelf.put(secret)
 	}
-	return err
+	return cmp.Or(err, m.settleCeiling(ctx))
 }
 
 // egressDir holds the gate's log, and the addresses that the sandbox was given for names.
@@ -83,7 +85,7 @@ func (m *Manager) setGate(b *box) {
 		r.Allow = nil
 	}
 	b.gate.Set(gate.Rules{
-		Policy:  egress.Policy{Rules: rulesIn(r.Allow), Hosts: hostsIn(r.AddHosts), Ceiling: m.Egress.Ceiling},
+		Policy:  egress.Policy{Rules: rulesIn(without(r.Allow, b.withdrawn)), Hosts: hostsIn(r.AddHosts), Ceiling: m.Egress.Ceiling},
 		Secrets: m.secretsOf(r), Branch: "refs/heads/paddock/" + b.name,
 	})
 }

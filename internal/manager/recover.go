@@ -90,6 +90,8 @@ func (m *Manager) recoverOne(ctx context.Context, b *box) error {
 		return m.clear(ctx, b) // it may have been starting, or being rescued
 	case b.record.Pending == store.PendingRemove: // its clock does the rest, which may take long
 		return m.halt(ctx, b, ending{reason: "it was being removed"})
+	case m.checkCeiling(b.driver) != nil:
+		return m.halt(ctx, b, ending{reason: "the operator set a ceiling on egress, which its boundary cannot hold"})
 	}
 	l, err := adopt(ctx, b)
 	if err != nil {

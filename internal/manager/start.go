@@ -50,7 +50,7 @@ func (m *Manager) Start(ctx context.Context, ref string) (sandbox.Sandbox, error
 func (m *Manager) restart(ctx context.Context, b *box) error {
 	r := b.record
 	support, err := b.driver.Probe()
-	if err != nil {
+	if err = cmp.Or(err, m.checkCeiling(b.driver)); err != nil {
 		return err
 	}
 	if lost := support.Enforcement.Unkept(r.Enforcement.Kept(r.Limits)); len(lost) > 0 {

@@ -2,7 +2,9 @@ package wire
 
 import (
 	"bufio"
+	"cmp"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -154,9 +156,17 @@ func newSocket(file *os.File) (*socket, error) {
 	return &socket{file: file, raw: raw, in: make([]byte, frameHead+1<<16)}, err
 }
 
-func (s *socket) read() ([]byte, error) {
-	n, err := s.file.Read(s.in)
-	return s.in[min(n, frameHead):n], err
+// read does not rely on the socket's flags, which the agent shares.
+func (s *socket) read() (_ []byte, err error) {
+	n := 0
+	ended := s.raw.Read(func(fd uintptr) bool {
+		n, _, err = unix.Recvfrom(int(fd), s.in, unix.MSG_DONTWAIT)
+		return !errors.Is(err, unix.EAGAIN)
+	})
+	if err = cmp.Or(ended, err); err != nil {
+		return nil, err
+	}
+	return s.in[min(n, frameHead):n], nil
 }
 
 func (s *socket) write(parts ...[]byte) {

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"go.uber.org/goleak"
 	"golang.org/x/net/dns/dnsmessage"
@@ -197,6 +198,22 @@ func TestAHostileAgent(t *testing.T) {
 	}
 	if err := w.Serve(t.Context()); err == nil || !strings.Contains(err.Error(), "a packet of") {
 		t.Errorf("a huge packet: %v", err)
+	}
+}
+
+func TestAnAgentCannotMakeItsSocketBlock(t *testing.T) {
+	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer unix.Close(pair[1])
+	s, err := newSocket(os.NewFile(uintptr(pair[0]), "packets"))
+	if err = errors.Join(err, unix.SetNonblock(pair[0], false), s.file.SetReadDeadline(time.Now().Add(20*time.Millisecond))); err != nil {
+		t.Fatal(err)
+	}
+	defer s.file.Close()
+	if _, err := s.read(); !errors.Is(err, os.ErrDeadlineExceeded) {
+		t.Error(err)
 	}
 }
 

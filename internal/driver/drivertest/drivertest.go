@@ -70,6 +70,7 @@ var cases = map[string]func(*rig){
 	"egress is closed until it is opened":      closedUntilOpened,
 	"lookups carry nothing out":                lookupsCarryNothing,
 	"any port is free inside":                  anyPortInside,
+	"revoking does not wait for set-up":        revokingDuringSetUp,
 	"revoking ends connections":                revoking,
 	"bulk, and the bound on connections":       bulkAndBounds,
 	"secrets stay outside":                     secretsStayOutside,

@@ -8,6 +8,8 @@ import (
 
 	"github.com/paddock-sandbox/paddock/client"
 	"github.com/paddock-sandbox/paddock/internal/gate"
+	"github.com/paddock-sandbox/paddock/internal/testenv"
+	"github.com/paddock-sandbox/paddock/internal/testenv/internet"
 )
 
 // gated ends a case early for a boundary that has no gate, once it has refused the request.
@@ -150,6 +152,25 @@ func revoking(r *rig) {
 	removal, err := r.api.Discard(r.ctx, b.ID)
 	r.must(err)
 	equal(r, "what was blocked", fmt.Sprint(removal.Blocked), "[{a.example.com 7 default no rule allows it a.example.com:7 2}]")
+}
+
+func revokingDuringSetUp(r *rig) {
+	if !r.traits.OwnNetwork {
+		r.Skip("closedUntilOpened shows that it takes no rule")
+	}
+	r.echo(internet.Address + ":7")
+	created := make(chan error)
+	go func() { // its set-up lasts as long as its connection
+		_, err := r.tryCreate(client.CreateRequest{Name: "early", Allow: []string{"example.com:7"}, Setup: []string{"! cat </dev/tcp/example.com/7"}})
+		created <- err
+	}()
+	testenv.Eventually(r, "the set-up has been greeted", func() bool {
+		log, _ := r.api.EgressLog(r.ctx, "early") // it may not exist yet
+		return len(log.Decisions) > 0 && log.Decisions[0].BytesReceived > 0
+	})
+	now, err := r.api.RevokeEgress(r.ctx, "early", "example.com:7")
+	r.must(err, <-created)
+	equal(r, "the rules left", len(now.Allow), 0)
 }
 
 func bulkAndBounds(r *rig) {

@@ -20,6 +20,8 @@ import (
 const (
 	MaxRequestHead  = 64 << 10
 	MaxResponseHead = 256 << 10
+	// bytesPerField bounds how many headers one has, since a short one takes far more room once it is read.
+	bytesPerField = 256
 )
 
 // The lengths of bodies whose size is not told in advance.
@@ -103,6 +105,9 @@ func (l *lines) fields() (Fields, error) {
 		line, err := l.next()
 		if err != nil || line == "" {
 			return f, err
+		}
+		if len(f.names) == l.limit/bytesPerField {
+			return f, Malformed("it has more than " + strconv.Itoa(len(f.names)) + " headers")
 		}
 		name, value, found := strings.Cut(line, ":")
 		if !found || !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(value) {

@@ -110,10 +110,13 @@ func (j *Journal) Update(e *Entry, change func(*sandbox.Decision)) {
 	j.touchLocked(e)
 }
 
-// blockLocked takes rules that differ only in their reason for one cause, since a reason may quote the sandbox.
+// blockLocked goes by the reason only where there is no fix to go by, since a reason may quote the sandbox.
 func (j *Journal) blockLocked(d sandbox.Decision) {
+	if d.Method != "" {
+		d.Reason = clip(d.Method+" "+d.Path+": "+d.Reason, maxText)
+	}
 	i := slices.IndexFunc(j.blocked, func(b sandbox.Blocked) bool {
-		return b.Host == d.Host && b.Port == d.Port && b.Rule == d.Rule && b.Fix == d.Fix
+		return b.Host == d.Host && b.Port == d.Port && b.Rule == d.Rule && b.Fix == d.Fix && (d.Fix != "" || b.Reason == d.Reason)
 	})
 	switch {
 	case i >= 0:

@@ -84,18 +84,6 @@ func (s *Set) Header(h http.Header) {
 	}
 }
 
-// begun returns the length of the longest end of raw that a text starts with, without being all of it.
-func (s *Set) begun(raw []byte) (n int) {
-	for _, text := range s.texts {
-		for size := min(len(text)-1, len(raw)); size > n; size-- {
-			if bytes.HasPrefix(text, raw[len(raw)-size:]) {
-				n = size
-			}
-		}
-	}
-	return n
-}
-
 // window masks a stream. It keeps the end of what has passed, in which a secret may have begun.
 type window struct {
 	set      *Set

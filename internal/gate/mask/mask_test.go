@@ -25,3 +25,25 @@ func FuzzWriter(f *testing.F) {
 		}
 	})
 }
+
+type sink chan string
+
+func (s sink) Write(p []byte) (int, error) {
+	s <- string(p)
+	return len(p), nil
+}
+
+// If a right guess were held for longer than a wrong one, a server that repeats the sandbox's text would spell the secret out.
+func TestAPauseTellsNothingOfTheSecret(t *testing.T) {
+	var set Set
+	set.AddValue("sk-0123456789")
+	for _, guess := range []string{"a\nsk-01234", "a\nsk-0123x"} {
+		out := make(sink, 2)
+		w := set.NewWriter(out, time.Millisecond)
+		_, _ = w.Write([]byte(guess))
+		if first, second := <-out, <-out; first != guess[:2] || second != guess[2:] {
+			t.Errorf("%q passed as %q and %q", guess, first, second)
+		}
+		w.Discard()
+	}
+}

@@ -6,13 +6,6 @@ import (
 	"time"
 )
 
-const (
-	// A message may end with the first letters of a secret by chance, and its sender may wait for an answer.
-	// So up to chanceBytes of them pass after chanceWait; if the rest does follow, that is still masked.
-	chanceBytes = 3
-	chanceWait  = 500 * time.Millisecond
-)
-
 // Writer masks a stream, wherever that is split.
 type Writer struct {
 	patience time.Duration
@@ -26,7 +19,7 @@ type Writer struct {
 }
 
 // NewWriter passes on at once all up to the last line break. The last bytes of an unfinished line wait
-// for more; after patience, only those that do start a secret wait on. Close or Discard must follow.
+// for more, for as long as patience, whatever they are: see unsure. Close or Discard must follow.
 func (s *Set) NewWriter(to io.Writer, patience time.Duration) *Writer {
 	return &Writer{to: to, window: window{set: s}, patience: patience}
 }
@@ -50,17 +43,9 @@ func (w *Writer) Write(p []byte) (int, error) {
 func (w *Writer) onPause() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	pause := time.Since(w.written)
-	if w.err != nil || pause < w.patience { // a write came between, and set the timer again
-		return
+	if time.Since(w.written) >= w.patience { // otherwise a write came between, and set the timer again
+		w.passLocked(0)
 	}
-	keep := w.window.set.begun(w.window.raw)
-	if byChance := keep > 0 && keep <= chanceBytes; byChance && pause >= w.patience+chanceWait {
-		keep = 0
-	} else if byChance {
-		w.timer.Reset(chanceWait)
-	}
-	w.passLocked(keep)
 }
 
 func (w *Writer) passLocked(keep int) {

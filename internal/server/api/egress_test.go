@@ -51,7 +51,7 @@ func TestRulesAreUnderstoodOrRefused(t *testing.T) {
 		t.Errorf("got %s and %q, want %s", got, box.Notices, want)
 	}
 	s.refuses("POST /v1/sandboxes/box/egress/revoke", `{"rules": ["example.com", "registry.npmjs.org"]}`, http.StatusNotFound, "@npm")
-	s.call("POST /v1/sandboxes/box/egress/allow", `{"rules": ["*.com"]}`)
+	s.refuses("POST /v1/sandboxes/box/egress/allow", `{"rules": ["*.com"]}`, http.StatusOK, "narrows nothing")
 	s.refuses("POST /v1/sandboxes/box/egress/revoke", `{"rules": ["example.com"]}`, http.StatusOK, "*.com still allows")
 	s.refuses("GET /v1/audit", "", http.StatusOK, "egress.revoke")
 }

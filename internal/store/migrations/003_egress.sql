@@ -5,3 +5,8 @@ CREATE TABLE secrets (
     record  TEXT NOT NULL,
     PRIMARY KEY (project, name)
 ) STRICT;
+
+-- Its one row, if there is a ceiling on egress, has that ceiling's rules as a JSON array.
+CREATE TABLE ceiling (
+    record TEXT NOT NULL
+) STRICT;
