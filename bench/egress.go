@@ -46,7 +46,7 @@ func benchEgress(ctx context.Context, bin, dir string, rounds int) (err error) {
 		return err
 	}
 	rounds = max(3, rounds/4)
-	fmt.Printf("A download of %d MiB from the host's loopback, and a connection with its lookup: medians of %d turns each, on %d CPUs\n\n", downloadSize>>20, rounds, runtime.NumCPU())
+	fmt.Printf("A download of %d MiB from the host's loopback, and a short connection by name: medians of %d turns each, on %d CPUs\n\n", downloadSize>>20, rounds, runtime.NumCPU())
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "BOUNDARY\tMEASURE\tPADDOCK\tPEER\t\tRESULT\tTARGET")
 	for _, m := range matches(bin)[:2] {
@@ -78,6 +78,8 @@ func benchEgress(ctx context.Context, bin, dir string, rounds int) (err error) {
 const (
 	throughPaddock = "paddock"
 	direct         = "no sandbox"
+	// inside has its server in the same sandbox, so it pays for the boundary and not for the gate.
+	inside = "loopback inside"
 )
 
 func reportEgress(table *tabwriter.Writer, boundary string, results map[string]traffic) {
@@ -91,8 +93,12 @@ func reportEgress(table *tabwriter.Writer, boundary string, results map[string]t
 			}
 		}
 	}
-	added := ours.Connect - results[direct].Connect
-	fmt.Fprintf(table, "%s\tconnect\t%.2f ms\t%.2f ms\t%s\t%+.2f ms\t+2 ms: %s\n", boundary, ms(ours.Connect), ms(results[direct].Connect), direct, ms(added), verdict(added < 2*time.Millisecond))
+	for _, peer := range []string{inside, direct} {
+		if theirs, played := results[peer]; played {
+			added := ours.Connect - theirs.Connect
+			fmt.Fprintf(table, "%s\tconnect\t%.2f ms\t%.2f ms\t%s\t%+.2f ms\t+2 ms: %s\n", boundary, ms(ours.Connect), ms(theirs.Connect), peer, ms(added), verdict(added < 2*time.Millisecond))
+		}
+	}
 }
 
 func (m match) playEgress(ctx context.Context, bin, dir, program, address string, sides map[string]side, rounds int) (_ map[string]traffic, err error) {
@@ -114,12 +120,14 @@ func (m match) playEgress(ctx context.Context, bin, dir, program, address string
 		_, removeErr := c.Discard(context.WithoutCancel(ctx), s.ID)
 		err = errors.Join(err, removeErr)
 	}()
-	sides[throughPaddock] = func() ([]byte, error) {
-		result, err := c.Exec(ctx, s.ID, client.ExecRequest{Command: client.Command{Argv: []string{"/opt/bench", trafficVerb, address}}})
-		if result.ExitCode != 0 {
-			err = errors.New(result.Stderr)
+	for name, to := range map[string]string{throughPaddock: address, inside: ""} {
+		sides[name] = func() ([]byte, error) {
+			result, err := c.Exec(ctx, s.ID, client.ExecRequest{Command: client.Command{Argv: []string{"/opt/bench", trafficVerb, to}}})
+			if result.ExitCode != 0 {
+				err = errors.New(result.Stderr)
+			}
+			return []byte(result.Stdout), err
 		}
-		return []byte(result.Stdout), err
 	}
 	turns := make(map[string][3][]time.Duration)
 	for range rounds {

@@ -48,8 +48,16 @@ func serveTraffic(listener net.Listener) {
 	}
 }
 
-// makeTraffic is the client. It looks its server up for each connection, as a new process would.
+// makeTraffic is the client. It looks its server up for each connection, as a new process would. Given no address, it is its own server.
 func makeTraffic(ctx context.Context, address string) error {
+	if address == "" {
+		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
+		if err != nil {
+			return err
+		}
+		go serveTraffic(listener)
+		address = listener.Addr().String()
+	}
 	buffer := make([]byte, 256<<10)
 	fetch := func(request string, size int) (time.Duration, error) {
 		began := time.Now()

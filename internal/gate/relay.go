@@ -11,7 +11,7 @@ import (
 
 const (
 	smallBuffer = 16 << 10
-	largeBuffer = 256 << 10
+	largeBuffer = 255 << 10 // a little more would spill from four TCP segments into a fifth
 	// lingerWait is how long a client that is still sending has to read its answer, before a reset may destroy that.
 	lingerWait = 2 * time.Second
 )

@@ -108,7 +108,7 @@ func tryWrite(raw syscall.RawConn, parts [][]byte) (n int, err error) {
 		n, err = unix.SendmsgBuffers(int(fd), parts, nil, nil, unix.MSG_DONTWAIT|unix.MSG_NOSIGNAL)
 	}); closed != nil {
 		return 0, closed
-	} else if err == unix.EAGAIN || err == unix.EINTR || err == unix.ENOBUFS {
+	} else if errors.Is(err, unix.EAGAIN) || errors.Is(err, unix.EINTR) || errors.Is(err, unix.ENOBUFS) {
 		return 0, nil
 	}
 	return n, err
@@ -179,6 +179,7 @@ func (s *socket) write(parts ...[]byte) {
 	binary.BigEndian.PutUint16(head[frameHead-2:], uint16(kind))
 	if protocol == unix.IPPROTO_TCP { // a sum that is still to be made is never checked
 		head[0] = unix.VIRTIO_NET_HDR_F_NEEDS_CSUM
+		binary.NativeEndian.PutUint16(head[2:], uint16(header.EthernetMinimumSize+ipSize+header.TCPMinimumSize)) // the rest then needs no contiguous memory
 		binary.NativeEndian.PutUint16(head[6:], uint16(header.EthernetMinimumSize+ipSize))
 		binary.NativeEndian.PutUint16(head[8:], header.TCPChecksumOffset)
 	}

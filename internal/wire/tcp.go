@@ -25,8 +25,10 @@ import (
 
 // Bounds on what the stack holds for a sandbox.
 const (
-	sendBuffer    = 512 << 10
-	receiveBuffer = 256 << 10
+	sendBuffer = 256 << 10
+	// While it has few connections, each gets a send buffer with which a download never waits for its reader to be woken.
+	fewConnections, roomySendBuffer = 32, 4 << 20
+	receiveBuffer                   = 256 << 10
 	// maxEndpoints leaves room for those that the gate is done with, and that are still closing.
 	maxEndpoints = 2 * gate.MaxConnections
 )
@@ -68,7 +70,7 @@ func newTCPStack(ctx context.Context, w *Wire) *tcpStack {
 	for _, option := range []tcpip.SettableTransportProtocolOption{
 		new(tcpip.TCPSACKEnabled(true)), new(tcpip.TCPModerateReceiveBufferOption(false)),
 		new(tcpip.TCPTimeWaitTimeoutOption(time.Millisecond)), // no old segment is ever under way
-		&tcpip.TCPSendBufferSizeRangeOption{Min: tcp.MinBufferSize, Default: sendBuffer, Max: sendBuffer},
+		&tcpip.TCPSendBufferSizeRangeOption{Min: tcp.MinBufferSize, Default: sendBuffer, Max: roomySendBuffer},
 		&tcpip.TCPReceiveBufferSizeRangeOption{Min: tcp.MinBufferSize, Default: receiveBuffer, Max: receiveBuffer},
 	} {
 		_ = t.stack.SetTransportProtocolOption(tcp.ProtocolNumber, option)
@@ -145,6 +147,11 @@ func (t *tcpStack) connect(ctx context.Context, w *Wire, r *tcp.ForwarderRequest
 		passage.Abandon()
 		return
 	}
+	size := int64(sendBuffer) // setting it also keeps the stack from growing it
+	if t.stack.Stats().TCP.CurrentConnected.Value() <= fewConnections {
+		size = roomySendBuffer
+	}
+	ep.SocketOptions().SetSendBufferSize(size, true)
 	defer context.AfterFunc(ctx, ep.Abort)()
 	passage.Serve(conn{gonet.NewTCPConn(&queue, ep), ep})
 }
