@@ -69,7 +69,7 @@ func (p *Passage) serveHTTP2(client, server duplex, unreachable error) {
 	defer unprefaced.Stop()
 	s := &http.Server{
 		Handler: m, Protocols: &inner, MaxHeaderBytes: http1.MaxRequestHead, DisableGeneralOptionsHandler: true,
-		HTTP2:       &http.HTTP2Config{MaxConcurrentStreams: maxStreams, MaxReadFrameSize: 64 << 10, MaxReceiveBufferPerConnection: streamWindow, MaxReceiveBufferPerStream: streamWindow / 2},
+		HTTP2:       &http.HTTP2Config{MaxConcurrentStreams: maxStreams, MaxReadFrameSize: 64 << 10, MaxReceiveBufferPerConnection: streamWindow, MaxReceiveBufferPerStream: streamWindow},
 		ErrorLog:    log.New(io.Discard, "", 0), // a sandbox does not write to the daemon's log
 		BaseContext: func(net.Listener) context.Context { return p.ctx },
 	}
