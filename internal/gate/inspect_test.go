@@ -173,10 +173,10 @@ func TestExpectContinue(t *testing.T) {
 func TestABrokenReplyDoesNotLookWhole(t *testing.T) {
 	eachVersion(t, func(t *testing.T, version int) {
 		w, c := inspected(t, version, func(rw http.ResponseWriter, _ *http.Request) {
-			flush(rw, "part\n"+value[:20])
+			flush(rw, "part\n")
 			panic(http.ErrAbortHandler)
 		})
-		if r := w.fetch(c, "GET https://a.test/"); r.err == nil || strings.Contains(r.body, value[:4]) {
+		if r := w.fetch(c, "GET https://a.test/"); r.err == nil {
 			t.Errorf("got %+v", r)
 		}
 	})

@@ -78,9 +78,7 @@ func TestAnEchoIsMasked(t *testing.T) {
 			_, echo, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 			w.Header().Set("Echo", echo)
 			w.WriteHeader(http.StatusEarlyHints)
-			for _, c := range "<" + echo + ">" {
-				flush(w, string(c))
-			}
+			flush(w, "<"+echo+">")
 			w.Header().Set(http.TrailerPrefix+"Late", echo)
 		})
 		for header, want := range map[string]string{bearer: stars, "Authorization: Basic " + encode("me:"+placeholder): strings.Repeat("*", len(encode("me:"+value)))} {

@@ -7,87 +7,91 @@ import (
 	"io"
 	"net"
 	"slices"
+	"strings"
 	"testing"
 	"testing/iotest"
-
-	"pgregory.net/rapid"
 )
 
-// pipe reads from one place and writes to another.
-type pipe struct {
-	net.Conn
-	from io.Reader
-	to   io.Writer
+func sized(width int, text string) string {
+	return string([]byte{byte(len(text) >> 16), byte(len(text) >> 8), byte(len(text))}[3-width:]) + text
 }
 
-func (p pipe) Read(b []byte) (int, error)  { return p.from.Read(b) }
-func (p pipe) Write(b []byte) (int, error) { return p.to.Write(b) }
+func nameList(names ...string) string {
+	var list string
+	for _, name := range names {
+		list += "\x00" + sized(2, name)
+	}
+	return "\x00\x00" + sized(2, sized(2, list))
+}
 
-// recorded returns the one record that Go's client begins with.
-func recorded(t testing.TB, name string) []byte {
-	var sent bytes.Buffer
-	config := &tls.Config{ServerName: name, NextProtos: []string{"h2", "http/1.1"}}
-	_ = tls.Client(pipe{from: iotest.ErrReader(io.EOF), to: &sent}, config).HandshakeContext(t.Context())
-	return sent.Bytes()
+func message(extensions string) string {
+	return "\x01" + sized(3, "\x03\x03"+strings.Repeat("r", 32)+"\x00"+sized(2, "\xc0\x2b")+"\x01\x00"+sized(2, extensions))
+}
+
+func records(message string, size int) string {
+	var all strings.Builder
+	for part := range slices.Chunk([]byte(message), size) {
+		all.WriteString("\x16\x03\x01" + sized(2, string(part)))
+	}
+	return all.String()
 }
 
 func TestAHelloIsReadHoweverItIsSplit(t *testing.T) {
-	message := recorded(t, "example.com")[HeaderBytes:]
-	rapid.Check(t, func(t *rapid.T) {
-		var records []byte
-		for part := range slices.Chunk(message, rapid.IntRange(1, len(message)).Draw(t, "size")) {
-			records = append(append(records, HandshakeRecord, 3, 1, byte(len(part)>>8), byte(len(part))), part...)
+	for _, size := range []int{1, 3, 50, maxRecord} {
+		raw := records(message(nameList("a.test")+"\x00\x10"+sized(2, sized(2, "\x02h2\x01x"))), size)
+		from := strings.NewReader(raw + "rest")
+		h, err := Read(iotest.OneByteReader(from))
+		if err != nil || h.Name != "a.test" || !slices.Equal(h.Protocols, []string{"h2", "x"}) || string(h.Raw) != raw || from.Len() != len("rest") {
+			t.Errorf("in records of %d: %+v, %v", size, h, err)
 		}
-		rest := bytes.NewReader(append(slices.Clone(records), "more"...))
-		h, err := Read(iotest.OneByteReader(rest))
-		if err != nil || h.Name != "example.com" || !slices.Equal(h.Protocols, []string{"h2", "http/1.1"}) || !bytes.Equal(h.Raw, records) || rest.Len() != len("more") {
-			t.Fatalf("got %q, %q, %v, with %d bytes left", h.Name, h.Protocols, err, rest.Len())
-		}
-	})
+	}
 }
 
-func TestWhatServersMightReadDifferentlyIsRefused(t *testing.T) {
-	sized := func(width int, parts ...string) string {
-		body := ""
-		for _, part := range parts {
-			body += part
-		}
-		return string([]byte{byte(len(body) >> 16), byte(len(body) >> 8), byte(len(body))}[3-width:]) + body
-	}
-	with := func(extensions ...string) string {
-		return "\x16\x03\x01" + sized(2, "\x01", sized(3, string(make([]byte, 34)), sized(1), sized(2, "\x13\x01"), sized(1, "\x00"), sized(2, extensions...)))
-	}
-	entry := "\x00" + sized(2, "a.test")
-	one := "\x00\x00" + sized(2, sized(2, entry))
-	if h, err := Read(bytes.NewBufferString(with(one))); err != nil || h.Name != "a.test" {
-		t.Fatalf("the control: %q, %v", h.Name, err)
-	}
-	for what, data := range map[string]string{
-		"two extensions": with(one, one), "two names": with("\x00\x00" + sized(2, sized(2, entry, entry))), "a stray byte": with(one, "\x00"),
-		"an empty record": "\x16\x03\x01\x00\x00" + with(one), "a huge message": "\x16\x03\x01\x00\x04\x01\xff\xff\xff",
+func TestWhatIsAmbiguousIsMalformed(t *testing.T) {
+	good := message(nameList("a.test"))
+	for name, raw := range map[string]string{
+		"two names":       records(message(nameList("a.test", "b.test")), 99),
+		"two lists":       records(message(nameList("a.test")+nameList("b.test")), 99),
+		"an empty name":   records(message(nameList("")), 99),
+		"a stray byte":    records(message(nameList("a.test")+"\x00"), 99),
+		"two hellos":      records(good+message(nameList("b.test")), 999),
+		"an empty record": "\x16\x03\x01\x00\x00" + records(good, 99),
+		"interleaved":     records(good[:9], 99) + "\x14\x03\x03\x00\x01\x01" + records(good[9:], 99),
+		"too long":        records("\x01\xff\xff\xff", 99),
+		"too finely cut":  records(message("\x00\x15"+sized(2, strings.Repeat("\x00", 22000))), 1),
 	} {
-		if _, err := Read(bytes.NewBufferString(data)); !errors.Is(err, ErrMalformed) {
-			t.Errorf("%s: %v", what, err)
+		if _, err := Read(strings.NewReader(raw)); !errors.Is(err, ErrMalformed) {
+			t.Errorf("%s: %v", name, err)
 		}
 	}
 }
 
-// Where Go's server finds a name in a hello that passes, it is the same name.
+type canned struct {
+	net.Conn
+	from io.Reader
+}
+
+func (c canned) Read(p []byte) (int, error)  { return c.from.Read(p) }
+func (c canned) Write(p []byte) (int, error) { return len(p), nil }
+
+// FuzzRead has crypto/tls for the server that must not see another name.
 func FuzzRead(f *testing.F) {
-	f.Add(recorded(f, "example.com"))
-	f.Add(recorded(f, "192.0.2.1"))
-	f.Fuzz(func(t *testing.T, data []byte) {
-		h, err := Read(bytes.NewReader(data))
+	for _, extensions := range []string{"", nameList("a.test"), nameList("a.test", "b.test"), "\x00\x10" + sized(2, sized(2, "\x02h2")) + nameList("B.test")} {
+		f.Add([]byte(records(message(extensions), 999)))
+		f.Add([]byte(records(message(extensions), 7)))
+	}
+	f.Fuzz(func(t *testing.T, raw []byte) {
+		h, err := Read(bytes.NewReader(raw))
 		if err != nil {
 			return
-		} else if !bytes.HasPrefix(data, h.Raw) {
-			t.Fatal("it would pass on other bytes than it read")
+		} else if !bytes.HasPrefix(raw, h.Raw) {
+			t.Fatalf("Raw is %q", h.Raw)
 		}
-		_ = tls.Server(pipe{from: bytes.NewReader(data), to: io.Discard}, &tls.Config{GetConfigForClient: func(info *tls.ClientHelloInfo) (*tls.Config, error) {
+		_ = tls.Server(canned{from: bytes.NewReader(raw)}, &tls.Config{GetConfigForClient: func(info *tls.ClientHelloInfo) (*tls.Config, error) {
 			if info.ServerName != h.Name {
-				t.Errorf("it read %q, and a server %q", h.Name, info.ServerName)
+				t.Errorf("read %q, and a server reads %q", h.Name, info.ServerName)
 			}
 			return nil, io.EOF
-		}}).HandshakeContext(t.Context())
+		}}).Handshake() //nolint:noctx // it reads from memory
 	})
 }
