@@ -12,6 +12,7 @@ import (
 const (
 	smallBuffer = 16 << 10
 	largeBuffer = 255 << 10 // a little more would spill from four TCP segments into a fifth
+	hugeBuffer  = 1022 << 10
 	// lingerWait is how long a client that is still sending has to read its answer, before a reset may destroy that.
 	lingerWait = 2 * time.Second
 )
@@ -19,6 +20,9 @@ const (
 var (
 	smallBuffers = sync.Pool{New: func() any { return new([smallBuffer]byte) }}
 	largeBuffers = sync.Pool{New: func() any { return new([largeBuffer]byte) }}
+	hugeBuffers  = sync.Pool{New: func() any { return new([hugeBuffer]byte) }}
+	// hugeTurns bounds those in the whole daemon. One makes a download a third faster, and a side that does not read keeps it.
+	hugeTurns = make(chan struct{}, 32)
 )
 
 // duplex is either side of a passage, perhaps under TLS.
@@ -38,9 +42,7 @@ func pump(dst io.Writer, src io.Reader) (err error) {
 	defer smallBuffers.Put(small)
 	for full := false; err == nil; {
 		if full {
-			large := largeBuffers.Get().(*[largeBuffer]byte)
-			full, err = copyOnce(dst, src, large[:])
-			largeBuffers.Put(large)
+			full, err = copyMuch(dst, src)
 		} else {
 			full, err = copyOnce(dst, src, small[:])
 		}
@@ -49,6 +51,20 @@ func pump(dst io.Writer, src io.Reader) (err error) {
 		return nil
 	}
 	return err
+}
+
+func copyMuch(dst io.Writer, src io.Reader) (full bool, err error) {
+	select {
+	case hugeTurns <- struct{}{}:
+		defer func() { <-hugeTurns }()
+		huge := hugeBuffers.Get().(*[hugeBuffer]byte)
+		defer hugeBuffers.Put(huge)
+		return copyOnce(dst, src, huge[:])
+	default:
+		large := largeBuffers.Get().(*[largeBuffer]byte)
+		defer largeBuffers.Put(large)
+		return copyOnce(dst, src, large[:])
+	}
 }
 
 func copyOnce(dst io.Writer, src io.Reader, buffer []byte) (full bool, err error) {
