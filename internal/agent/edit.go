@@ -73,7 +73,7 @@ func write(name string, mode *uint32, r io.Reader) (sandbox.FileInfo, error) {
 	}
 	for ; len(dir) >= len(existing); dir, _ = filepath.Split(strings.TrimRight(dir, "/")) {
 		// One that cannot be read cannot be synced.
-		if err := fstree.SyncDir(dir); err != nil && !errors.Is(err, fs.ErrPermission) && !errors.Is(err, syscall.EINVAL) {
+		if err := fstree.Sync(dir); err != nil && !errors.Is(err, fs.ErrPermission) && !errors.Is(err, syscall.EINVAL) {
 			return sandbox.FileInfo{}, err
 		}
 	}

@@ -5,17 +5,18 @@ import (
 	"slices"
 )
 
-// Inspects reports whether the ceiling has a rule about requests.
-func (c *Ceiling) Inspects() bool {
-	return c != nil && slices.ContainsFunc(c.rules, func(r Rule) bool { return len(r.Methods) > 0 })
+// Inspects reports whether one of some rules is about requests.
+func Inspects(rules []Rule) bool {
+	return slices.ContainsFunc(rules, func(r Rule) bool { return len(r.Methods) > 0 })
 }
+
+// Inspects reports whether the ceiling has a rule about requests.
+func (c *Ceiling) Inspects() bool { return c != nil && Inspects(c.rules) }
 
 // Names reports whether some rule is about a target's host, and about its port unless that is 0.
 func (p Policy) Names(t Target) bool {
-	addr, pinned := p.Pinned(t)
-	return slices.ContainsFunc(p.Rules, func(r Rule) bool {
-		return (t.Port == 0 || r.Ports.Has(t.Port)) && (r.hasName(t.Name) && (!pinned || !r.Public) || pinned && t.Name != HostName && r.hasAddress(addr, Classify(addr, nil)))
-	})
+	mine, _, never := p.match(t, nil)
+	return never == "" && slices.ContainsFunc(p.Rules, func(r Rule) bool { return mine(r) && (t.Port == 0 || r.Ports.Has(t.Port)) })
 }
 
 // Allow returns the rule that a secret brings for a host that has none.

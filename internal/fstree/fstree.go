@@ -160,14 +160,14 @@ func Count(path, name string) (n int, _ error) {
 	return n, err
 }
 
-// SyncDir makes the names in a directory outlast a power failure.
-func SyncDir(path string) error {
-	dir, err := os.Open(path)
+// Sync makes a file's content, or the names in a directory, outlast a power failure.
+func Sync(path string) error {
+	f, err := os.Open(path)
 	if err != nil {
 		return err
 	}
-	defer dir.Close()
-	return dir.Sync()
+	defer f.Close()
+	return f.Sync()
 }
 
 // IsReal reports whether a path exists and passes through no link.

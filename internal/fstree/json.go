@@ -18,7 +18,7 @@ func WriteJSON[T any](name string, value T) error {
 	} else if err := os.Rename(f.Name(), name); err != nil {
 		return err
 	}
-	return SyncDir(filepath.Dir(name))
+	return Sync(filepath.Dir(name))
 }
 
 // ReadJSON reads what WriteJSON wrote.

@@ -143,7 +143,7 @@ func (s *Store) take(name string, data []byte, lent string, changed time.Time) e
 		return err
 	}
 	incoming := filepath.Join(s.dir, ".incoming")
-	if err := errors.Join(write(incoming, data, changed), syncFile(incoming), os.MkdirAll(filepath.Dir(name), 0o700)); err != nil {
+	if err := errors.Join(write(incoming, data, changed), fstree.Sync(incoming), os.MkdirAll(filepath.Dir(name), 0o700)); err != nil {
 		return err
 	}
 	return os.Rename(incoming, name)
@@ -157,13 +157,4 @@ func write(name string, data []byte, changed time.Time) error {
 		return err
 	}
 	return os.Chtimes(name, changed, changed)
-}
-
-func syncFile(name string) error {
-	f, err := os.Open(name)
-	if err != nil {
-		return err
-	}
-	defer f.Close()
-	return f.Sync()
 }

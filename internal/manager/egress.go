@@ -143,7 +143,7 @@ func (m *Manager) AllowEgress(ctx context.Context, ref string, texts []string) (
 		// What one key was granted must not pass to the others. The operator may open what it likes to them.
 		r.Internal = r.Internal || internal && !access.From(ctx).Host
 		notes = without(egress.Overrides(rulesIn(r.Allow)), egress.Overrides(rulesIn(b.record.Allow)))
-		if !m.intercepts(b.record.Sandbox) && slices.ContainsFunc(rules, func(r egress.Rule) bool { return len(r.Methods) > 0 }) && b.live != nil {
+		if !m.intercepts(b.record.Sandbox) && egress.Inspects(rules) && b.live != nil {
 			notes = append(notes, "a command that is already running will not trust the gate's CA, which a rule with methods needs; start it again")
 		}
 		if err = m.store.Put(ctx, r); err == nil {
@@ -160,8 +160,9 @@ func (m *Manager) RevokeEgress(ctx context.Context, ref string, texts []string) 
 		r := b.record
 		r.Allow = without(r.Allow, spell(rules))
 		b.change(r, b.live) // on a full disk it must hold all the same
+		left := rulesIn(r.Allow)
 		for _, rule := range rules {
-			if wider := egress.Covering(rulesIn(r.Allow), rule); wider != "" {
+			if wider := egress.Covering(left, rule); wider != "" {
 				notes = append(notes, fmt.Sprintf("the rule %s still allows what %s did", wider, rule))
 			}
 		}

@@ -92,8 +92,7 @@ func (m *Manager) setGate(b *box) {
 
 // intercepts reports whether a sandbox may meet a certificate that the host's own roots do not vouch for.
 func (m *Manager) intercepts(s sandbox.Sandbox) bool {
-	return len(s.Secrets) > 0 || len(s.Allow) > 0 && (m.Egress.Ceiling.Inspects() || m.authority.HasUpstream() ||
-		slices.ContainsFunc(rulesIn(s.Allow), func(r egress.Rule) bool { return len(r.Methods) > 0 }))
+	return len(s.Secrets) > 0 || len(s.Allow) > 0 && (m.Egress.Ceiling.Inspects() || m.authority.HasUpstream() || egress.Inspects(rulesIn(s.Allow)))
 }
 
 // addNetwork completes a root. Every sandbox gets the files of the CA, since a rule that needs them can come at any time.

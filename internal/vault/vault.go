@@ -17,6 +17,8 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+
+	"github.com/paddock-sandbox/paddock/internal/fstree"
 )
 
 // Sealed is a version, a colon, and in version 1 the base64 of an AES-256-GCM nonce, ciphertext and tag.
@@ -110,12 +112,8 @@ func (v *Vault) read() (string, error) {
 
 // write has the key on the disk before anything is sealed with it.
 func (v *Vault) write(text string) error {
-	dir, err := os.Open(filepath.Dir(v.file))
-	if err != nil {
-		return err
-	}
-	defer dir.Close()
-	f, err := os.CreateTemp(dir.Name(), ".key-")
+	dir := filepath.Dir(v.file)
+	f, err := os.CreateTemp(dir, ".key-")
 	if err != nil {
 		return err
 	}
@@ -124,5 +122,5 @@ func (v *Vault) write(text string) error {
 	if err = errors.Join(err, f.Sync(), f.Close()); err == nil {
 		err = os.Link(f.Name(), v.file)
 	}
-	return errors.Join(err, dir.Sync())
+	return errors.Join(err, fstree.Sync(dir))
 }

@@ -80,7 +80,7 @@ func writeBundle(ctx context.Context, gitDir, branch, temp, name string) error {
 	if err := os.Rename(temp, name); err != nil {
 		return err
 	}
-	return fstree.SyncDir(filepath.Dir(name))
+	return fstree.Sync(filepath.Dir(name))
 }
 
 // BundleBranch returns the branch that holds the work in a sandbox's bundle, if it has one.
