@@ -48,6 +48,8 @@ func run(name string, args []string) error {
 		return jail.Keep(args[1])
 	case len(args) == 1 && args[0] == jail.IdleCommand:
 		return jail.Idle()
+	case len(args) == 3 && args[0] == jail.BracketCommand:
+		return jail.Bracket(args[1], args[2])
 	case len(args) == 3 && args[0] == jail.LayerCommand:
 		return jail.Layer(args[1], args[2])
 	case len(args) == 1 && args[0] == lfs.Command:

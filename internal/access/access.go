@@ -23,7 +23,7 @@ type Scope string
 // The scopes.
 const (
 	Read   Scope = "read"   // describe sandboxes, commands, metrics and events
-	Manage Scope = "manage" // create, stop, start, extend and remove; change egress rules and stored secrets
+	Manage Scope = "manage" // create, pause, fork, stop, extend and remove; change egress rules, stored secrets and templates
 	Exec   Scope = "exec"   // run commands, and read their output
 	Files  Scope = "files"  // read and write files and remains
 	Audit  Scope = "audit"  // read the audit record
@@ -129,7 +129,7 @@ func (c Caller) NeedHost() error {
 func (c Caller) MayAsk(r sandbox.Request) error {
 	if sandbox.IsURL(r.Repo) && !c.Host { // the daemon would reach that address, with its user's credentials
 		return denial{sandbox.Refused.At("repo", "a key cannot have the daemon fetch a URL; fetch it yourself and upload it, as paddock create --repo URL does")}
-	} else if len(r.Setup) > 0 && c.Need(Exec) != nil {
+	} else if len(r.Setup)+len(r.Prepare) > 0 && c.Need(Exec) != nil {
 		return c.Need(Exec)
 	}
 	if r.History != nil && c.Need(Files) != nil {

@@ -25,6 +25,8 @@ import (
 type agent struct {
 	setUp sync.Once
 	table atomic.Pointer[table] // nil until the setup has succeeded
+	// transport is that of the latest link.
+	transport atomic.Pointer[link.Transport]
 }
 
 // Run serves each daemon that rings the doorbell. It returns only on failure.
@@ -42,24 +44,30 @@ func Run(bell int) error {
 	}
 	doorbell := os.NewFile(uintptr(bell), "doorbell")
 	var a agent
-	var previous *os.File
 	for {
 		fd, line, err := link.Answer(doorbell)
-		if t := a.table.Load(); err != nil {
+		if err != nil {
 			return err
-		} else if line == link.ForWire && t != nil {
-			go t.network.serve(fd)
-			continue
-		} else if line != link.ForLink {
-			unix.Close(fd)
-			continue
 		}
-		transport := os.NewFile(uintptr(fd), "link")
+		a.answer(fd, line)
+	}
+}
+
+func (a *agent) answer(fd int, line link.Line) {
+	switch t, previous := a.table.Load(), a.transport.Load(); {
+	case line == link.ForWire && t != nil:
+		go t.network.serve(fd)
+	case line == link.ForResume && previous != nil:
+		go previous.Resume(os.NewFile(uintptr(fd), "link"))
+	case line == link.ForLink:
 		if previous != nil {
 			previous.Close()
 		}
-		previous = transport
+		transport := link.NewTransport(os.NewFile(uintptr(fd), "link"))
+		a.transport.Store(transport)
 		go link.Serve(transport, a.handle) //nolint:errcheck // A broken link is mended by the next ring.
+	default:
+		unix.Close(fd)
 	}
 }
 
@@ -95,6 +103,12 @@ func (a *agent) dispatch(call *link.Call) (link.Reply, error) {
 	switch call.Op {
 	case link.OpStart:
 		return t.serveStart(call)
+	case link.OpSuspend:
+		t.network.awaitUnplugged()
+		a.transport.Load().Expect()
+		return link.Reply{}, nil
+	case link.OpAssume:
+		return t.assume(*call.Identity)
 	case link.OpProcesses:
 		return link.Reply{Processes: t.list()}, nil
 	case link.OpKillAll:
@@ -106,7 +120,7 @@ func (a *agent) dispatch(call *link.Call) (link.Reply, error) {
 		quiet, err := t.activity.quiet()
 		return link.Reply{Quiet: quiet}, err
 	case link.OpStat, link.OpRead, link.OpWrite, link.OpList, link.OpMakeDir, link.OpMove, link.OpRemove, link.OpWatch, link.OpPack, link.OpUnpack:
-		return serveFiles(call, t.setup)
+		return serveFiles(call, t.current())
 	case link.OpAttach, link.OpWait, link.OpSignal, link.OpResize, link.OpCloseStream, link.OpKill:
 		return t.serveProcess(call)
 	default:

@@ -24,8 +24,8 @@ type network struct {
 	// dropErr is why the agent still has capabilities.
 	dropErr error
 
-	// tunnelMu is held while there is a tunnel.
-	tunnelMu sync.Mutex
+	// wireMu is held while there is a wire.
+	wireMu sync.Mutex
 }
 
 // settle returns once the agent has nothing that a command must not inherit.
@@ -47,17 +47,23 @@ func (n *network) settle() error {
 
 // serve takes over a wire. A daemon closes one before it rings for the next.
 func (n *network) serve(wire int) {
+	n.wireMu.Lock()
+	defer n.wireMu.Unlock()
 	defer unix.Close(wire)
 	if n.device != link.Tunnel {
 		err := n.settle()
 		_ = link.Offer(wire, n.socket, errors.Join(err, n.pairErr)) // the daemon may have hung up
 		return
 	}
-	n.tunnelMu.Lock()
-	defer n.tunnelMu.Unlock()
 	tunnel, err := nic.OpenTunnel()
 	if _ = link.Offer(wire, -1, err); err == nil {
 		nic.Pump(tunnel, wire)
 		unix.Close(tunnel)
 	}
+}
+
+// awaitUnplugged returns once the agent has let go of a wire that the daemon has closed.
+func (n *network) awaitUnplugged() {
+	n.wireMu.Lock()
+	defer n.wireMu.Unlock()
 }

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"syscall"
@@ -80,6 +81,11 @@ func findProgram(name, dir, searchPath string) (string, error) {
 // nothing between fork and exec, so the agent takes on what the child must
 // inherit for the length of the fork.
 func (t *table) spawnLocked(l launch, s *stdio, id int) (int, error) {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	if err := t.withholdAdmin(l.user); err != nil {
+		return 0, fmt.Errorf("drop a capability: %w", err)
+	}
 	// This fails where the hard limit is low; the session and parentage then remain to go by.
 	_ = proctree.CommandMark.Set(0, uint64(id))
 	defer t.oom.preferChildren()()

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -27,6 +28,7 @@ const (
 // table holds the commands of the sandbox, and reaps every child.
 type table struct {
 	setup    link.Setup
+	identity atomic.Pointer[link.Identity]
 	activity *activity
 	network  *network
 
@@ -82,7 +84,7 @@ func (t *table) serveStart(call *link.Call) (link.Reply, error) {
 }
 
 func (t *table) start(command sandbox.Command) (*process, error) {
-	l, err := prepare(command, t.setup)
+	l, err := prepare(command, t.current())
 	if err != nil {
 		return nil, err
 	}

@@ -64,6 +64,8 @@ type Traits struct {
 	MissesHostEdits bool
 	// RootUser is set if a command can run as root.
 	RootUser bool
+	// KeepsMemory is set if it is a Restorer, whose instances are Freezers and can change their host's name.
+	KeepsMemory bool
 }
 
 // Support is what a boundary can do on this host.
@@ -93,6 +95,9 @@ type Spec struct {
 	SearchPath []string
 	// Limits are to be held as far as Support says that they can be.
 	Limits sandbox.Limits
+	// Memory, for a Restorer, is an image to restore in place of starting an agent. The rest of the Spec is then as it
+	// was for the instance in the image, but for its names and directories. It is not needed once the agent has answered.
+	Memory string
 }
 
 // Instance is a running boundary with an agent in it.
@@ -121,6 +126,23 @@ type Ending struct {
 type Wired interface {
 	// DialWire opens a wire, as package link describes it. Close any earlier one first.
 	DialWire() (*net.UnixConn, error)
+}
+
+// Freezer is an Instance that can be held still, and have its memory saved.
+type Freezer interface {
+	// Freeze returns once no process runs. They run on at thaw, or when the daemon dies.
+	Freeze(ctx context.Context) (thaw func(), _ error)
+	// SaveMemory writes an image to the new directory dir. The instance is frozen, with its link suspended,
+	// and is as it was afterwards, even after a failure. Only ctx's deadline can cut it short.
+	SaveMemory(ctx context.Context, dir string) error
+	// Redial opens the transport on which a suspended link resumes.
+	Redial() (io.ReadWriteCloser, error)
+}
+
+// Restorer is a Driver that takes Spec.Memory.
+type Restorer interface {
+	// CanRestore says why an image no longer fits this host, in words that complete "its processes are lost, since".
+	CanRestore(image string, root template.Root) error
 }
 
 // MemoryMeter is an Instance whose kernel does not deal with a lack of memory,

@@ -90,3 +90,9 @@ func (c *Conn) Quiet(ctx context.Context) (time.Duration, error) {
 	reply, err := c.call(ctx, Request{Op: OpQuiet})
 	return reply.Quiet, err
 }
+
+// Assume makes the agent that of another sandbox. It reports whether the branch was renamed.
+func (c *Conn) Assume(ctx context.Context, id Identity) (bool, error) {
+	reply, err := c.call(ctx, Request{Op: OpAssume, Identity: &id})
+	return reply.Renamed, err
+}

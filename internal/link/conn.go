@@ -21,13 +21,15 @@ const maxStreams = 1024
 
 // Conn is the daemon's end of a link.
 type Conn struct {
-	session *yamux.Session
+	session   *yamux.Session
+	transport *Transport
 	// Wired is set by Hello if the agent can be rung for a wire.
 	Wired bool
 }
 
 // Connect takes over transport.
-func Connect(transport io.ReadWriteCloser) (*Conn, error) {
+func Connect(socket io.ReadWriteCloser) (*Conn, error) {
+	transport := NewTransport(socket)
 	config := muxConfig()
 	config.StreamCloseTimeout = 5 * time.Second
 	config.AcceptBacklog = 64
@@ -40,7 +42,7 @@ func Connect(transport io.ReadWriteCloser) (*Conn, error) {
 		_, _ = session.AcceptStream()
 		session.Close()
 	}()
-	return &Conn{session: session}, nil
+	return &Conn{session: session, transport: transport}, nil
 }
 
 // Close breaks the link. The agent and its commands carry on.
@@ -93,6 +95,9 @@ func (c *Conn) openOr(ctx context.Context, request Request, late func(Reply)) (*
 }
 
 func (c *Conn) exchange(request Request) (*Stream, Reply, error) {
+	if _, err := c.transport.await(c.transport.isWritable); err != nil { // its time begins after a suspension
+		return nil, Reply{}, broken(err)
+	}
 	raw, err := c.session.OpenStream()
 	if err != nil {
 		return nil, Reply{}, broken(err)

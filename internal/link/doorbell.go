@@ -44,6 +44,8 @@ type Line byte
 const (
 	ForLink Line = iota
 	ForWire
+	// ForResume is the next socket of a link that was suspended.
+	ForResume
 )
 
 // Ring returns a transport to the agent that holds the doorbell at path. It

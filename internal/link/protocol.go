@@ -10,6 +10,7 @@ package link
 import (
 	"time"
 
+	"github.com/paddock-sandbox/paddock/internal/rebranch"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 )
 
@@ -34,6 +35,8 @@ const (
 	OpKillLargest Op = "kill_largest"
 	OpWait        Op = "wait"
 	OpQuiet       Op = "quiet"
+	OpSuspend     Op = "suspend"
+	OpAssume      Op = "assume"
 	OpRead        Op = "read"
 	OpWrite       Op = "write"
 	OpList        Op = "list"
@@ -60,6 +63,8 @@ type Setup struct {
 	Remove []string `json:"remove,omitempty"`
 	// Seccomp is a filter for the agent and all that it starts.
 	Seccomp []byte `json:"seccomp,omitempty"`
+	// Admin is set if the agent has CAP_SYS_ADMIN, which no command may get.
+	Admin bool `json:"admin,omitempty"`
 	// MaxProcesses bounds commands more tightly than the agent itself is bound,
 	// so that the agent can still make threads when they are at the limit.
 	MaxProcesses uint64 `json:"max_processes,omitempty"`
@@ -70,21 +75,32 @@ type Setup struct {
 	Parent int    `json:"parent,omitempty"`
 }
 
+// Identity is what sets a sandbox apart from the one that its agent was started for.
+type Identity struct {
+	// Name is that of its host. Dir and Env are as in Setup.
+	Name string            `json:"name"`
+	Dir  string            `json:"dir"`
+	Env  map[string]string `json:"env,omitempty"`
+	// Branch, if set, is tried as the default user.
+	Branch *rebranch.Rename `json:"branch,omitempty"`
+}
+
 // Request opens a call. Which fields count depends on Op.
 type Request struct {
-	Op      Op                    `json:"op"`
-	Setup   *Setup                `json:"setup,omitempty"`
-	Command *sandbox.Command      `json:"command,omitempty"`
-	Process int                   `json:"process,omitempty"`
-	Follow  bool                  `json:"follow,omitempty"`
-	Signal  int                   `json:"signal,omitempty"`
-	Size    *sandbox.TerminalSize `json:"size,omitempty"`
-	Stream  sandbox.Stream        `json:"stream,omitempty"`
-	Cause   sandbox.Cause         `json:"cause,omitempty"`
-	Path    string                `json:"path,omitempty"`
-	Name    string                `json:"name,omitempty"`
-	Bytes   int64                 `json:"bytes,omitempty"`
-	Mode    *uint32               `json:"mode,omitempty"`
+	Op       Op                    `json:"op"`
+	Setup    *Setup                `json:"setup,omitempty"`
+	Identity *Identity             `json:"identity,omitempty"`
+	Command  *sandbox.Command      `json:"command,omitempty"`
+	Process  int                   `json:"process,omitempty"`
+	Follow   bool                  `json:"follow,omitempty"`
+	Signal   int                   `json:"signal,omitempty"`
+	Size     *sandbox.TerminalSize `json:"size,omitempty"`
+	Stream   sandbox.Stream        `json:"stream,omitempty"`
+	Cause    sandbox.Cause         `json:"cause,omitempty"`
+	Path     string                `json:"path,omitempty"`
+	Name     string                `json:"name,omitempty"`
+	Bytes    int64                 `json:"bytes,omitempty"`
+	Mode     *uint32               `json:"mode,omitempty"`
 	// After is a file's name, which need not be text.
 	After     []byte `json:"after,omitempty"`
 	Limit     int    `json:"limit,omitempty"`
@@ -107,6 +123,8 @@ type Reply struct {
 	Next   []byte             `json:"next,omitempty"`
 	Change sandbox.FileChange `json:"change,omitzero"`
 	Quiet  time.Duration      `json:"quiet,omitempty"`
+	// Renamed is set if an Identity's branch was.
+	Renamed bool `json:"renamed,omitempty"`
 	// Killed is how many processes a kill found.
 	Killed int `json:"killed,omitempty"`
 }
@@ -119,6 +137,9 @@ const (
 
 // callTimeout bounds the wait for a reply when the caller sets no deadline.
 const callTimeout = 30 * time.Second
+
+// MaxSuspension is how long a link may be suspended.
+const MaxSuspension = 15 * time.Minute
 
 // workTimeout bounds the wait for the second reply of a call about many files.
 const workTimeout = 10 * time.Minute

@@ -14,7 +14,7 @@ func muxConfig() *yamux.Config {
 	config := yamux.DefaultConfig()
 	config.LogOutput = io.Discard
 	config.EnableKeepAlive = false // an idle sandbox costs no wake-ups
-	config.ConnectionWriteTimeout = time.Minute
+	config.ConnectionWriteTimeout = time.Minute + MaxSuspension
 	return config
 }
 

@@ -17,6 +17,8 @@ const (
 	IdleRemove IdleAction = "remove"
 	// IdleStop also stops a sandbox at the end of its lifetime, and removes it after Retention.
 	IdleStop IdleAction = "stop"
+	// IdlePause is IdleStop at the end of a lifetime.
+	IdlePause IdleAction = "pause"
 )
 
 // The defaults and bounds of the clocks.
@@ -43,11 +45,9 @@ func (c Clocks) WithDefaults() Clocks {
 
 func (c Clocks) validate() error {
 	switch c.OnIdle {
-	case "", IdleRemove, IdleStop:
-	case "pause":
-		return Unsupported.At("on_idle", "a sandbox cannot be paused; have it stop or remove when idle")
+	case "", IdleRemove, IdleStop, IdlePause:
 	default:
-		return Invalid.At("on_idle", "the idle action %.80q is unknown; use stop or remove", c.OnIdle)
+		return Invalid.At("on_idle", "the idle action %.80q is unknown; use pause, stop or remove", c.OnIdle)
 	}
 	return cmp.Or(ValidateSpan("ttl_seconds", c.Idle), ValidateSpan("lifetime_seconds", c.Lifetime))
 }
@@ -93,9 +93,9 @@ func FormatSpan(d time.Duration) string {
 // IdleAt is when the sandbox will have been idle for too long, unless it is used first.
 func (s Sandbox) IdleAt() time.Time { return s.UsedAt.Add(s.Clocks.Idle) }
 
-// StopAt is when its processes end, as its clocks stand.
+// StopAt is when it is paused or its processes end, as its clocks stand. The idle clock stands still in a pause.
 func (s Sandbox) StopAt() time.Time {
-	if idle := s.IdleAt(); idle.Before(s.ExpiresAt) {
+	if idle := s.IdleAt(); idle.Before(s.ExpiresAt) && s.State != Paused {
 		return idle
 	}
 	return s.ExpiresAt

@@ -79,15 +79,22 @@ func validatePatterns(field string, patterns []string) error {
 }
 
 func (r Request) validateLists() error {
-	if len(r.Setup) > maxSetup {
-		return Invalid.At("setup", "there are %d set-up commands; the limit is %d", len(r.Setup), maxSetup)
+	if len(r.Prepare) == 0 && (r.Rebuild || len(r.PrepareInputs) > 0) {
+		return Invalid.At("prepare", "there are no commands to prepare a template with; give them as setup in paddock.yaml, or as prepare in a request")
 	}
-	for _, script := range r.Setup {
+	return cmp.Or(validateScripts("setup", r.Setup), validateScripts("prepare", r.Prepare), validatePatterns("hide", r.Hide), validatePatterns("prepare_inputs", r.PrepareInputs))
+}
+
+func validateScripts(field string, scripts []string) error {
+	if len(scripts) > maxSetup {
+		return Invalid.At(field, "there are %d set-up commands; the limit is %d", len(scripts), maxSetup)
+	}
+	for _, script := range scripts {
 		if strings.TrimSpace(script) == "" || len(script) >= maxArgumentBytes || strings.ContainsRune(script, 0) {
-			return Invalid.At("setup", "the set-up command %.80q is empty, holds a NUL or is over 128K; put it in a file, and run that", script)
+			return Invalid.At(field, "the set-up command %.80q is empty, holds a NUL or is over 128K; put it in a file, and run that", script)
 		}
 	}
-	return validatePatterns("hide", r.Hide)
+	return nil
 }
 
 // IsEngineSocket reports whether a file has the name of a container engine's socket, whose users can take over the host.

@@ -11,6 +11,8 @@ type State string
 const (
 	Creating State = "creating"
 	Running  State = "running"
+	// Paused means that it is on the disk, and runs again when it is used.
+	Paused State = "paused"
 	// Stopped means that its processes are gone and its workspace is kept.
 	Stopped State = "stopped"
 )
@@ -75,6 +77,11 @@ type Request struct {
 	Hide  []string `json:"hide,omitempty"`
 	// Setup are shell commands that run before the sandbox counts as created.
 	Setup []string `json:"setup,omitempty"`
+	// Prepare are shell commands that come before Setup, and whose result later sandboxes start from.
+	// PrepareInputs are globs of further files that it depends on, and Rebuild passes over an earlier result.
+	Prepare       []string `json:"prepare,omitempty"`
+	PrepareInputs []string `json:"prepare_inputs,omitempty"`
+	Rebuild       bool     `json:"rebuild,omitempty"`
 	// SearchPath is the caller's PATH. Only entries that exist inside are used.
 	SearchPath []string          `json:"search_path,omitempty"`
 	Env        map[string]string `json:"env,omitempty"`
@@ -98,12 +105,19 @@ type Sandbox struct {
 	Project     string      `json:"project"`
 	Owner       string      `json:"owner"` // who made it
 	State       State       `json:"state"`
-	Reason      string      `json:"reason,omitempty"` // why it stopped
+	Reason      string      `json:"reason,omitempty"` // why it stopped or was paused
 	Isolation   Isolation   `json:"-"`                // a trait of the boundary
 	Workspace   string      `json:"workspace"`        // as seen from inside
 	Workdir     string      `json:"workdir"`          // where commands start
 	Enforcement Enforcement `json:"enforcement"`
 	Notices     []string    `json:"notices,omitempty"`
+	// Parent is the id of the sandbox that it was forked from.
+	Parent string `json:"parent,omitempty"`
+	// Warm is set if it came from a pool.
+	Warm     bool        `json:"warm,omitempty"`
+	Prepared Preparation `json:"prepared,omitempty"`
+	// Kept is what it holds while it is paused. While it runs, that is what it last had from a pause, a snapshot or its parent.
+	Kept Kept `json:"kept,omitzero"`
 	// Held is set if the daemon holds its work for a client to fetch, and has no checkout to save it to.
 	Held bool `json:"held,omitempty"`
 	// Ports are its own to listen on, where it shares the host's network.
@@ -163,6 +177,11 @@ type HostUse struct {
 	Writes     bool `json:"writes,omitempty"`
 	// Network is set if it has been allowed the host's ports, or addresses that are not public.
 	Network bool `json:"network,omitempty"`
+}
+
+// Or returns what either has.
+func (h HostUse) Or(o HostUse) HostUse {
+	return HostUse{h.Trusted || o.Trusted, h.Unconfined || o.Unconfined, h.Paths || o.Paths, h.Writes || o.Writes, h.Network || o.Network}
 }
 
 // Usage is what a sandbox uses, as measured from outside it.

@@ -23,9 +23,6 @@ func (r Request) Validate() error {
 			return err
 		}
 	}
-	if r.Template != "" && r.Template != BaseTemplate {
-		return NotFound.At("template", "there is no template %.80q; use %s", r.Template, BaseTemplate)
-	}
 	if len(r.SearchPath) > maxSearchPath {
 		return Invalid.At("search_path", "the search path has %d directories; the limit is %d", len(r.SearchPath), maxSearchPath)
 	}

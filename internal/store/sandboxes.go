@@ -22,6 +22,12 @@ type Record struct {
 	Sealed map[string]vault.Sealed `json:"sealed,omitempty"`
 	// Internal is set if it was allowed what takes the grant host_network.
 	Internal bool `json:"internal,omitempty"`
+	// Former are, by name, the placeholders that its secrets had where its files and processes came from.
+	Former map[string][]string `json:"former,omitempty"`
+	// Inherited is what that sandbox had of the host.
+	Inherited sandbox.HostUse `json:"inherited,omitzero"`
+	// Spare is set while it waits in a pool, and is nobody's.
+	Spare bool `json:"spare,omitempty"`
 	// Saved is set if its work has been saved since it last ran.
 	Saved bool `json:"saved,omitempty"`
 	// Pending is what a later daemon must finish, if this one dies.

@@ -2,7 +2,10 @@ package wire
 
 import (
 	"bytes"
+	"cmp"
+	"errors"
 	"fmt"
+	"io/fs"
 	"net/netip"
 	"os"
 	"path/filepath"
@@ -113,4 +116,13 @@ func (n *Names) nameOf(addr netip.Addr) string {
 		return n.slots[slot]
 	}
 	return ""
+}
+
+// CopyNames gives another sandbox, whose programs come from this one, the same addresses.
+func CopyNames(from, to string) error {
+	data, err := os.ReadFile(from)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return cmp.Or(err, os.MkdirAll(filepath.Dir(to), 0o700), os.WriteFile(to, data, 0o600))
 }

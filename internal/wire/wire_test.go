@@ -63,7 +63,7 @@ func closedGate(t testing.TB) *gate.Gate {
 
 func newWire(t testing.TB) (*Wire, *recorder) {
 	r := new(recorder)
-	return &Wire{device: r, gate: closedGate(t), names: NewNames(filepath.Join(t.TempDir(), "names"))}, r
+	return &Wire{device: &plug{current: r}, gate: closedGate(t), names: NewNames(filepath.Join(t.TempDir(), "names"))}, r
 }
 
 // from is a packet whose reply goes from the sandbox to an address.

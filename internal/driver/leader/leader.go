@@ -112,15 +112,16 @@ func (l *Leader) await() {
 	}
 }
 
-// Dial implements driver.Instance.
-func (l *Leader) Dial() (io.ReadWriteCloser, error) {
-	return link.Ring(filepath.Join(l.dir, doorbellFile), link.ForLink)
+// Ring asks the agent for a line.
+func (l *Leader) Ring(line link.Line) (*net.UnixConn, error) {
+	return link.Ring(filepath.Join(l.dir, doorbellFile), line)
 }
 
+// Dial implements driver.Instance.
+func (l *Leader) Dial() (io.ReadWriteCloser, error) { return l.Ring(link.ForLink) }
+
 // DialWire implements driver.Wired.
-func (l *Leader) DialWire() (*net.UnixConn, error) {
-	return link.Ring(filepath.Join(l.dir, doorbellFile), link.ForWire)
-}
+func (l *Leader) DialWire() (*net.UnixConn, error) { return l.Ring(link.ForWire) }
 
 // Done implements driver.Instance.
 func (l *Leader) Done() <-chan struct{} { return l.done }

@@ -29,7 +29,7 @@ type GVisor struct {
 
 // Traits implements driver.Driver.
 func (*GVisor) Traits() driver.Traits {
-	return driver.Traits{Name: "gvisor", Isolation: sandbox.OwnKernel, OwnRoot: true, OwnNetwork: true, MissesHostEdits: true, RootUser: true}
+	return driver.Traits{Name: "gvisor", Isolation: sandbox.OwnKernel, OwnRoot: true, OwnNetwork: true, MissesHostEdits: true, RootUser: true, KeepsMemory: true}
 }
 
 // Probe implements driver.Driver.
@@ -64,7 +64,7 @@ func (g *GVisor) Start(ctx context.Context, spec driver.Spec) (driver.Instance, 
 	if err != nil {
 		return nil, link.Setup{}, err
 	}
-	return &sentry{instance: instance{top, g.Agent}}, l.setup, nil
+	return &sentry{instance: instance{top, g.Agent}, dir: spec.Dir}, l.setup, nil
 }
 
 // Find implements driver.Driver.
@@ -73,7 +73,8 @@ func (g *GVisor) Find(dir string) (driver.Instance, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &sentry{instance: instance{top, g.Agent}}, nil
+	awaitThaw(dir)
+	return &sentry{instance: instance{top, g.Agent}, dir: dir}, nil
 }
 
 func (g *GVisor) describe(spec driver.Spec) (*launch, error) {
@@ -113,10 +114,10 @@ func (g *GVisor) describe(spec driver.Spec) (*launch, error) {
 		Type: "RLIMIT_NPROC", Soft: uint64(spec.Limits.Pids), Hard: uint64(spec.Limits.Pids),
 	})
 	// Enough for root to install packages and for the agent to act as the user and make its device.
-	// SYS_ADMIN and SYS_RESOURCE would lift the limit on processes.
+	// SYS_ADMIN and SYS_RESOURCE would lift the limit on processes. Only the agent gets the first, to name a fork's host.
 	l.grant("CAP_CHOWN", "CAP_DAC_OVERRIDE", "CAP_FOWNER", "CAP_FSETID", "CAP_KILL", "CAP_SETGID", "CAP_SETUID",
-		"CAP_SETPCAP", "CAP_SETFCAP", "CAP_NET_BIND_SERVICE", "CAP_SYS_CHROOT", "CAP_AUDIT_WRITE", "CAP_NET_ADMIN")
-	l.setup.Device = link.Tunnel
+		"CAP_SETPCAP", "CAP_SETFCAP", "CAP_NET_BIND_SERVICE", "CAP_SYS_CHROOT", "CAP_AUDIT_WRITE", "CAP_NET_ADMIN", "CAP_SYS_ADMIN")
+	l.setup.Device, l.setup.Admin = link.Tunnel, true
 
 	const tools, runtime, overlay = jail.Stage + "/tools", jail.Stage + "/runtime", jail.Stage + "/overlay"
 	l.addEntry(tools, fs.ModeDir|0o755, "")
@@ -142,8 +143,12 @@ func (g *GVisor) describe(spec driver.Spec) (*launch, error) {
 		"--file-access-mounts=exclusive",
 		// A guard keeps its file from being deleted only in the namespace that has it, which is the gofer's.
 		fmt.Sprint("--directfs=", len(spec.Root.Live) == 0),
-		"run", "--bundle", bundleDir, spec.ID,
 	}
+	command := []string{"run"}
+	if spec.Memory != "" {
+		command = l.restoreFrom(spec.Memory)
+	}
+	l.plan.Argv = append(append(l.plan.Argv, command...), "--bundle", bundleDir, spec.ID)
 	return l, nil
 }
 

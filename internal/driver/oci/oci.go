@@ -129,6 +129,8 @@ func (l *launch) start(ctx context.Context) (*leader.Leader, error) {
 }
 
 var (
-	_ driver.Driver = (*GVisor)(nil)
-	_ driver.Driver = (*Container)(nil)
+	_ driver.Driver   = (*GVisor)(nil)
+	_ driver.Driver   = (*Container)(nil)
+	_ driver.Restorer = (*GVisor)(nil)
+	_ driver.Freezer  = (*sentry)(nil)
 )

@@ -29,7 +29,7 @@ type instance struct {
 // eachDescriptor visits the open files of the jail's processes, through the
 // jail's own /proc. Processes and files that vanish meanwhile are passed over.
 func (i instance) eachDescriptor(visit func(process, descriptor string)) error {
-	proc := fmt.Sprintf("/proc/%d/root/proc", i.PID)
+	proc := i.inJail("/proc")
 	pids, err := proctree.PIDs(proc)
 	for _, pid := range pids {
 		process := fmt.Sprintf("%s/%d", proc, pid)
@@ -87,6 +87,7 @@ func (i instance) sizeAsRoot(ctx context.Context, dir string) (int64, error) {
 // sentry is an instance of gVisor.
 type sentry struct {
 	instance
+	dir string
 
 	mu                  sync.Mutex
 	process, memoryFile string
