@@ -1,4 +1,4 @@
-// Package fstree measures, hands over and removes directory trees that a
+// Package fstree measures, copies, hands over and removes directory trees that a
 // sandbox wrote. It moves by descriptor and never follows a link, so the tree
 // may be hostile and may be changing.
 package fstree

@@ -149,7 +149,8 @@ func (w *Workspace) provide(ctx context.Context, s checkout.Snapshot, at layout,
 		return c, nil
 	}
 	c.given = s.Carried == "" && fstree.Exists(filepath.Join(p.Seeds.Files(name), s.Subdir))
-	return c, cmp.Or(fstree.Clone(ctx, p.Seeds.Files(name), at.files, p.Owner), os.Remove(claim))
+	_, err = fstree.Copy(ctx, p.Seeds.Files(name), at.files, fstree.Copying{Owner: p.Owner}) // it keeps the times by which git knows files to be unchanged
+	return c, cmp.Or(err, os.Remove(claim))
 }
 
 // grow makes a seed. Its description comes last, and marks it as whole.
