@@ -121,6 +121,8 @@ func (a *agent) dispatch(call *link.Call) (link.Reply, error) {
 		return link.Reply{Quiet: quiet}, err
 	case link.OpStat, link.OpRead, link.OpWrite, link.OpList, link.OpMakeDir, link.OpMove, link.OpRemove, link.OpWatch, link.OpPack, link.OpUnpack:
 		return serveFiles(call, t.current())
+	case link.OpExportLayer, link.OpImportLayer:
+		return t.serveLayer(call)
 	case link.OpAttach, link.OpWait, link.OpSignal, link.OpResize, link.OpCloseStream, link.OpKill:
 		return t.serveProcess(call)
 	default:

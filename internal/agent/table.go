@@ -13,6 +13,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/paddock-sandbox/paddock/internal/layer"
 	"github.com/paddock-sandbox/paddock/internal/link"
 	"github.com/paddock-sandbox/paddock/internal/proctree"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
@@ -31,6 +32,7 @@ type table struct {
 	identity atomic.Pointer[link.Identity]
 	activity *activity
 	network  *network
+	layer    *layer.Layer
 
 	mu       sync.Mutex
 	oom      *oomWatch
@@ -47,6 +49,9 @@ func newTable(setup link.Setup) (*table, error) {
 	}
 	t := &table{setup: setup, activity: newActivity(), network: &network{device: setup.Device, parent: setup.Parent, socket: -1},
 		oom: oom, byID: make(map[int]*process), byPID: make(map[int]*process)}
+	if t.layer, err = layer.Mark(setup); err != nil {
+		return nil, err
+	}
 	children := make(chan os.Signal, 1)
 	signal.Notify(children, syscall.SIGCHLD)
 	go func() {

@@ -59,6 +59,8 @@ type Setup struct {
 	Dir string `json:"dir"`
 	// GiveToRoot lists files that the boundary shows as the user's.
 	GiveToRoot []string `json:"give_to_root,omitempty"`
+	// Layer is what ExportLayer and ImportLayer are about.
+	Layer Layer `json:"layer,omitzero"`
 	// Remove lists empty directories that only the boundary needed.
 	Remove []string `json:"remove,omitempty"`
 	// Seccomp is a filter for the agent and all that it starts.
@@ -125,6 +127,8 @@ type Reply struct {
 	Quiet  time.Duration      `json:"quiet,omitempty"`
 	// Renamed is set if an Identity's branch was.
 	Renamed bool `json:"renamed,omitempty"`
+	// LeftOut is how much of a layer found no place.
+	LeftOut int `json:"left_out,omitempty"`
 	// Killed is how many processes a kill found.
 	Killed int `json:"killed,omitempty"`
 }

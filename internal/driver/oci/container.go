@@ -107,7 +107,7 @@ func (c *Container) describe(spec driver.Spec) (*launch, error) {
 	if err := l.mountCallers(spec.Root); err != nil {
 		return nil, err
 	}
-	l.config.Root.Readonly = true
+	l.config.Root.Readonly, l.setup.Layer = true, scratchLayer(spec.Root)
 	l.config.Linux.Namespaces = append(l.config.Linux.Namespaces, specs.LinuxNamespace{Type: specs.CgroupNamespace})
 	l.config.Linux.Sysctl = map[string]string{"net.ipv4.ip_unprivileged_port_start": "0"}
 	// Most of /proc and /sys already refuses an id without privilege. These do not.

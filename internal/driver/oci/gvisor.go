@@ -104,6 +104,7 @@ func (g *GVisor) describe(spec driver.Spec) (*launch, error) {
 			l.setup.GiveToRoot = append(l.setup.GiveToRoot, e.Path)
 		}
 	}
+	l.setup.Layer = overlayLayer(spec.Root, l.setup.GiveToRoot)
 	// runsc puts an empty /tmp in memory; with anything in it, it stays on the disk.
 	const placeholder = "/tmp/.paddock"
 	l.addEntry(rootDir+placeholder, fs.ModeDir|0o755, "")
