@@ -111,7 +111,8 @@ func (s *status) kind() uint32   { return uint32(s.Mode) & unix.S_IFMT }
 func (s *status) mode() uint32   { return uint32(s.Mode) & 0o7777 }
 func (s *status) device() device { return device{s.Dev_major, s.Dev_minor} }
 
-func toTime(t unix.StatxTimestamp) time.Time { return time.Unix(t.Sec, int64(t.Nsec)) }
+// toTime allows for gVisor, whose nanoseconds are negative before 1970.
+func toTime(t unix.StatxTimestamp) time.Time { return time.Unix(t.Sec, int64(int32(t.Nsec))) }
 
 // lstat describes dir itself if name is empty.
 func lstat(dir int, name string) (st status, err error) {
