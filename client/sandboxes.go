@@ -11,29 +11,32 @@ import (
 
 // CreateRequest asks for a sandbox. Every field is optional, and zero means the default.
 type CreateRequest struct {
-	Name       string            `json:"name,omitempty" doc:"Names the sandbox, its host and its branch. The default is generated."`
-	Trusted    bool              `json:"trusted,omitempty" doc:"A person wrote or reviewed the code. Boundaries that share the host's kernel need this."`
-	Boundary   string            `json:"boundary,omitempty" doc:"gvisor, container or host. The default is the cheapest that isolates enough."`
-	Template   string            `json:"template,omitempty" doc:"What the sandbox starts from. The default is base."`
-	Code       string            `json:"code,omitempty" doc:"clone, worktree, mount or none. The default is clone if repo or upload is set."`
-	Repo       string            `json:"repo,omitempty" doc:"An absolute directory in a git checkout on the daemon's host, or a URL. Commands start in the matching directory of the workspace."`
-	Ref        string            `json:"ref,omitempty" doc:"The branch, tag, commit or pull-request ref of repo to start from. Uncommitted edits are then left out."`
-	Upload     string            `json:"upload,omitempty" doc:"The id of an uploaded checkout, in place of repo."`
-	Carry      []string          `json:"carry,omitempty" doc:"Globs, from the top of repo, of ignored files to copy in."`
-	Hide       []string          `json:"hide,omitempty" doc:"Patterns of untracked files to leave out of a clone, and to hide in writable mounts besides the usual secrets. One that starts with ! shows a file again."`
-	Setup      []string          `json:"setup,omitempty" doc:"Shell commands that run in turn at the top of the workspace before create answers. If one fails, so does create."`
-	SearchPath []string          `json:"search_path,omitempty" doc:"The caller's PATH. The entries that exist inside come first on the sandbox's."`
-	Env        map[string]string `json:"env,omitempty" doc:"Variables for every command."`
-	Mounts     []Mount           `json:"mounts,omitempty"`
-	Metadata   map[string]string `json:"metadata,omitempty" doc:"The caller's own labels."`
-	Allow      []string          `json:"allow,omitempty" doc:"Egress rules, such as example.com, db.example.com:5432 or @npm. With none, it reaches nothing."`
-	AddHosts   map[string]string `json:"add_hosts,omitempty" doc:"The addresses of names, in place of DNS. Each still needs a rule."`
-	Secrets    []SecretRequest   `json:"secrets,omitempty" doc:"A host that no rule names is allowed by its secret."`
-	History    *History          `json:"history,omitempty" doc:"A key needs the scope files."`
+	Name          string            `json:"name,omitempty" doc:"Names the sandbox, its host and its branch. The default is generated."`
+	Trusted       bool              `json:"trusted,omitempty" doc:"A person wrote or reviewed the code. Boundaries that share the host's kernel need this."`
+	Boundary      string            `json:"boundary,omitempty" doc:"gvisor, container or host. The default is the cheapest that isolates enough."`
+	Template      string            `json:"template,omitempty" doc:"What the sandbox starts from: base, the default, or a snapshot. Without code, repo and upload it gets the snapshot's workspace and processes."`
+	Code          string            `json:"code,omitempty" doc:"clone, worktree, mount or none. The default is clone if repo or upload is set."`
+	Repo          string            `json:"repo,omitempty" doc:"An absolute directory in a git checkout on the daemon's host, or a URL. Commands start in the matching directory of the workspace."`
+	Ref           string            `json:"ref,omitempty" doc:"The branch, tag, commit or pull-request ref of repo to start from. Uncommitted edits are then left out."`
+	Upload        string            `json:"upload,omitempty" doc:"The id of an uploaded checkout, in place of repo."`
+	Carry         []string          `json:"carry,omitempty" doc:"Globs, from the top of repo, of ignored files to copy in."`
+	Hide          []string          `json:"hide,omitempty" doc:"Patterns of untracked files to leave out of a clone, and to hide in writable mounts besides the usual secrets. One that starts with ! shows a file again."`
+	Setup         []string          `json:"setup,omitempty" doc:"Shell commands that run in turn at the top of the workspace before create answers. If one fails, so does create."`
+	Prepare       []string          `json:"prepare,omitempty" doc:"Shell commands that come before setup, and run once: later sandboxes of the same repository and lockfiles start from their result."`
+	PrepareInputs []string          `json:"prepare_inputs,omitempty" doc:"Globs of further files on which prepare depends."`
+	Rebuild       bool              `json:"rebuild,omitempty" doc:"Runs prepare again, even if it has a result."`
+	SearchPath    []string          `json:"search_path,omitempty" doc:"The caller's PATH. The entries that exist inside come first on the sandbox's."`
+	Env           map[string]string `json:"env,omitempty" doc:"Variables for every command."`
+	Mounts        []Mount           `json:"mounts,omitempty"`
+	Metadata      map[string]string `json:"metadata,omitempty" doc:"The caller's own labels."`
+	Allow         []string          `json:"allow,omitempty" doc:"Egress rules, such as example.com, db.example.com:5432 or @npm. With none, it reaches nothing."`
+	AddHosts      map[string]string `json:"add_hosts,omitempty" doc:"The addresses of names, in place of DNS. Each still needs a rule."`
+	Secrets       []SecretRequest   `json:"secrets,omitempty" doc:"A host that no rule names is allowed by its secret."`
+	History       *History          `json:"history,omitempty" doc:"A key needs the scope files."`
 	Limits
 	TTLSeconds      float64 `json:"ttl_seconds,omitempty" minimum:"1" maximum:"31536000" doc:"The idle clock: how long it may go unused. The default is 900."`
 	LifetimeSeconds float64 `json:"lifetime_seconds,omitempty" minimum:"1" maximum:"31536000" doc:"A hard cap, which only extend moves. The default is 28800, or the project's quota if that is less."`
-	OnIdle          string  `json:"on_idle,omitempty" doc:"remove, the default, or stop. It applies at the end of its lifetime too. Work is saved first."`
+	OnIdle          string  `json:"on_idle,omitempty" doc:"remove, the default, pause or stop. At the end of its lifetime the first removes it, and the others stop it. Work is saved first."`
 
 	// IdempotencyKey makes a repeat of this request return the sandbox that it
 	// made, for as long as that exists. It is sent as a header.
@@ -50,6 +53,7 @@ type History struct {
 // The idle actions.
 const (
 	OnIdleRemove = "remove"
+	OnIdlePause  = "pause"
 	OnIdleStop   = "stop"
 )
 
@@ -93,21 +97,36 @@ type Enforcement struct {
 const (
 	StateCreating = "creating"
 	StateRunning  = "running"
+	StatePaused   = "paused"
 	StateStopped  = "stopped"
+)
+
+// The values of Sandbox.Start and Sandbox.Prepared.
+const (
+	StartWarm = "warm"
+	StartCold = "cold"
+
+	PreparedBuilt   = "built"
+	PreparedReused  = "reused"
+	PreparedNotKept = "not_kept"
 )
 
 // Sandbox is one isolated place to run commands.
 type Sandbox struct {
 	ID          string            `json:"id"`
 	Name        string            `json:"name"`
-	State       string            `json:"state" doc:"creating, running or stopped."`
-	Reason      string            `json:"reason,omitempty" doc:"Why it stopped."`
+	State       string            `json:"state" doc:"creating, running, paused or stopped."`
+	Reason      string            `json:"reason,omitempty" doc:"Why it stopped or was paused."`
 	Boundary    string            `json:"boundary"`
 	Isolation   string            `json:"isolation" doc:"none, shared_kernel or own_kernel."`
 	Project     string            `json:"project"`
 	Owner       string            `json:"owner" doc:"Who made it: the host's user, or key:NAME."`
 	Trusted     bool              `json:"trusted"`
 	Template    string            `json:"template"`
+	Start       string            `json:"start" doc:"warm if it came from a pool, and otherwise cold."`
+	Prepared    string            `json:"prepared,omitempty" doc:"What became of prepare: built, reused, or not_kept if it ran for this sandbox alone."`
+	Parent      string            `json:"parent,omitempty" doc:"The id of the sandbox that it was forked from."`
+	Kept        *Kept             `json:"kept,omitempty" doc:"What it holds while it is paused. While it runs, what it last had from a pause, a template or its parent."`
 	Code        string            `json:"code"`
 	Repo        string            `json:"repo,omitempty" doc:"The top of the checkout that the code came from, or its URL."`
 	Ref         string            `json:"ref,omitempty"`
@@ -161,8 +180,22 @@ type Removal struct {
 // If it fails, or ctx ends first, no sandbox is left, except that one with an
 // IdempotencyKey may be, for a repeat to find.
 func (c *Client) Create(ctx context.Context, request CreateRequest) (Sandbox, error) {
+	header := make(http.Header)
+	if request.IdempotencyKey != "" {
+		header.Set("Idempotency-Key", request.IdempotencyKey)
+	}
+	return callToMake(ctx, c, route(nil, "sandboxes"), header, request, func(s Sandbox) []Sandbox {
+		if request.IdempotencyKey != "" { // another caller may have been given it too
+			return nil
+		}
+		return []Sandbox{s}
+	})
+}
+
+// callToMake posts a request that makes sandboxes. If ctx ends as they are made, it discards those that made picks.
+func callToMake[Reply, Request any](ctx context.Context, c *Client, path string, header http.Header, request Request, made func(Reply) []Sandbox) (nothing Reply, _ error) {
 	if err := ctx.Err(); err != nil {
-		return Sandbox{}, err
+		return nothing, err
 	}
 	// Hanging up outright could miss a reply that is on its way. Closing only our
 	// half makes the daemon give up too, and still tells us what came of it.
@@ -176,20 +209,21 @@ func (c *Client) Create(ctx context.Context, request CreateRequest) (Sandbox, er
 			stop = context.AfterFunc(ctx, func() { _ = conn.CloseWrite() }) // it may be closed already
 		}
 	}}
-	header := make(http.Header)
-	if request.IdempotencyKey != "" {
-		header.Set("Idempotency-Key", request.IdempotencyKey)
-	}
-	s, err := callWith[Sandbox](httptrace.WithClientTrace(patient, trace), c, http.MethodPost, route(nil, "sandboxes"), header, request)
+	reply, err := callWith[Reply](httptrace.WithClientTrace(patient, trace), c, http.MethodPost, path, header, request)
 	if stop(); ctx.Err() == nil {
-		return s, err
+		return reply, err
 	}
-	c.Close()                                       // the half-closed connection must not be used again
-	if err != nil || request.IdempotencyKey != "" { // another caller may have been given it too
-		return Sandbox{}, ctx.Err()
+	if c.Close(); err != nil { // the half-closed connection must not be used again
+		return nothing, ctx.Err()
 	}
-	_, err = c.Discard(patient, s.ID)
-	return Sandbox{}, errors.Join(ctx.Err(), err)
+	for _, s := range made(reply) {
+		_, discardErr := c.Discard(patient, s.ID)
+		err = errors.Join(err, discardErr)
+	}
+	if err != nil {
+		return nothing, errors.Join(ctx.Err(), err)
+	}
+	return nothing, ctx.Err()
 }
 
 // Get describes a sandbox.

@@ -23,7 +23,7 @@ func (t *table) current() link.Setup {
 func (t *table) assume(id link.Identity) (link.Reply, error) {
 	if was, err := os.Hostname(); err != nil {
 		return link.Reply{}, err
-	} else if was != id.Name {
+	} else if id.Name != "" && was != id.Name {
 		if err := rename(was, id.Name); err != nil {
 			return link.Reply{}, fmt.Errorf("change the host's name: %w", err)
 		}

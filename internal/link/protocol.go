@@ -79,7 +79,7 @@ type Setup struct {
 
 // Identity is what sets a sandbox apart from the one that its agent was started for.
 type Identity struct {
-	// Name is that of its host. Dir and Env are as in Setup.
+	// Name, if set, is that of its host. Dir and Env are as in Setup.
 	Name string            `json:"name"`
 	Dir  string            `json:"dir"`
 	Env  map[string]string `json:"env,omitempty"`

@@ -53,7 +53,10 @@ type box struct {
 	record store.Record
 	live   *live
 	idle   idleClock
-	// abortSave ends the save in progress, abortStart the create or start, and abortLook a caller's diff or save.
+	// pausing is set while calls must wait for a pause to succeed or fail, and dozing from when its idle clock asks for one.
+	pausing chan struct{}
+	dozing  bool
+	// abortSave ends the save in progress, abortStart the create or start, and abortLook a diff, a save, a pause or a copy.
 	abortSave, abortStart, abortLook func()
 }
 
@@ -62,8 +65,8 @@ func (m *Manager) newBox(r store.Record, d driver.Driver) *box {
 	return &box{
 		id: r.ID, name: r.Name, project: r.Project, dir: m.sandboxDir(r.ID), driver: d, limits: r.Limits, idempotency: r.Idempotency, ports: r.Ports,
 		host: sandbox.HostUse{Trusted: r.Trusted, Unconfined: r.Isolation == sandbox.NoIsolation, Writes: r.WritesHost(),
-			Paths: r.Repo != "" && r.Upload == "" || len(r.Mounts)+len(r.SearchPath) > 0},
-		gate: gate.New(m.outside, egressDir(m.sandboxDir(r.ID))), names: wire.NewNames(filepath.Join(egressDir(m.sandboxDir(r.ID)), "names")),
+			Paths: r.Repo != "" && r.Upload == "" || len(r.Mounts)+len(r.SearchPath) > 0}.Or(r.Inherited),
+		gate: gate.New(m.outside, egressDir(m.sandboxDir(r.ID))), names: wire.NewNames(namesFile(m.sandboxDir(r.ID))),
 		created: make(chan struct{}), removed: make(chan struct{}), changed: make(chan struct{}, 1),
 		record: r, idle: newIdleClock(r), abortSave: func() {}, abortStart: func() {}, abortLook: func() {},
 	}
@@ -85,7 +88,18 @@ func (b *box) yieldToRemoval(cancel context.CancelCauseFunc) {
 	b.abortStart = func() { cancel(sandbox.Errorf(sandbox.Conflict, "sandbox %s was removed before it was ready", b.name)) }
 }
 
-// interruptLook cuts short a caller's diff or save, since a sandbox can make its own git hang.
+// interruptible returns a context that a stop, a removal or the daemon's end cuts short. The caller holds op.
+func (m *Manager) interruptible(ctx context.Context, b *box) (context.Context, context.CancelFunc) {
+	ctx, cancel := m.Serving(ctx)
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.abortLook = func() {
+		cancel(sandbox.Errorf(sandbox.Conflict, "sandbox %s was stopped or removed meanwhile; try again", b.name))
+	}
+	return ctx, func() { cancel(nil) }
+}
+
+// interruptLook cuts short what is interruptible, since a sandbox can make its own git hang.
 func (b *box) interruptLook() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -116,9 +130,7 @@ func (b *box) workspace() *workspace.Workspace {
 // hostUse adds to host the one thing that can change.
 func (b *box) hostUse() sandbox.HostUse {
 	r, _ := b.snapshot()
-	use := b.host
-	use.Network = r.Internal
-	return use
+	return b.host.Or(r.Inherited).Or(sandbox.HostUse{Network: r.Internal})
 }
 
 func (b *box) describe() sandbox.Sandbox {
@@ -193,13 +205,13 @@ var (
 	forFiles    = purpose{access.Files, true}
 )
 
-// use runs a caller's call on a running sandbox. A save waits for it to return.
+// use runs a caller's call on a running sandbox, or on a paused one that it wakes. A save waits for it to return.
 func (m *Manager) use(ctx context.Context, ref string, p purpose, call func(*box, *live) error) error {
 	b, err := m.find(ctx, ref, p.scope)
 	if err != nil {
 		return err
 	}
-	l, err := b.enter(p.isUse)
+	l, err := m.admit(ctx, b, p.isUse)
 	if m.closing.Err() != nil && err != nil {
 		return errClosing
 	} else if err != nil {
@@ -213,21 +225,36 @@ func (m *Manager) use(ctx context.Context, ref string, p purpose, call func(*box
 	return l.explain(err)
 }
 
-func (b *box) enter(isUse bool) (*live, error) {
+// enter admits a call, or returns what is closed when the pause in progress has ended.
+func (b *box) enter(isUse bool) (_ *live, pausing <-chan struct{}, _ error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	if b.pausing != nil {
+		return nil, b.pausing, nil
+	}
+	l, err := b.running()
+	if err != nil {
+		return nil, nil, err
+	}
+	if isUse { // under the same lock, or the clock could end it between the two
+		b.idle.reset(time.Now())
+	}
+	l.users.Add(1)
+	return l, nil, nil
+}
+
+// running returns the instance, or why there is none. The caller holds op or mu.
+func (b *box) running() (*live, error) {
 	switch {
 	case b.record.State == sandbox.Creating:
 		return nil, sandbox.Errorf(sandbox.Unavailable, "sandbox %s is still being created; try again in a moment", b.name)
 	case b.record.State == sandbox.Stopped:
 		return nil, stoppedError(b.name, b.record.Reason)
+	case b.record.State == sandbox.Paused:
+		return nil, pausedError{b.name, b.record.Kept}
 	case b.live == nil || b.live.admitting.Err() != nil:
 		return nil, sandbox.Errorf(sandbox.NotRunning, "sandbox %s is ending", b.name)
 	}
-	if isUse { // under the same lock, or the clock could end it between the two
-		b.idle.reset(time.Now())
-	}
-	b.live.users.Add(1)
 	return b.live, nil
 }
 
@@ -241,4 +268,12 @@ func (b *box) drain(l *live) {
 
 func stoppedError(name, reason string) error {
 	return sandbox.Errorf(sandbox.NotRunning, "sandbox %[1]s is stopped: %[2]s; its workspace is kept, and paddock start %[1]s brings it back", name, reason)
+}
+
+func errNotWhole(name string) error {
+	return sandbox.Errorf(sandbox.Conflict, "sandbox %s is not whole; remove it with paddock rm %[1]s", name)
+}
+
+func errLifetimeOver(name string) error {
+	return sandbox.Errorf(sandbox.Conflict, "the lifetime of sandbox %s is over; first give it more, as with paddock extend %[1]s 1h", name)
 }

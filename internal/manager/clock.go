@@ -10,6 +10,7 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/audit"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 	"github.com/paddock-sandbox/paddock/internal/store"
+	"github.com/paddock-sandbox/paddock/internal/workspace"
 )
 
 // retryInterval is the wait after a clock has failed to save or remove a sandbox.
@@ -27,6 +28,8 @@ func (m *Manager) keepTime(b *box) {
 		switch {
 		case r.State == sandbox.Running:
 			wait = min(b.idle.step, time.Until(r.StopAt()))
+		case r.State == sandbox.Paused:
+			wait = min(wait, time.Until(r.StopAt()))
 		case r.State == sandbox.Stopped && retryAt.IsZero():
 			wait = min(wait, time.Until(finishAt(r)))
 		}
@@ -50,7 +53,7 @@ func overdue(s sandbox.Sandbox, now time.Time) string {
 	switch {
 	case !now.Before(s.ExpiresAt):
 		return fmt.Sprintf("its lifetime of %s was over", sandbox.FormatSpan(s.Clocks.Lifetime))
-	case !now.Before(s.IdleAt()):
+	case !now.Before(s.IdleAt()) && s.State != sandbox.Paused:
 		return "it was idle for " + sandbox.FormatSpan(s.Clocks.Idle)
 	}
 	return ""
@@ -63,7 +66,9 @@ func (m *Manager) stopIfDue(b *box) {
 		return
 	}
 	if time.Now().Before(r.ExpiresAt) {
-		if l.admitting.Err() != nil { // it is being removed
+		b.mu.Lock()
+		dozing := b.dozing
+		if b.mu.Unlock(); dozing || l.admitting.Err() != nil { // it is being paused or removed
 			return
 		}
 		m.noticeActivity(b, l, r.ExpiresAt)
@@ -71,11 +76,22 @@ func (m *Manager) stopIfDue(b *box) {
 	b.mu.Lock()
 	why := overdue(b.recordLocked().Sandbox, time.Now())
 	due := why != "" && b.live == l && m.closing.Err() == nil
-	if due {
+	doze := due && r.Clocks.OnIdle == sandbox.IdlePause && time.Now().Before(b.record.ExpiresAt)
+	if doze {
+		b.dozing = true
+	} else if due {
 		l.stopAdmitting()
 	}
 	b.mu.Unlock()
-	if !due {
+	if doze { // in the background, since its lifetime may end meanwhile
+		m.spawn(func() {
+			m.pauseIdle(b, l)
+			b.mu.Lock()
+			defer b.mu.Unlock()
+			b.dozing = false
+		})
+	}
+	if doze || !due {
 		return
 	}
 	l.release(ending{reason: why, err: sandbox.Errorf(sandbox.NotRunning,
@@ -92,10 +108,10 @@ func finishAt(r store.Record) time.Time {
 }
 
 func isDue(r store.Record) bool {
-	return r.State == sandbox.Stopped && (r.Pending != "" || !time.Now().Before(finishAt(r)))
+	return r.State == sandbox.Paused && !time.Now().Before(r.ExpiresAt) || r.State == sandbox.Stopped && (r.Pending != "" || !time.Now().Before(finishAt(r)))
 }
 
-// finishIfDue saves or removes a stopped sandbox whose time for that has come.
+// finishIfDue stops a paused sandbox, or saves or removes a stopped one, whose time for that has come.
 // After a failure it returns when it will next try.
 func (m *Manager) finishIfDue(b *box) (retryAt time.Time) {
 	if r, _ := b.snapshot(); !isDue(r) || m.lock(b) != nil {
@@ -110,6 +126,8 @@ func (m *Manager) finishIfDue(b *box) (retryAt time.Time) {
 	}
 	var err error
 	switch now := time.Now(); {
+	case r.State == sandbox.Paused:
+		err = m.halt(m.closing, b, ending{reason: overdue(r.Sandbox, now)})
 	case !now.Before(r.RemoveAt()):
 		_, err = m.remove(m.closing, b, r.Pending == store.PendingDiscard, overdue(r.Sandbox, now))
 	case r.Pending == "":
@@ -134,16 +152,21 @@ func (m *Manager) saveStopped(ctx context.Context, b *box) error {
 	if err != nil {
 		return m.keepUnsaved(ctx, b, err)
 	}
-	if outcome.Branch != "" {
-		reason += ", and its work is saved to branch " + outcome.Branch
-		if b.record.Held {
-			reason += ", which paddock save fetches"
-		}
-	}
 	r := b.record
 	r.Saved = true
 	b.change(r, b.live)
-	return m.halt(ctx, b, ending{reason: reason})
+	return m.halt(ctx, b, ending{reason: reason + b.whereSaved(outcome)})
+}
+
+// whereSaved returns the words to add to a reason.
+func (b *box) whereSaved(outcome workspace.Outcome) string {
+	switch {
+	case outcome.Branch == "":
+		return ""
+	case b.record.Held:
+		return ", and its work is saved to branch " + outcome.Branch + ", which paddock save fetches"
+	}
+	return ", and its work is saved to branch " + outcome.Branch
 }
 
 // Extend moves the end of a sandbox's lifetime later, counting from now if it

@@ -9,8 +9,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
-	"syscall"
 
 	"github.com/paddock-sandbox/paddock/internal/access"
 	"github.com/paddock-sandbox/paddock/internal/audit"
@@ -35,7 +35,7 @@ type code struct {
 }
 
 func (m *Manager) openCode() (err error) {
-	m.seeds, m.layered = workspace.NewSeeds(filepath.Join(m.Dir, "seeds"), m.sandboxDir("")), make(map[string]func() bool)
+	m.seeds, m.layered = workspace.NewSeeds(filepath.Join(m.Dir, "seeds"), m.sandboxDir(""), m.templateDir()), make(map[string]func() bool)
 	for _, d := range m.Drivers {
 		m.layered[d.Traits().Name] = sync.OnceValue(func() bool {
 			l, ok := d.(driver.Layerer)
@@ -128,30 +128,38 @@ func (m *Manager) findSource(ctx context.Context, dir string) (checkout.Source, 
 	return source, m.checkNotPlanted(source)
 }
 
-// place fills the workspace, and hands it to the sandbox's owner on the host.
-func (m *Manager) place(ctx context.Context, b *box, r *store.Record, c *code) (err error) {
+// takeCode returns the code to copy, which has no parts if there is none. It lasts as long as the workspace's scratch directory.
+func (m *Manager) takeCode(ctx context.Context, b *box, r *store.Record, c *code) (s checkout.Snapshot, err error) {
+	if w := b.workspace(); w != nil {
+		s, err = c.snapshot(ctx, checkout.Options{
+			Name: b.name, Ref: r.Ref, Clean: r.Code == sandbox.PlaceWorktree, Carry: r.Carry, Hide: r.Hide, Scratch: w.Scratch(), InPlace: w.Origin.Linked, Allow: m.checkNotPlanted,
+		})
+		c.subdir = s.Subdir
+	}
+	return s, explainCopy(r.Repo, err)
+}
+
+func explainCopy(repo string, err error) error {
+	if err == nil || sandbox.FieldOf(err) != "" {
+		return err
+	}
+	return fmt.Errorf("copy the code of %s: %w", repo, err)
+}
+
+// place fills the workspace, and hands it to the sandbox's owner on the host. With mayLayer it can lie over a seed.
+func (m *Manager) place(ctx context.Context, b *box, r *store.Record, s checkout.Snapshot, mayLayer bool) error {
 	w, owner := b.workspace(), b.driver.Owner(b.id)
 	if w == nil {
 		return fstree.Give(workspace.Files(b.dir), owner)
 	}
-	defer func() { err = errors.Join(err, fstree.Remove(w.Scratch())) }()
-	s, err := c.snapshot(ctx, checkout.Options{
-		Name: b.name, Ref: r.Ref, Clean: r.Code == sandbox.PlaceWorktree, Carry: r.Carry, Hide: r.Hide, Scratch: w.Scratch(), InPlace: w.Origin.Linked, Allow: m.checkNotPlanted,
+	notices, err := w.Place(ctx, s, workspace.Placing{
+		Owner: owner, Room: r.Enforcement.Kept(r.Limits).Disk, LFSFilter: lfsFilter(b.driver),
+		Seeds: m.seeds, Realm: b.project, Layered: func() bool { return mayLayer && m.layered[r.Boundary]() },
 	})
-	var notices []string
 	if err == nil {
-		notices, err = w.Place(ctx, s, workspace.Placing{
-			Owner: owner, Room: r.Enforcement.Kept(r.Limits).Disk, LFSFilter: lfsFilter(b.driver),
-			Seeds: m.seeds, Realm: b.project, Layered: m.layered[r.Boundary],
-		})
+		r.Origin, r.Notices = &w.Origin, slices.Concat(r.Notices, notices)
 	}
-	if sandbox.FieldOf(err) != "" {
-		return err
-	} else if err != nil {
-		return fmt.Errorf("copy the code of %s: %w", r.Repo, err)
-	}
-	r.Origin, r.Notices, c.subdir = &w.Origin, append(r.Notices, notices...), s.Subdir
-	return nil
+	return explainCopy(r.Repo, err)
 }
 
 func lfsFilter(d driver.Driver) string {
@@ -169,28 +177,9 @@ func (m *Manager) Upload(ctx context.Context, source, base string, parcel io.Rea
 	}
 	ctx, cancel := m.Serving(ctx)
 	defer cancel(nil)
-	u, err := m.uploads.Add(ctx, c.Project, source, base, &sparing{r: parcel, dir: m.Dir})
+	u, err := m.uploads.Add(ctx, c.Project, source, base, &sparingReader{parcel, sparing{dir: m.Dir, least: 4 * reserve}})
 	m.Audit.Note(ctx, audit.Entry{Action: audit.UploadAdd, Project: c.Project, Detail: sandbox.FormatSize(u.Added)}, err)
 	return u, m.explainDisk(ctx, err)
-}
-
-// sparing stops reading before the disk has too little room left to save work.
-type sparing struct {
-	r    io.Reader
-	dir  string
-	room int64
-}
-
-func (s *sparing) Read(p []byte) (int, error) {
-	if s.room <= 0 {
-		if free, err := freeSpace(s.dir); err != nil || free < 4*reserve {
-			return 0, cmp.Or(err, error(syscall.ENOSPC))
-		}
-		s.room = sandbox.MiB
-	}
-	n, err := s.r.Read(p)
-	s.room -= int64(n)
-	return n, err
 }
 
 // LatestUpload returns the last upload from a source, and what of it the next need not send.

@@ -15,7 +15,6 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/rollback"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 	"github.com/paddock-sandbox/paddock/internal/store"
-	"github.com/paddock-sandbox/paddock/internal/workspace"
 )
 
 // Create returns a sandbox that can run a command at once. It waits its turn if
@@ -39,7 +38,14 @@ func (m *Manager) CreateOnce(ctx context.Context, key string, req sandbox.Reques
 		} else if earlier != nil {
 			return earlier.describe(), true, nil
 		}
-		if s, err = m.create(ctx, req, idempotency, m.queue.Enter); !errors.Is(err, errTwin) {
+		plan := func(ctx context.Context) (*box, basis, error) {
+			b, from, err := m.plan(ctx, req, idempotency)
+			if err == nil {
+				b = m.takeSpare(b, &from, req.Name != "")
+			}
+			return b, from, err
+		}
+		if s, err = m.create(ctx, plan, m.enter); !errors.Is(err, errTwin) {
 			return s, false, m.explainDisk(ctx, err)
 		}
 	}
@@ -48,14 +54,12 @@ func (m *Manager) CreateOnce(ctx context.Context, key string, req sandbox.Reques
 // entrance gives a sandbox of a project its place on the host.
 type entrance func(ctx context.Context, project string) (*admit.Place, error)
 
-func (m *Manager) create(ctx context.Context, req sandbox.Request, idempotency store.Idempotency, enter entrance) (sandbox.Sandbox, error) {
+func (m *Manager) create(ctx context.Context, plan func(context.Context) (*box, basis, error), enter entrance) (sandbox.Sandbox, error) {
 	ctx, cancel := m.Serving(ctx)
 	defer cancel(nil)
 
-	b, source, err := m.plan(ctx, req, idempotency)
-	if source.done != nil {
-		defer source.done()
-	}
+	b, from, err := plan(ctx)
+	defer from.release()
 	if err != nil {
 		return sandbox.Sandbox{}, err
 	}
@@ -69,9 +73,14 @@ func (m *Manager) create(ctx context.Context, req sandbox.Request, idempotency s
 		}
 		return sandbox.Sandbox{}, err
 	}
-	if b.place, err = enter(ctx, b.project); err != nil {
+	if from.spare != nil {
+		m.takeOver(b, &from)
+	} else {
+		b.place, err = enter(ctx, b.project)
+	}
+	if err != nil {
 		m.forget(b)
-	} else if err = m.build(ctx, b, source); err != nil {
+	} else if err = m.build(ctx, b, &from); err != nil {
 		if undoErr := m.undoCreate(ctx, b); undoErr != nil {
 			m.Log.Error("undo a create", "sandbox", b.id, "error", undoErr)
 			err = fmt.Errorf("%v (cleaning up failed too: %w; finish it with paddock rm --discard %s)", err.Error(), undoErr, b.id)
@@ -80,7 +89,7 @@ func (m *Manager) create(ctx context.Context, req sandbox.Request, idempotency s
 	if err != nil && ctx.Err() != nil && b.isRemoved() {
 		err = context.Cause(ctx)
 	}
-	if m.Audit.Note(ctx, b.entry(audit.SandboxCreate, b.record.Boundary), err); err != nil {
+	if m.Audit.Note(ctx, b.entry(audit.SandboxCreate, b.record.Boundary+keptDetail(b.record.Kept, err)), err); err != nil {
 		return sandbox.Sandbox{}, err
 	}
 	m.spawn(func() { m.keepTime(b) })
@@ -117,35 +126,56 @@ func (m *Manager) forget(b *box) {
 	m.vacate(b)
 }
 
-// build records the sandbox before it makes anything, so that undoCreate can
-// clear up after a crash as it does after an error.
-func (m *Manager) build(ctx context.Context, b *box, source code) error {
-	if err := rollback.Checkpoint(ctx, "record"); err != nil {
-		return err
-	}
+func (m *Manager) build(ctx context.Context, b *box, from *basis) error {
 	r := b.record
-	if err := m.store.Put(ctx, r); err != nil {
+	l, awaitNetwork, err := m.raise(ctx, b, &r, from)
+	if err != nil {
 		return err
 	}
-	if err := rollback.Checkpoint(ctx, "workspace"); err != nil {
-		return err
+	if scripts := from.scriptsFor(&r); len(scripts) > 0 {
+		if err := cmp.Or(awaitNetwork(), ctx.Err()); err != nil {
+			return err
+		} else if err := m.setUp(ctx, b, l, r.Sandbox, scripts); err != nil {
+			return err
+		}
 	}
-	if err := errors.Join(os.Mkdir(b.dir, 0o700), os.Mkdir(workspace.Files(b.dir), 0o755)); err != nil {
-		return err
+	if r.Kept.Why != "" {
+		r.Notices = append(r.Notices, "it has the files and not the processes, since "+r.Kept.Why)
 	}
-	if err := m.place(ctx, b, &r, &source); err != nil {
-		return err
-	} else if err := m.guard(ctx, b, &r); err != nil {
-		return err
-	} else if err := m.assignPorts(b, &r); err != nil {
-		return err
-	} else if err := m.lendHistory(b, &r); err != nil {
-		return err
-	}
-	if err := m.run(ctx, b, r, func(top string) string { return path.Join(top, source.subdir) }); err != nil {
+	if err := m.open(ctx, b, r, l, awaitNetwork); err != nil {
 		return err
 	}
 	return rollback.Checkpoint(ctx, "answer") // a caller that hung up during the last write must not be left a sandbox
+}
+
+// raise makes a sandbox's files and starts it. It records the sandbox before it makes anything, so that undoCreate
+// can clear up after a crash as it does after an error.
+func (m *Manager) raise(ctx context.Context, b *box, r *store.Record, from *basis) (l *live, awaitNetwork func() error, err error) {
+	if err := rollback.Checkpoint(ctx, "record"); err != nil {
+		return nil, nil, err
+	} else if from.spare == nil { // which has its own record until this one runs
+		if err := m.store.Put(ctx, *r); err != nil {
+			return nil, nil, err
+		} else if err := cmp.Or(rollback.Checkpoint(ctx, "workspace"), os.Mkdir(b.dir, 0o700)); err != nil {
+			return nil, nil, err
+		}
+	}
+	if err := m.furnish(ctx, b, r, from); err != nil {
+		return nil, nil, err
+	} else if err := m.guard(ctx, b, r); err != nil {
+		return nil, nil, err
+	} else if err := m.assignPorts(b, r); err != nil {
+		return nil, nil, err
+	}
+	if from.spare != nil {
+		l, awaitNetwork = b.live, func() error { return nil }
+		r.Workspace, r.Workdir = from.spare.record.Workspace, path.Join(from.spare.record.Workspace, from.subdir)
+	} else if l, err = m.boot(ctx, b, r, from); err != nil {
+		return nil, nil, err
+	} else {
+		awaitNetwork = m.attend(b, l, r.Limits)
+	}
+	return l, awaitNetwork, l.explainHeld(m.introduce(ctx, b, r, l, from))
 }
 
 // undoCreate keeps the record if it fails, to show that something is left.

@@ -1,8 +1,10 @@
 package manager
 
 import (
+	"cmp"
 	"crypto/rand"
 	"fmt"
+	"maps"
 	"net/url"
 	"slices"
 	"strings"
@@ -31,7 +33,7 @@ func (m *Manager) planSecrets(r *store.Record) error {
 		if earlier, seen := first[s.Name]; seen && earlier.Value != s.Value {
 			return sandbox.Invalid.At("secrets", "the secret %s is given two values; give each a name of its own", s.Name)
 		} else if !seen {
-			s.Placeholder = "paddock-secret-" + strings.ToLower(rand.Text())
+			s.Placeholder = newPlaceholder()
 			first[s.Name] = s
 			if err := m.keepValue(r, s, stored); err != nil {
 				return err
@@ -48,6 +50,28 @@ func (m *Manager) planSecrets(r *store.Record) error {
 		}
 		if len(r.Secrets) > egress.MaxSecrets {
 			return sandbox.Invalid.At("secrets", "a sandbox can have %d secrets, counting each host; leave some out", egress.MaxSecrets)
+		}
+	}
+	return nil
+}
+
+func newPlaceholder() string { return "paddock-secret-" + strings.ToLower(rand.Text()) }
+
+// reissueSecrets gives a fork its parent's secrets, under placeholders and seals of its own.
+func (m *Manager) reissueSecrets(r *store.Record, parent store.Record) error {
+	placeholders := make(map[string]string)
+	r.Secrets, r.Sealed = slices.Clone(parent.Secrets), maps.Clone(parent.Sealed)
+	for i, s := range r.Secrets {
+		placeholders[s.Name] = cmp.Or(placeholders[s.Name], newPlaceholder())
+		r.Secrets[i].Placeholder = placeholders[s.Name]
+	}
+	for name, sealed := range parent.Sealed {
+		value, err := m.vault.Open(ownLabel(parent.ID, name), sealed)
+		if err == nil {
+			r.Sealed[name], err = m.vault.Seal(ownLabel(r.ID, name), value)
+		}
+		if err != nil {
+			return sandbox.Errorf(sandbox.Conflict, "the secret %s cannot be passed on: %v", name, err)
 		}
 	}
 	return nil
@@ -155,6 +179,9 @@ func (m *Manager) secretsOf(r store.Record) (all []gate.Secret) {
 			m.Log.Error("read a secret", "sandbox", r.ID, "secret", s.Name, "error", err)
 		}
 		all = append(all, secret)
+		for _, secret.Placeholder = range r.Former[s.Name] {
+			all = append(all, secret)
+		}
 	}
 	return all
 }

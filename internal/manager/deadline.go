@@ -54,9 +54,14 @@ func (a *alarm) wait(ctx context.Context) bool {
 // waits for, those from before a restart of the daemon included.
 func (l *live) watchDeadlines() ending {
 	for l.deadline.wait(l.ctx) {
-		ctx, cancel := context.WithTimeout(l.ctx, 2*grace)
-		processes, err := l.conn.Processes(ctx)
-		cancel()
+		l.awaitCalm()
+		var processes []sandbox.Process
+		err := l.inCalm(func() (err error) {
+			ctx, cancel := context.WithTimeout(l.ctx, 2*grace)
+			defer cancel()
+			processes, err = l.conn.Processes(ctx)
+			return err
+		})
 		if err != nil {
 			if l.sleep(3 * time.Second) { // watchLink knows better why a link broke
 				return overran
@@ -67,7 +72,7 @@ func (l *live) watchDeadlines() ending {
 			if p.Exit != nil || p.Deadline.IsZero() {
 				continue
 			}
-			if time.Since(p.Deadline) >= grace {
+			if time.Since(p.Deadline) >= grace && time.Since(time.Unix(0, l.calm.thawed.Load())) >= grace {
 				return overran
 			}
 			l.deadline.set(p.Deadline.Add(grace))

@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/paddock-sandbox/paddock/internal/driver"
 	"github.com/paddock-sandbox/paddock/internal/fstree"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
@@ -41,7 +39,7 @@ func (l *live) watchDisk(meter driver.DiskMeter, dir string, limit int64) ending
 		case used <= limit:
 			allowed, ceiling = limit, 0
 		case used <= allowed || l.saving.Load() && used <= 2*allowed+limit:
-		case ceiling > 0 && used > ceiling || l.conn.KillAll(l.ctx, sandbox.OutOfDisk) != nil:
+		case ceiling > 0 && used > ceiling || l.inCalm(func() error { return l.conn.KillAll(l.ctx, sandbox.OutOfDisk) }) != nil:
 			return ending{cause: sandbox.OutOfDisk, reason: fmt.Sprintf("it kept growing past its limit of %s of disk", sandbox.FormatSize(limit))}
 		default:
 			if used, err = meter.DiskUsed(l.ctx, dir); err != nil {
@@ -54,17 +52,4 @@ func (l *live) watchDisk(meter driver.DiskMeter, dir string, limit int64) ending
 		room = allowed - used
 	}
 	return ending{}
-}
-
-func freeSpace(dir string) (int64, error) {
-	var st unix.Statfs_t
-	if err := unix.Statfs(dir, &st); err != nil {
-		return 0, fmt.Errorf("find the free space in %s: %w", dir, err)
-	}
-	// Root may write to the blocks that are kept from others, so only Bfree moves with every write.
-	blocks := st.Bavail
-	if unix.Geteuid() == 0 {
-		blocks = st.Bfree
-	}
-	return int64(blocks) * st.Bsize, nil
 }

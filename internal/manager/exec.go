@@ -120,9 +120,11 @@ func (m *Manager) steer(ctx context.Context, ref string, action audit.Action, pr
 }
 
 func (l *live) kill(ctx context.Context, process int) error {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*grace)
-	defer cancel()
-	err := l.conn.Kill(ctx, process, sandbox.Killed)
+	err := l.inCalm(func() error {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*grace)
+		defer cancel()
+		return l.conn.Kill(ctx, process, sandbox.Killed)
+	})
 	if err == nil || sandbox.CodeOf(err) == sandbox.NotFound {
 		return err
 	}

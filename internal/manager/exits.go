@@ -3,7 +3,10 @@ package manager
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"slices"
+	"time"
 
 	"github.com/paddock-sandbox/paddock/internal/access"
 	"github.com/paddock-sandbox/paddock/internal/audit"
@@ -27,7 +30,7 @@ func (m *Manager) recordStart(ctx context.Context, b *box, command sandbox.Comma
 
 // recordExit concludes a command that has ended, or that failed.
 func (m *Manager) recordExit(start audit.Entry, exit *sandbox.Exit, failure error) {
-	if exit == nil && m.closing.Err() != nil { // it may be running, and the next daemon will look
+	if exit == nil && (m.closing.Err() != nil || errors.Is(failure, errPausedMeanwhile)) { // it may go on, and the next daemon or a resume will look
 		return
 	}
 	e := start
@@ -60,6 +63,9 @@ func (m *Manager) findExits(unconcluded []audit.Entry) {
 				}
 				return err
 			})
+			if paused, ok := errors.AsType[pausedError](err); ok && paused.kept.What == sandbox.KeptMemory {
+				return
+			}
 			for _, start := range starts {
 				if start.Process = numbers[start.Seq]; start.Process != 0 {
 					m.spawn(func() { m.awaitExit(running, start) })
@@ -69,4 +75,13 @@ func (m *Manager) findExits(unconcluded []audit.Entry) {
 			}
 		})
 	}
+}
+
+// findExitsOf takes up the commands of one sandbox that were left in a pause.
+func (m *Manager) findExitsOf(id string, before time.Time) {
+	unconcluded, err := m.store.Unconcluded(m.closing)
+	if err != nil {
+		m.Log.Error("find the commands of a sandbox that was paused", "sandbox", id, "error", err)
+	}
+	m.findExits(slices.DeleteFunc(unconcluded, func(e audit.Entry) bool { return e.Sandbox != id || e.Time.After(before) }))
 }

@@ -1,6 +1,7 @@
 package manager
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -19,7 +20,7 @@ func loanFile(dir string) string { return filepath.Join(dir, "history.json") }
 
 // lendHistory makes the home of a sandbox that has yet to start, with its history in it.
 func (m *Manager) lendHistory(b *box, r *store.Record) error {
-	if r.History == nil {
+	if r.History == nil || r.Parent != "" { // a fork has its parent's
 		return nil
 	} else if !b.driver.Traits().OwnRoot {
 		return sandbox.Unsupported.At("history", "the %s boundary has no home of its own to keep a history of; leave out history, or choose another boundary", r.Boundary)
@@ -37,6 +38,15 @@ func (m *Manager) lendHistory(b *box, r *store.Record) error {
 		r.Notices = append(r.Notices, "some of its history could not be read; the daemon's log says why")
 	}
 	return errors.Join(fstree.Give(home, b.driver.Owner(b.id)), fstree.WriteJSON(loanFile(b.dir), loan))
+}
+
+// copyLoan lets a copy of a sandbox return the history that it has.
+func copyLoan(from, to string) error {
+	data, err := os.ReadFile(loanFile(from))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return cmp.Or(err, os.WriteFile(loanFile(to), data, 0o600))
 }
 
 // returnHistory keeps the history of a sandbox whose processes are gone. No failure holds up its removal.

@@ -33,6 +33,10 @@ type live struct {
 	saving   atomic.Bool
 	deadline alarm
 	network  network
+	calm     calm
+	// env is what its commands start from, and hidden are the directories that its root hides.
+	env    map[string]string
+	hidden []string
 
 	end sync.Once
 	// ending may be read once ctx has ended. gone is closed once the processes have.
@@ -135,13 +139,22 @@ func (l *live) awaitEnding(err error) bool {
 
 // explain turns a failure of the link into the reason behind it.
 func (l *live) explain(err error) error {
-	switch {
-	case l.awaitEnding(err):
-		return l.endError()
-	case errors.Is(err, link.ErrBroken):
-		return sandbox.Errorf(sandbox.Unavailable, "%v; try again, or restart it with paddock stop %s and paddock start %[2]s", err, l.name)
+	if !errors.Is(err, link.ErrBroken) {
+		return err
 	}
-	return err
+	l.awaitEnding(err)
+	return l.explainHeld(err)
+}
+
+// explainHeld is explain for one who holds op, and so cannot wait for the sandbox to be stopped.
+func (l *live) explainHeld(err error) error {
+	switch {
+	case err == nil || l.ctx.Err() == nil && !errors.Is(err, link.ErrBroken):
+		return err
+	case l.ctx.Err() != nil:
+		return l.endError()
+	}
+	return sandbox.Errorf(sandbox.Unavailable, "%v; try again, or restart it with paddock stop %s and paddock start %[2]s", err, l.name)
 }
 
 func (l *live) endError() error {

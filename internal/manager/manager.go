@@ -7,7 +7,7 @@
 // On disk, a sandbox is sandboxes/ID, and what it left is ended/ID. The rename
 // from one to the other is the moment at which it has ended.
 //
-// Lock order: box.op or shelf.changing, box.gateMu, Manager.remainsMu, Manager.mu, box.mu.
+// Lock order: box.op or shelf.changing, box.gateMu, Manager.remainsMu, Manager.mu or pools.mu, box.mu.
 package manager
 
 import (
@@ -23,7 +23,9 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/access"
 	"github.com/paddock-sandbox/paddock/internal/admit"
 	"github.com/paddock-sandbox/paddock/internal/audit"
+	"github.com/paddock-sandbox/paddock/internal/catalog"
 	"github.com/paddock-sandbox/paddock/internal/driver"
+	"github.com/paddock-sandbox/paddock/internal/fstree"
 	"github.com/paddock-sandbox/paddock/internal/gate"
 	"github.com/paddock-sandbox/paddock/internal/history"
 	"github.com/paddock-sandbox/paddock/internal/keyring"
@@ -65,6 +67,10 @@ type Manager struct {
 	vault     *vault.Vault
 	shelf     shelf
 	histories *history.Store
+	templates *catalog.Catalog
+	pools     *pools
+	// sharesBlocks reports whether a copy of a file takes no room.
+	sharesBlocks func() bool
 	// layered reports, by a driver's name, whether its workspaces can lie over seeds.
 	layered map[string]func() bool
 
@@ -82,16 +88,25 @@ type Manager struct {
 	remains []sandbox.Remains // oldest first; replaced, never changed
 	quotas  map[string]access.Quota
 	rescues map[string]chan struct{}
+	// preparing has, by key, what is closed when a build of a prepared template has ended.
+	preparing map[string]chan struct{}
 }
 
 // Open takes over the sandboxes that an earlier manager left in c.Dir.
 func Open(ctx context.Context, c Config) (*Manager, error) {
 	m := &Manager{Config: c, queue: admit.New(c.Admission), histories: history.New(filepath.Join(c.Dir, "history")),
-		boxes: make(map[string]*box), quotas: make(map[string]access.Quota), rescues: make(map[string]chan struct{})}
+		boxes: make(map[string]*box), quotas: make(map[string]access.Quota), rescues: make(map[string]chan struct{}), preparing: make(map[string]chan struct{}),
+		sharesBlocks: sync.OnceValue(func() bool { return fstree.SharesBlocks(c.Dir) })}
 	ctx = access.With(ctx, access.Daemon())
 	err := m.makeDirs()
 	if err == nil {
 		err = m.openCode()
+	}
+	if err == nil {
+		m.templates, err = catalog.Open(m.templateDir(), c.Log)
+	}
+	if err == nil {
+		m.pools, err = openPools(filepath.Join(c.Dir, "pools.json"))
 	}
 	if err == nil {
 		m.store, err = store.Open(ctx, filepath.Join(c.Dir, "paddock.db"))
@@ -112,6 +127,7 @@ func Open(ctx context.Context, c Config) (*Manager, error) {
 		return nil, m.explainDisk(ctx, err)
 	}
 	m.background.Go(m.tidy)
+	m.background.Go(m.keepPools)
 	return m, nil
 }
 
@@ -130,6 +146,7 @@ func (m *Manager) setAuditDays(ctx context.Context) error {
 func (m *Manager) tidy() {
 	for {
 		m.trimRemains(m.closing)
+		m.trimPrepared()
 		m.trimCode()
 		m.trimHistories()
 		for more := true; more && m.closing.Err() == nil; {
@@ -148,11 +165,19 @@ func (m *Manager) tidy() {
 }
 
 // spawn runs work in the background, unless the manager is closing.
-func (m *Manager) spawn(work func()) {
+func (m *Manager) spawn(work func()) (spawned bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.closing.Err() == nil {
+	if spawned = m.closing.Err() == nil; spawned {
 		m.background.Go(work)
+	}
+	return spawned
+}
+
+// spawnOrRun is spawn for work that must be done even so.
+func (m *Manager) spawnOrRun(work func()) {
+	if !m.spawn(work) {
+		work()
 	}
 }
 
@@ -189,6 +214,7 @@ func (m *Manager) makeDirs() error {
 }
 
 func (m *Manager) sandboxDir(id string) string { return filepath.Join(m.Dir, "sandboxes", id) }
+func (m *Manager) templateDir() string         { return filepath.Join(m.Dir, "templates") }
 func (m *Manager) endedDir(id string) string   { return filepath.Join(m.Dir, "ended", id) }
 
 var errClosing = sandbox.Errorf(sandbox.Unavailable, "the daemon is stopping; its sandboxes and their commands carry on, and the next command starts it again")

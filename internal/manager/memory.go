@@ -34,19 +34,25 @@ func (l *live) watchMemory(meter driver.MemoryMeter, limit int64) ending {
 			last = attempt{}
 			continue
 		}
+		if !l.calm.mu.TryRLock() { // the agent cannot be asked, and writing an image takes memory for a while
+			if !l.calm.frozen.Load() && used > limit+runaway {
+				return full
+			}
+			continue
+		}
 		step := last.next(used, time.Now())
 		least := limit / 3
-		switch step {
-		case wait:
-			continue
-		case giveUp:
-			return full
-		case killAny:
+		if step == killAny {
 			least = 0
 		}
-		killed, inTime := l.killLargest(meter, least, used+runaway)
-		if !inTime {
+		killed, inTime := false, step != giveUp
+		if step != wait && inTime {
+			killed, inTime = l.killLargest(meter, least, used+runaway)
+		}
+		if l.calm.mu.RUnlock(); !inTime {
 			return full
+		} else if step == wait {
+			continue
 		}
 		after, _ := meter.MemoryUsed() // the next round reports a failure
 		last = attempt{step, time.Now(), max(used, after), killed}

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/paddock-sandbox/paddock/internal/driver"
@@ -66,6 +67,8 @@ func (m *Manager) openEgress(ctx context.Context) (err error) {
 // egressDir holds the gate's log, and the addresses that the sandbox was given for names.
 func egressDir(dir string) string { return filepath.Join(dir, "egress") }
 
+func namesFile(dir string) string { return filepath.Join(egressDir(dir), "names") }
+
 // rulesIn reads a record's rules. One that a later version no longer takes allows nothing.
 func rulesIn(texts []string) (rules []egress.Rule) {
 	for _, text := range texts {
@@ -96,14 +99,17 @@ func (m *Manager) intercepts(s sandbox.Sandbox) bool {
 }
 
 // addNetwork completes a root. Every sandbox gets the files of the CA, since a rule that needs them can come at any time.
-func (m *Manager) addNetwork(b *box, s sandbox.Sandbox, root *template.Root) {
+// The programs of one that is restored keep the addresses that they were given.
+func (m *Manager) addNetwork(b *box, s sandbox.Sandbox, root *template.Root, restored bool) {
 	var named []string
 	for _, rule := range rulesIn(s.Allow) {
 		if rule.Name != "" && !rule.Subdomains {
 			named = append(named, rule.Name)
 		}
 	}
-	root.AddHosts(b.names.Begin(slices.Compact(slices.Sorted(slices.Values(named)))))
+	if !restored {
+		root.AddHosts(b.names.Begin(slices.Compact(slices.Sorted(slices.Values(named)))))
+	}
 	root.Show(m.authority.Public(), trust.Inside)
 	if m.intercepts(s) { // for programs that run without their variables
 		for target, file := range trust.Covers() {
@@ -134,6 +140,7 @@ type network struct {
 	ctx     context.Context
 	cancel  context.CancelFunc
 	serving sync.WaitGroup
+	wire    atomic.Pointer[wire.Wire]
 	// failure is why the instance has no way to the gate. box.op guards it.
 	failure error
 }
@@ -174,8 +181,10 @@ func (m *Manager) plugIn(b *box, l *live) (await func() error) {
 func (m *Manager) serveWire(b *box, l *live, instance driver.Wired, up chan<- error) {
 	ctx := l.network.ctx
 	w, err := wire.Open(ctx, instance.DialWire, b.gate, b.names)
+	l.network.wire.Store(w)
 	up <- err
 	for err == nil {
+		l.network.wire.Store(w)
 		if err = w.Serve(ctx); ctx.Err() != nil {
 			break
 		}

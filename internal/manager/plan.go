@@ -20,43 +20,52 @@ import (
 // exists can still be saved and removed.
 const reserve = 32 * sandbox.MiB
 
-// plan decides everything about a sandbox, and makes nothing.
-func (m *Manager) plan(ctx context.Context, req sandbox.Request, idempotency store.Idempotency) (*box, code, error) {
-	var source code
+func (m *Manager) checkReserve() error {
+	free, err := freeSpace(m.Dir)
+	if err == nil && free < reserve {
+		return sandbox.Errorf(sandbox.NoSpace, "%s is free, and a sandbox needs %s", sandbox.FormatSize(free), sandbox.FormatSize(reserve))
+	}
+	return err
+}
+
+func newRecord(ctx context.Context, req sandbox.Request) store.Record {
+	c, now := access.From(ctx), time.Now().UTC()
+	return store.Record{Sandbox: sandbox.Sandbox{Request: req,
+		ID: sandbox.NewID(), Project: c.Project, Owner: c.Name, State: sandbox.Creating, CreatedAt: now, UsedAt: now, ExpiresAt: now.Add(req.Clocks.Lifetime)}}
+}
+
+// plan decides everything about a sandbox, and makes nothing. Release the basis, even after a failure.
+func (m *Manager) plan(ctx context.Context, req sandbox.Request, idempotency store.Idempotency) (_ *box, from basis, err error) {
 	if req.Code == sandbox.PlaceMount && req.Limits.Disk > 0 {
-		return nil, source, sandbox.Unsupported.At("disk_bytes", "a limit on the disk cannot hold in a directory of the host's; leave out --disk, or use --code clone")
+		return nil, from, sandbox.Unsupported.At("disk_bytes", "a limit on the disk cannot hold in a directory of the host's; leave out --disk, or use --code clone")
+	} else if err := m.planTemplate(ctx, &req, &from); err != nil {
+		return nil, from, err
 	}
 	c := access.From(ctx)
-	req, err := m.quota(c.Project).Shape(req)
-	if err != nil {
-		return nil, source, err
+	if req, err = m.quota(c.Project).Shape(req); err != nil {
+		return nil, from, err
 	}
 	req.Clocks = req.Clocks.WithDefaults()
-	now := time.Now().UTC()
-	r := store.Record{Idempotency: idempotency, Sandbox: sandbox.Sandbox{
-		ID: sandbox.NewID(), Project: c.Project, Owner: c.Name, State: sandbox.Creating, CreatedAt: now, UsedAt: now, ExpiresAt: now.Add(req.Clocks.Lifetime)}}
+	r := newRecord(ctx, req)
 	d, err := m.chooseDriver(req, &r.Sandbox)
 	if err == nil && d.Traits().Isolation == sandbox.NoIsolation {
 		err = c.NeedGrant(access.HostBoundary, "boundary", "use a boundary that isolates nothing")
 	}
-	if err != nil {
-		return nil, source, err
+	if err = cmp.Or(err, m.checkReserve()); err != nil {
+		return nil, from, err
 	}
-	if free, err := freeSpace(m.Dir); err != nil {
-		return nil, source, err
-	} else if free < reserve {
-		return nil, source, sandbox.Errorf(sandbox.NoSpace, "%s is free, and a sandbox needs %s", sandbox.FormatSize(free), sandbox.FormatSize(reserve))
+	r.Idempotency, r.Name, r.Boundary, r.Limits = idempotency, cmp.Or(r.Name, sandbox.NameFor(r.ID)), d.Traits().Name, r.Limits.WithDefaults()
+	from.code, err = m.planCode(ctx, d, &r)
+	if from.code.done != nil {
+		from.done = append(from.done, from.code.done)
 	}
-	req.Name = cmp.Or(req.Name, sandbox.NameFor(r.ID))
-	req.Boundary, req.Template, req.Limits = d.Traits().Name, sandbox.BaseTemplate, req.Limits.WithDefaults()
-	r.Request = req
-	if source, err = m.planCode(ctx, d, &r); err == nil { // refuse a bad mount before the code is copied
+	if err == nil { // refuse a bad mount before the code is copied
 		err = m.planMounts(d, &r)
 	}
 	if err == nil {
-		err = m.planEgress(ctx, d, &r)
+		err = cmp.Or(m.planEgress(ctx, d, &r), m.fitTemplate(d, &r, &from))
 	}
-	return m.newBox(r, d), source, err
+	return m.newBox(r, d), from, err
 }
 
 // planMounts records each mount by its real path, since a sandbox may later put a link in its place.

@@ -30,6 +30,11 @@ func (m *Manager) usedLocked(project string, except *box) (used access.Amounts) 
 			used.Saved += savedBytes(r)
 		}
 	}
+	for _, e := range m.templates.All() {
+		if e.Project == project && e.Kind == sandbox.KindSnapshot {
+			used.Saved += e.Bytes
+		}
+	}
 	return used
 }
 

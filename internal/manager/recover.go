@@ -78,6 +78,8 @@ func (m *Manager) recoverOne(ctx context.Context, b *box) error {
 	}
 	discard := b.record.Pending == store.PendingDiscard
 	switch {
+	case b.record.Spare:
+		return m.undoCreate(ctx, b)
 	case b.record.State == sandbox.Creating:
 		err := m.undoCreate(ctx, b)
 		m.Audit.Note(ctx, b.entry(audit.SandboxCreate, ""), sandbox.Errorf(sandbox.Unavailable, "the daemon ended before it was ready"))
@@ -87,26 +89,36 @@ func (m *Manager) recoverOne(ctx context.Context, b *box) error {
 		m.Audit.Note(ctx, b.entry(audit.SandboxRemove, unfinishedRemoval), err)
 		return err
 	case b.record.State == sandbox.Stopped:
-		return m.clear(ctx, b) // it may have been starting, or being rescued
+		return errors.Join(m.clear(ctx, b), m.discardImage(b)) // it may have been starting, or being rescued
+	case b.record.State == sandbox.Paused && !b.mayBeAwake():
+		return m.clear(ctx, b)
 	case b.record.Pending == store.PendingRemove: // its clock does the rest, which may take long
 		return m.halt(ctx, b, ending{reason: "it was being removed"})
 	case m.checkCeiling(b.driver) != nil:
 		return m.halt(ctx, b, ending{reason: "the operator set a ceiling on egress, which its boundary cannot hold"})
 	}
 	l, err := adopt(ctx, b)
-	if err != nil {
+	if err != nil && b.record.State == sandbox.Paused {
+		return m.clear(ctx, b)
+	} else if err != nil {
 		return m.halt(ctx, b, ending{reason: err.Error()})
-	}
-	if err := m.plugIn(b, l)(); err != nil {
-		m.Log.Error("join a sandbox to its gate", "sandbox", b.id, "error", err)
 	}
 	m.mu.Lock()
 	b.place, b.counted = m.queue.Occupy(), true
 	m.mu.Unlock()
-	b.change(b.record, l)
+	if fstree.Exists(imageDir(b.dir)) {
+		l.calm.thawed.Store(time.Now().UnixNano())
+	}
+	awaitNetwork := m.attend(b, l, b.record.Limits)
+	if b.record.State == sandbox.Paused {
+		m.awake(ctx, b, b.record, l, awaitNetwork)
+		return nil
+	}
+	if err := awaitNetwork(); err != nil {
+		m.Log.Error("join a sandbox to its gate", "sandbox", b.id, "error", err)
+	}
 	l.deadline.set(time.Now())
-	m.supervise(b, l, b.record.Limits)
-	return nil
+	return m.discardImage(b)
 }
 
 func adopt(ctx context.Context, b *box) (*live, error) {

@@ -48,6 +48,9 @@ func (m *Manager) remove(ctx context.Context, b *box, discard bool, why string) 
 	if b.record.State == sandbox.Creating {
 		return removal, m.undoCreate(ctx, b)
 	}
+	if b.record.State == sandbox.Paused {
+		_ = m.halt(ctx, b, ending{reason: "it was being removed"}) // on a full disk it must go ahead all the same
+	}
 	r := b.record
 	if r.Pending = store.PendingRemove; discard {
 		r.Pending, why = store.PendingDiscard, "its work was discarded"

@@ -115,7 +115,8 @@ func (m *Manager) launchRescue(ctx context.Context, b *box) (*live, error) {
 			req.Mounts[i].Source, _ = filepath.EvalSymlinks(req.Mounts[i].Source) // starting reports one that is gone
 		}
 	}
-	l, err := m.launch(ctx, b, store.Record{Sandbox: sandbox.Sandbox{Request: req}, Origin: b.record.Origin}, homeDir(runDir(b.dir)), func(top string) string { return top })
+	l, err := m.launch(ctx, b, &store.Record{Sandbox: sandbox.Sandbox{Request: req}, Origin: b.record.Origin},
+		launching{home: homeDir(runDir(b.dir)), workdir: func(top string) string { return top }})
 	if err != nil {
 		return nil, err
 	}

@@ -96,11 +96,17 @@ func (s *Session) nextInTime() (link.Event, error) {
 		s.live.release(overran)
 	}
 	began := time.Now()
-	timer := time.AfterFunc(max(wait, grace), func() { s.live.release(overran) })
+	var came atomic.Bool
+	timer := time.AfterFunc(max(wait, grace), func() {
+		if s.live.awaitCalm(); !came.Load() {
+			s.live.release(overran)
+		}
+	})
 	event, err := s.stream.Next()
+	came.Store(true)
 	if timer.Stop(); wait < 0 {
 		// Waiting is charged too, or a trickle of output could go on for ever.
-		s.late += len(event.Data) + 1 + int(maxLate*time.Since(began)/(2*grace))
+		s.late += len(event.Data) + 1 + int(maxLate*min(grace, time.Since(began))/(2*grace))
 	}
 	return event, err
 }

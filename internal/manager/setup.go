@@ -17,11 +17,11 @@ import (
 const setUpTimeout = time.Hour
 
 // setUp runs the set-up commands of a sandbox that is being created.
-func (m *Manager) setUp(ctx context.Context, b *box, l *live, s sandbox.Sandbox) error {
+func (m *Manager) setUp(ctx context.Context, b *box, l *live, s sandbox.Sandbox, scripts []string) error {
 	limit := min(setUpTimeout, s.Clocks.Lifetime)
 	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("was not done after %s", sandbox.FormatSpan(limit)))
 	defer cancel()
-	for _, script := range s.Setup {
+	for _, script := range scripts {
 		command := sandbox.Command{Script: script, Dir: s.Workspace, Env: m.envOf(s)}
 		start, err := m.recordStart(ctx, b, command)
 		if err != nil {

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"os"
 	"strings"
 	"time"
 
@@ -16,12 +14,10 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/rollback"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 	"github.com/paddock-sandbox/paddock/internal/store"
-	"github.com/paddock-sandbox/paddock/internal/template"
-	"github.com/paddock-sandbox/paddock/internal/workspace"
 )
 
 // Start brings a stopped sandbox back on its workspace, in its turn if the host
-// is busy. A running one is left as it is.
+// is busy. A paused one is resumed, and a running one left as it is.
 func (m *Manager) Start(ctx context.Context, ref string) (sandbox.Sandbox, error) {
 	b, err := m.manage(ctx, ref)
 	if err != nil {
@@ -31,10 +27,13 @@ func (m *Manager) Start(ctx context.Context, ref string) (sandbox.Sandbox, error
 	switch {
 	case b.record.State == sandbox.Running:
 		return b.describe(), nil
+	case b.record.State == sandbox.Paused:
+		err := m.wake(ctx, b)
+		return b.describe(), err
 	case b.record.State == sandbox.Creating || !fstree.Exists(b.dir):
-		return sandbox.Sandbox{}, sandbox.Errorf(sandbox.Conflict, "sandbox %s is not whole; remove it with paddock rm %[1]s", b.name)
+		return sandbox.Sandbox{}, errNotWhole(b.name)
 	case !time.Now().Before(b.record.ExpiresAt):
-		return sandbox.Sandbox{}, sandbox.Errorf(sandbox.Conflict, "the lifetime of sandbox %s is over; first give it more, as with paddock extend %[1]s 1h", b.name)
+		return sandbox.Sandbox{}, errLifetimeOver(b.name)
 	}
 	ctx, cancel := m.Serving(ctx)
 	defer cancel(nil)
@@ -49,24 +48,14 @@ func (m *Manager) Start(ctx context.Context, ref string) (sandbox.Sandbox, error
 
 func (m *Manager) restart(ctx context.Context, b *box) error {
 	r := b.record
-	support, err := b.driver.Probe()
-	if err = cmp.Or(err, m.checkCeiling(b.driver)); err != nil {
+	if err := m.readmit(ctx, b, &r); err != nil {
 		return err
 	}
-	if lost := support.Enforcement.Unkept(r.Enforcement.Kept(r.Limits)); len(lost) > 0 {
-		return sandbox.Errorf(sandbox.Unsupported, "its limit of %s can no longer be enforced; %s", strings.Join(lost, " and "), support.Fix)
+	l, err := m.launch(ctx, b, &r, launching{home: homeDir(b.dir), workdir: func(string) string { return r.Workdir }})
+	if err == nil {
+		err = m.open(ctx, b, r, l, m.attend(b, l, r.Limits))
 	}
-	r.Enforcement = support.Enforcement
-	m.mu.Lock()
-	err = m.countLocked(b)
-	m.mu.Unlock()
 	if err != nil {
-		return err
-	}
-	if b.place, err = m.queue.Enter(ctx, b.project); err != nil {
-		return err
-	}
-	if err := m.run(ctx, b, r, func(string) string { return r.Workdir }); err != nil {
 		if l := b.detach(); l != nil {
 			l.release(ending{})
 			defer close(l.gone)
@@ -77,99 +66,66 @@ func (m *Manager) restart(ctx context.Context, b *box) error {
 	return nil
 }
 
-// run starts the sandbox and records it as r, running. workdir says where
-// commands start, given the workspace's path inside.
-func (m *Manager) run(ctx context.Context, b *box, r store.Record, workdir func(top string) string) error {
-	l, err := m.launch(ctx, b, r, homeDir(b.dir), func(top string) string {
-		r.Workspace, r.Workdir = top, workdir(top)
-		return r.Workdir
-	})
-	if err != nil {
+// checkAgain fails if the host can no longer give a sandbox what it had.
+func (m *Manager) checkAgain(d driver.Driver, r *store.Record) error {
+	support, err := d.Probe()
+	if err = cmp.Or(err, m.checkCeiling(d)); err != nil {
 		return err
 	}
-	b.place.Started()
-	awaitNetwork := m.plugIn(b, l)
-	b.change(b.record, l) // no caller gets in before it is recorded as running
-	m.supervise(b, l, r.Limits)
-	if r.State == sandbox.Creating && len(r.Setup) > 0 {
-		if err := awaitNetwork(); err != nil {
-			return err
-		} else if err := m.setUp(ctx, b, l, r.Sandbox); err != nil {
-			return err
-		}
+	if lost := support.Enforcement.Unkept(r.Enforcement.Kept(r.Limits)); len(lost) > 0 {
+		return sandbox.Errorf(sandbox.Unsupported, "its limit of %s can no longer be enforced; %s", strings.Join(lost, " and "), support.Fix)
 	}
+	r.Enforcement = support.Enforcement
+	return nil
+}
+
+// readmit gets a sandbox that has run before its room in its project and on the host. After a failure, call vacate.
+func (m *Manager) readmit(ctx context.Context, b *box, r *store.Record) error {
+	if err := m.checkAgain(b.driver, r); err != nil {
+		return err
+	}
+	m.mu.Lock()
+	err := m.countLocked(b)
+	if m.mu.Unlock(); err == nil {
+		b.place, err = m.enter(ctx, b.project)
+	}
+	return err
+}
+
+// attend takes charge of an instance that has been launched. The function that it returns is plugIn's.
+func (m *Manager) attend(b *box, l *live, limits sandbox.Limits) (awaitNetwork func() error) {
+	b.place.Started()
+	awaitNetwork = m.plugIn(b, l)
+	b.change(b.record, l) // no caller gets in before it is recorded as running
+	m.supervise(b, l, limits)
+	return awaitNetwork
+}
+
+// open records a sandbox as r, running, and lets callers in.
+func (m *Manager) open(ctx context.Context, b *box, r store.Record, l *live, awaitNetwork func() error) error {
+	r = b.asRunning(r)
+	err := rollback.Checkpoint(ctx, "record as running")
+	if err == nil {
+		err = m.store.Put(ctx, r)
+	}
+	if err = cmp.Or(err, awaitNetwork()); err == nil { // the device has been coming up meanwhile
+		b.change(r, l)
+	}
+	return err
+}
+
+// asRunning also starts the idle clock.
+func (b *box) asRunning(r store.Record) store.Record {
 	now := time.Now().UTC()
 	if r.State == sandbox.Creating { // the wait for its turn is not taken from its lifetime
 		r.ExpiresAt = now.Add(r.Clocks.Lifetime)
 	}
 	r.State, r.Reason, r.Pending, r.Saved, r.Warnings = sandbox.Running, "", "", false, nil
 	b.mu.Lock()
+	defer b.mu.Unlock()
 	b.idle.reset(now)
 	r.UsedAt, _ = b.idle.renew(now)
-	b.mu.Unlock()
-	if err = rollback.Checkpoint(ctx, "record as running"); err == nil {
-		err = m.store.Put(ctx, r)
-	}
-	if err = cmp.Or(err, awaitNetwork()); err != nil { // the device has been coming up meanwhile
-		return err
-	}
-	b.change(r, l)
-	return nil
-}
-
-func (m *Manager) rootFor(d driver.Driver, req sandbox.Request) (template.Root, error) {
-	if d.Traits().OwnRoot {
-		return template.Base(req, m.Private)
-	}
-	if len(req.Mounts) > 0 || req.WritesHost() {
-		return template.Root{}, sandbox.Errorf(sandbox.Unsupported,
-			"the %s boundary cannot mount or protect anything, and sees the host's files already; leave out --mount and --code mount, or choose another boundary", d.Traits().Name)
-	}
-	return template.Root{}, nil
-}
-
-// launch starts an instance on the sandbox's workspace. After a failure, call clear.
-func (m *Manager) launch(ctx context.Context, b *box, r store.Record, home string, workdir func(top string) string) (*live, error) {
-	req, beneath := r.Request, ""
-	if r.Origin != nil && r.Origin.Seed != "" {
-		beneath = m.seeds.Files(r.Origin.Seed)
-	}
-	root, err := m.rootFor(b.driver, req)
-	if err == nil {
-		err = m.addLive(ctx, b, req, &root)
-	}
-	if err != nil {
-		return nil, err
-	}
-	if b.driver.Traits().OwnRoot {
-		m.addNetwork(b, r.Sandbox, &root)
-	}
-	if err := m.clear(ctx, b); err != nil {
-		return nil, err
-	}
-	if err := os.Mkdir(runDir(b.dir), 0o700); err != nil {
-		return nil, err
-	}
-	instance, setup, err := b.driver.Start(ctx, driver.Spec{
-		ID: b.id, Name: b.name, Dir: runDir(b.dir), Workspace: workspace.Files(b.dir), Beneath: beneath, Home: home,
-		Root: root, SearchPath: req.SearchPath, Limits: req.Limits,
-	})
-	if err != nil {
-		return nil, fmt.Errorf("start the %s sandbox: %w", b.driver.Traits().Name, err)
-	}
-	setup.Dir, setup.Env = workdir(setup.Dir), withPorts(setup.Env, r.Ports)
-	var l *live
-	if err = rollback.Checkpoint(ctx, "greet the agent"); err == nil {
-		l, err = connect(ctx, b.name, instance, &setup)
-	}
-	if err != nil {
-		defer instance.Close()
-		return nil, explainStart(b.driver, instance, err)
-	} else if err := l.checkGuards(ctx, root.Live); err != nil {
-		l.release(ending{})
-		return nil, err
-	}
-	return l, nil
+	return r
 }
 
 // clear ends the sandbox's instance, if any, and deletes its files outside the workspace and the home.
@@ -193,7 +149,10 @@ func (m *Manager) Stop(ctx context.Context, ref string) (sandbox.Sandbox, error)
 		return sandbox.Sandbox{}, err
 	}
 	defer b.op.Unlock()
-	if b.record.State == sandbox.Running {
+	if b.record.State == sandbox.Paused { // its idle clock has stood still
+		m.touch(b)
+	}
+	if b.record.State == sandbox.Running || b.record.State == sandbox.Paused {
 		err = m.halt(ctx, b, ending{reason: "a caller stopped it"})
 	}
 	return b.describe(), m.explainDisk(ctx, err)
@@ -218,11 +177,14 @@ func (m *Manager) halt(ctx context.Context, b *box, e ending) error {
 	}
 	m.vacate(b)
 	r := b.record
-	if r.State == sandbox.Running {
+	if r.State == sandbox.Paused {
+		defer m.endPause(b, time.Now())
+	}
+	if r.State == sandbox.Running || r.State == sandbox.Paused {
 		defer m.Audit.Note(ctx, b.entry(audit.SandboxStop, e.reason), nil)
 		r.Warnings = m.warn(ctx, b)
 	}
-	r.State, r.Reason = sandbox.Stopped, e.reason
+	r.State, r.Reason, r.Kept = sandbox.Stopped, e.reason, sandbox.Kept{}
 	b.change(r, nil)
-	return errors.Join(err, m.store.Put(ctx, r))
+	return errors.Join(err, m.discardImage(b), m.store.Put(ctx, r))
 }

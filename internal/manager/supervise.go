@@ -34,6 +34,11 @@ func (m *Manager) supervise(b *box, l *live, limits sandbox.Limits) {
 func (m *Manager) haltOnRelease(b *box, l *live) {
 	<-l.ctx.Done()
 	b.op.Lock()
+	if b.live == l && b.record.Spare {
+		b.op.Unlock()
+		m.loseSpare(b, l.ending.reason)
+		return
+	}
 	defer b.op.Unlock()
 	if b.live != l {
 		return

@@ -31,7 +31,7 @@ type trial struct {
 func (m *Manager) withTrial(ctx context.Context, req sandbox.Request, use func(trial) error) (err error) {
 	// A full host is no fault of the boundary's.
 	atOnce := func(context.Context, string) (*admit.Place, error) { return m.queue.Occupy(), nil }
-	s, err := m.create(ctx, req, store.Idempotency{}, atOnce)
+	s, err := m.create(ctx, func(ctx context.Context) (*box, basis, error) { return m.plan(ctx, req, store.Idempotency{}) }, atOnce)
 	if err != nil {
 		return m.explainDisk(ctx, err)
 	}

@@ -22,7 +22,7 @@ type gauge struct {
 	diskDue time.Time
 }
 
-// Usage measures a sandbox from outside. A stopped one uses only the disk.
+// Usage measures a sandbox from outside. A paused or stopped one uses only the disk.
 func (m *Manager) Usage(ctx context.Context, ref string) (sandbox.Usage, error) {
 	b, err := m.find(ctx, ref, access.Read)
 	if err != nil {
@@ -90,7 +90,7 @@ func (m *Manager) Census(ctx context.Context) (Census, error) {
 	}
 	c := Census{Load: m.queue.Load(), Sandboxes: make(map[Kind]int), Remains: len(m.allRemains()), Outcomes: m.Audit.Counts()}
 	for _, d := range m.Drivers {
-		for _, state := range []sandbox.State{sandbox.Creating, sandbox.Running, sandbox.Stopped} {
+		for _, state := range []sandbox.State{sandbox.Creating, sandbox.Running, sandbox.Paused, sandbox.Stopped} {
 			c.Sandboxes[Kind{d.Traits().Name, state}] = 0
 		}
 	}

@@ -109,22 +109,16 @@ func (m *Manager) examine(ctx context.Context, b *box, take saver) (err error) {
 	case r.Origin == nil:
 		return sandbox.Errorf(sandbox.Conflict, "sandbox %s was given no repository; copy files out with paddock cp, or remove it and fetch them with paddock recover", b.name)
 	case r.State == sandbox.Creating || !fstree.Exists(b.dir):
-		return sandbox.Errorf(sandbox.Conflict, "sandbox %s is not whole; remove it with paddock rm %[1]s", b.name)
+		return errNotWhole(b.name)
 	}
-	ctx, cancel := m.Serving(ctx)
-	defer cancel(nil)
-	b.mu.Lock()
-	b.abortLook = func() {
-		cancel(sandbox.Errorf(sandbox.Conflict, "sandbox %s was stopped or removed meanwhile; try again", b.name))
+	if err := m.wake(ctx, b); err != nil { // git would otherwise change files under its memory
+		return err
 	}
-	b.mu.Unlock()
+	ctx, cancel := m.interruptible(ctx, b)
+	defer cancel()
 	if l := b.live; l != nil {
 		defer m.hold(b)()
-		defer l.saving.Store(false)
-		l.saving.Store(true)
-		limited, stop := context.WithTimeout(ctx, saveTimeout)
-		defer stop()
-		_, err = take(limited, l.inside(b.record.Workspace), 2*b.limits.Disk)
+		_, err = m.takeRunning(ctx, b, l, take)
 	} else {
 		_, err = m.save(ctx, b, take)
 		err = errors.Join(err, m.halt(context.WithoutCancel(ctx), b, ending{reason: b.record.Reason}))
@@ -137,6 +131,15 @@ func (m *Manager) examine(ctx context.Context, b *box, take saver) (err error) {
 		fix += ", or first end its commands with paddock stop " + b.name
 	}
 	return sandbox.Errorf(sandbox.Unsaved, "the work of sandbox %s could not be taken out: %v%s", b.name, m.explainDisk(ctx, err), fix)
+}
+
+// takeRunning runs git beside a sandbox's commands.
+func (m *Manager) takeRunning(ctx context.Context, b *box, l *live, take saver) (workspace.Outcome, error) {
+	defer l.saving.Store(false)
+	l.saving.Store(true)
+	ctx, cancel := context.WithTimeout(ctx, saveTimeout)
+	defer cancel()
+	return take(ctx, l.inside(b.record.Workspace), 2*b.limits.Disk)
 }
 
 func noneHeld(name string) error {

@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"fmt"
+	"strings"
 	"time"
 )
 
@@ -120,4 +121,28 @@ func (f Forking) NameOf(child int) string {
 		return f.Name
 	}
 	return fmt.Sprint(f.Name, "-", child+1)
+}
+
+// Snapshotting is what a caller asks of a snapshot.
+type Snapshotting struct {
+	Name      string
+	FilesOnly bool
+	// Replace has it take the place of a snapshot of that name.
+	Replace bool
+}
+
+// Validate refuses a name that no snapshot can have.
+func (s Snapshotting) Validate() error {
+	if s.Name == BaseTemplate || strings.HasPrefix(s.Name, string(KindPrepared)+"-") {
+		return Invalid.At("name", "base, and names that begin with prepared-, are Paddock's own; choose another")
+	}
+	return ValidateName("name", s.Name)
+}
+
+// Validate refuses a pool that is out of range.
+func (p Pool) Validate() error {
+	if p.Size < 0 || p.Size > MaxPool {
+		return Invalid.At("size", "the size of the pool is %d; give one from 0 to %d", p.Size, MaxPool)
+	}
+	return p.Limits.Validate()
 }

@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -57,12 +58,34 @@ func (w *Workspace) carryIn(s checkout.Snapshot, used, room int64) error {
 		} else if err := tooLarge(used, room); err != nil {
 			return err
 		}
-		digests = append(digests, nameDigest(header.Name), digest(header.Name, io.MultiReader(entries, strings.NewReader(header.Linkname))))
+		digests = append(digests, nameDigest(header.Name), digestEntry(header, entries))
 	}
 	if _, err := f.Seek(0, io.SeekStart); err != nil {
 		return err
 	}
 	return cmp.Or(archive.Unpack(f, Files(w.Dir)), writeFile(carriedFile(w.Dir), git.Join(digests, "\n")))
+}
+
+// DigestCarried writes a digest of each file in a snapshot's Carried.
+func DigestCarried(w io.Writer, carried string) error {
+	f, err := os.Open(carried)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	for entries := tar.NewReader(f); ; {
+		header, err := entries.Next()
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		fmt.Fprintln(w, digestEntry(header, entries))
+	}
+}
+
+func digestEntry(header *tar.Header, content io.Reader) string {
+	return digest(header.Name, io.MultiReader(content, strings.NewReader(header.Linkname)))
 }
 
 // AsCarried returns a test of whether a file of the workspace in dir is still as

@@ -25,8 +25,8 @@ import (
 // over one, or is a copy that shares its blocks, and so costs little time or disk.
 type Seeds struct {
 	dir string
-	// users holds the Dirs of workspaces, in which a link claims the seed beneath.
-	users string
+	// users hold the Dirs of workspaces and of their copies, in which a link claims the seed beneath.
+	users []string
 	// boot is part of every name. Like any checkout, a seed is left to the kernel to
 	// write out, so one from before a power failure gets no new workspace.
 	boot     string
@@ -47,14 +47,14 @@ const (
 	claimName  = "seed"
 )
 
-// NewSeeds keeps seeds in dir, for workspaces whose Dirs are in workspaces.
-func NewSeeds(dir, workspaces string) *Seeds {
+// NewSeeds keeps seeds in dir, for workspaces whose Dirs are in one of workspaces.
+func NewSeeds(dir string, workspaces ...string) *Seeds {
 	boot, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
 	if err != nil {
 		boot = []byte(rand.Text())
 	}
 	return &Seeds{dir: dir, users: workspaces, boot: string(boot), busy: make(map[string]chan struct{}),
-		reflinks: sync.OnceValue(func() bool { return fstree.SharesBlocks(workspaces) })}
+		reflinks: sync.OnceValue(func() bool { return fstree.SharesBlocks(workspaces[0]) })}
 }
 
 // Files is the directory that lies beneath a workspace with that Origin.Seed.
@@ -199,14 +199,29 @@ func (s *Seeds) Trim() error {
 	return nil
 }
 
+// claim keeps for another Dir a seed that is claimed already.
+func (s *Seeds) claim(ctx context.Context, name, dir string) error {
+	release, err := s.take(ctx, name)
+	if err != nil {
+		return err
+	}
+	defer release()
+	return os.Symlink(name, filepath.Join(dir, claimName))
+}
+
 func (s *Seeds) isClaimed(name string) (bool, error) {
-	workspaces, err := os.ReadDir(s.users)
-	for _, entry := range workspaces {
-		if seed, err := os.Readlink(filepath.Join(s.users, entry.Name(), claimName)); seed == name {
-			return true, nil
-		} else if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.ENOTDIR) {
+	for _, users := range s.users {
+		workspaces, err := os.ReadDir(users)
+		if err != nil {
 			return false, err
 		}
+		for _, entry := range workspaces {
+			if seed, err := os.Readlink(filepath.Join(users, entry.Name(), claimName)); seed == name {
+				return true, nil
+			} else if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.ENOTDIR) {
+				return false, err
+			}
+		}
 	}
-	return false, err
+	return false, nil
 }

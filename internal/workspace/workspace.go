@@ -48,7 +48,10 @@ type Workspace struct {
 func Files(dir string) string { return filepath.Join(dir, "workspace") }
 
 // Scratch is for the length of one operation.
-func (w *Workspace) Scratch() string { return filepath.Join(w.Dir, "scratch") }
+func (w *Workspace) Scratch() string { return Scratch(w.Dir) }
+
+// Scratch is that of the Workspace in dir.
+func Scratch(dir string) string { return filepath.Join(dir, "scratch") }
 
 // refsFile lists the refs that the Nth repository of a copy started with.
 func (w *Workspace) refsFile(n int) string {

@@ -56,6 +56,7 @@ func New(c Config) http.Handler {
 	s.addDaemon()
 	s.addVerify()
 	s.addSandboxes()
+	s.addTemplates()
 	s.addCommands()
 	s.addStreams()
 	s.addFiles()

@@ -71,10 +71,11 @@ func (s *server) create(ctx context.Context, in *createInput) (*createOutput, er
 	}
 	made, replayed, err := s.Manager.CreateOnce(ctx, in.IdempotencyKey, sandbox.Request{
 		Name: c.Name, Trusted: c.Trusted, Boundary: c.Boundary, Template: c.Template, Code: sandbox.Placement(c.Code), Repo: c.Repo,
-		Ref: c.Ref, Upload: c.Upload, Carry: c.Carry, Hide: c.Hide, Setup: c.Setup, SearchPath: c.SearchPath, Env: c.Env, Metadata: c.Metadata,
+		Ref: c.Ref, Upload: c.Upload, Carry: c.Carry, Hide: c.Hide, Setup: c.Setup, Prepare: c.Prepare, PrepareInputs: c.PrepareInputs, Rebuild: c.Rebuild,
+		SearchPath: c.SearchPath, Env: c.Env, Metadata: c.Metadata,
 		Mounts: convertAll(c.Mounts, func(m client.Mount) sandbox.Mount { return sandbox.Mount(m) }),
 		Allow:  c.Allow, AddHosts: c.AddHosts, Secrets: convertAll(c.Secrets, secretOf), History: (*sandbox.History)(c.History),
-		Limits: sandbox.Limits{CPUs: c.CPUs, Memory: c.MemoryBytes, Disk: c.DiskBytes, Pids: c.Pids},
+		Limits: limitsOf(c.Limits),
 		Clocks: sandbox.Clocks{Idle: durationOf(c.TTLSeconds), Lifetime: durationOf(c.LifetimeSeconds), OnIdle: sandbox.IdleAction(c.OnIdle)},
 	})
 	out := &createOutput{Body: wireSandbox(made)}
@@ -88,7 +89,7 @@ type listInput struct {
 	Limit    int      `query:"limit" default:"100" minimum:"1" maximum:"1000"`
 	Cursor   string   `query:"cursor" doc:"The next_cursor of the page before."`
 	Metadata []string `query:"metadata,explode" doc:"KEY=VALUE. Repeat it to require several pairs."`
-	State    string   `query:"state" enum:"creating,running,stopped"`
+	State    string   `query:"state" enum:"creating,running,paused,stopped"`
 	Project  string   `query:"project" doc:"For the host's user, who sees every project."`
 }
 
@@ -160,19 +161,23 @@ func (s *server) remove(ctx context.Context, in *removeInput) (*removeOutput, er
 func described(s sandbox.Sandbox, err error) (client.Sandbox, error) { return wireSandbox(s), err }
 
 func wireSandbox(s sandbox.Sandbox) client.Sandbox {
-	limits := s.Enforcement.Kept(s.Limits)
+	start := client.StartCold
+	if s.Warm {
+		start = client.StartWarm
+	}
 	var ports *client.PortRange
 	if s.Ports.First != 0 {
 		ports = new(client.PortRange(s.Ports))
 	}
 	return client.Sandbox{
+		Start: start, Prepared: string(s.Prepared), Parent: s.Parent, Kept: wireKept(s.Kept),
 		Ref: s.Ref, Held: s.Held, Ports: ports, Warnings: convertAll(s.Warnings, wireChange),
 		ID: s.ID, Name: s.Name, State: string(s.State), Reason: s.Reason, Boundary: s.Boundary, Isolation: s.Isolation.String(),
 		Owner: s.Owner, Trusted: s.Trusted, Template: s.Template, Code: string(s.Code), Repo: s.Repo,
 		Workspace: s.Workspace, Workdir: s.Workdir, Env: s.Env, Metadata: s.Metadata, Notices: s.Notices, CreatedAt: s.CreatedAt,
 		Mounts: convertAll(s.Mounts, func(m sandbox.Mount) client.Mount { return client.Mount(m) }),
 		Allow:  s.Allow, AddHosts: s.AddHosts, Secrets: convertAll(s.Secrets, wireSandboxSecret),
-		Limits:      client.Limits{CPUs: limits.CPUs, MemoryBytes: limits.Memory, DiskBytes: limits.Disk, Pids: limits.Pids},
+		Limits:      wireLimits(s.Enforcement.Kept(s.Limits)),
 		Enforcement: wireEnforcement(s.Enforcement),
 		Project:     s.Project, TTLSeconds: s.Clocks.Idle.Seconds(), LifetimeSeconds: s.Clocks.Lifetime.Seconds(), OnIdle: string(s.Clocks.OnIdle),
 		LastUsedAt: s.UsedAt, IdleAt: s.IdleAt(), ExpiresAt: s.ExpiresAt, RemoveAt: s.RemoveAt(),
@@ -181,4 +186,12 @@ func wireSandbox(s sandbox.Sandbox) client.Sandbox {
 
 func wireEnforcement(e sandbox.Enforcement) client.Enforcement {
 	return client.Enforcement{CPUs: string(e.CPUs), Memory: string(e.Memory), Disk: string(e.Disk), Pids: string(e.Pids)}
+}
+
+func limitsOf(l client.Limits) sandbox.Limits {
+	return sandbox.Limits{CPUs: l.CPUs, Memory: l.MemoryBytes, Disk: l.DiskBytes, Pids: l.Pids}
+}
+
+func wireLimits(l sandbox.Limits) client.Limits {
+	return client.Limits{CPUs: l.CPUs, MemoryBytes: l.Memory, DiskBytes: l.Disk, Pids: l.Pids}
 }

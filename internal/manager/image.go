@@ -1,0 +1,173 @@
+package manager
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/paddock-sandbox/paddock/internal/driver"
+	"github.com/paddock-sandbox/paddock/internal/fstree"
+	"github.com/paddock-sandbox/paddock/internal/link"
+	"github.com/paddock-sandbox/paddock/internal/rollback"
+	"github.com/paddock-sandbox/paddock/internal/sandbox"
+)
+
+// An image is what a sandbox has outside its workspace and its home: its layer of other files and, if
+// its boundary can keep that, its memory. A paused sandbox's directory holds one, as a template's does.
+
+func imageDir(dir string) string    { return filepath.Join(dir, "image") }
+func layerFile(image string) string { return filepath.Join(image, "layer.tar") }
+func memoryDir(image string) string { return filepath.Join(image, "memory") }
+
+// calm keeps the watches of an instance from taking a freeze for a fault.
+type calm struct {
+	// mu is held through a freeze, and for reading through a call that must be answered in time.
+	mu     sync.RWMutex
+	frozen atomic.Bool
+	// thawed is when it last began to run again, in Unix nanoseconds.
+	thawed atomic.Int64
+}
+
+// inCalm makes a call that no freeze can delay.
+func (l *live) inCalm(call func() error) error {
+	l.calm.mu.RLock()
+	defer l.calm.mu.RUnlock()
+	return call()
+}
+
+// awaitCalm returns once the agent has had its grace since any freeze, or the instance has ended.
+func (l *live) awaitCalm() {
+	for {
+		l.calm.mu.RLock()
+		left := grace - time.Since(time.Unix(0, l.calm.thawed.Load()))
+		if l.calm.mu.RUnlock(); left <= 0 || !l.sleep(left) {
+			return
+		}
+	}
+}
+
+// still does work while no process of the instance runs, if its boundary can see to that. The calls in
+// progress and its connections go on afterwards.
+func (l *live) still(ctx context.Context, work func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, link.MaxSuspension)
+	defer cancel()
+	freezer, ok := l.instance.(driver.Freezer)
+	if !ok {
+		return work(ctx)
+	}
+	l.calm.mu.Lock()
+	defer l.calm.mu.Unlock()
+	defer func() { l.calm.thawed.Store(time.Now().UnixNano()) }()
+	if w := l.network.wire.Load(); w != nil {
+		defer w.Suspend()()
+	}
+	patient, stop := context.WithTimeout(l.ctx, 2*grace) // a caller that hangs up must not break the link
+	defer stop()
+	if err := l.conn.Suspend(patient); err != nil {
+		return err
+	}
+	defer func() {
+		if transport, err := freezer.Redial(); err == nil {
+			l.conn.Resume(transport)
+		} else {
+			l.conn.Close()
+		}
+	}()
+	thaw, err := freezer.Freeze(ctx)
+	if err != nil {
+		return err
+	}
+	defer thaw()
+	l.calm.frozen.Store(true)
+	defer l.calm.frozen.Store(false)
+	defer context.AfterFunc(l.ctx, cancel)()
+	return work(ctx)
+}
+
+// saveLayer writes the layer of a running sandbox to an image.
+func (m *Manager) saveLayer(ctx context.Context, b *box, l *live, image string) error {
+	if err := cmp.Or(rollback.Checkpoint(ctx, "save the layer"), os.MkdirAll(image, 0o700), fstree.Remove(layerFile(image))); err != nil {
+		return err
+	}
+	f, err := os.Create(layerFile(image))
+	if err != nil {
+		return err
+	}
+	l.saving.Store(true)
+	defer l.saving.Store(false)
+	ctx, cancel := context.WithTimeout(ctx, saveTimeout)
+	defer cancel()
+	w := &sparingWriter{w: f, sparing: sparing{dir: m.Dir, least: reserve}}
+	if err = l.conn.ExportLayer(ctx, w, 2*b.limits.Disk); w.err != nil {
+		err = w.err
+	}
+	return errors.Join(err, f.Close())
+}
+
+// lostError is why an image of memory is of no use, in words that complete "its processes are lost, since".
+type lostError struct{ error }
+
+// saveMemory adds the memory of a frozen sandbox to an image, and checks that it can be restored.
+func (m *Manager) saveMemory(ctx context.Context, b *box, l *live, image string) error {
+	freezer, isFreezer := l.instance.(driver.Freezer)
+	restorer, isRestorer := b.driver.(driver.Restorer)
+	if !isFreezer || !isRestorer {
+		return lostError{errors.New(keepsNoMemory(b.driver))}
+	}
+	used, err := l.instance.Usage()
+	if err = cmp.Or(rollback.Checkpoint(ctx, "save the memory"), err, os.MkdirAll(image, 0o700)); err != nil {
+		return err
+	} else if free, err := freeSpace(m.Dir); err != nil || free < used.Memory+reserve {
+		return cmp.Or(err, sandbox.Errorf(sandbox.NoSpace, "%s is free, and its memory takes %s", sandbox.FormatSize(free), sandbox.FormatSize(used.Memory)))
+	}
+	root, err := m.rootFor(b.driver, b.record.Request)
+	if err == nil {
+		err = freezer.SaveMemory(ctx, memoryDir(image))
+	}
+	if err == nil {
+		err = restorer.CanRestore(memoryDir(image), root)
+	}
+	if err == nil || ctx.Err() != nil || sandbox.CodeOf(err) == sandbox.NoSpace {
+		return cmp.Or(context.Cause(ctx), err)
+	}
+	return errors.Join(lostError{err}, fstree.Remove(memoryDir(image)))
+}
+
+func keepsNoMemory(d driver.Driver) string {
+	return fmt.Sprintf("the %s boundary cannot keep memory", d.Traits().Name)
+}
+
+// loadLayer gives a new instance the layer of an image, if that has one. It returns what the caller should know.
+func (l *live) loadLayer(ctx context.Context, image string) (notices []string, _ error) {
+	f, err := os.Open(layerFile(image))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	leftOut, err := l.conn.ImportLayer(ctx, f)
+	if err != nil {
+		return nil, fmt.Errorf("bring back its files outside the workspace and the home: %w", err)
+	} else if leftOut > 0 {
+		notices = append(notices, fmt.Sprintf("%d of its files outside the workspace and the home are left out, since they cannot be written here", leftOut))
+	}
+	return notices, nil
+}
+
+// discardImage takes a sandbox's image away at once, and deletes it in the background.
+func (m *Manager) discardImage(b *box) error {
+	spent := filepath.Join(m.Dir, "spool-"+sandbox.NewID()) // a later daemon clears those
+	if err := os.Rename(imageDir(b.dir), spent); err != nil {
+		return fstree.Remove(imageDir(b.dir))
+	}
+	m.spawnOrRun(func() { _ = fstree.Remove(spent) })
+	return nil
+}

@@ -1,0 +1,125 @@
+package manager
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/paddock-sandbox/paddock/internal/driver"
+	"github.com/paddock-sandbox/paddock/internal/link"
+	"github.com/paddock-sandbox/paddock/internal/rollback"
+	"github.com/paddock-sandbox/paddock/internal/sandbox"
+	"github.com/paddock-sandbox/paddock/internal/store"
+	"github.com/paddock-sandbox/paddock/internal/template"
+	"github.com/paddock-sandbox/paddock/internal/workspace"
+)
+
+func (m *Manager) rootFor(d driver.Driver, req sandbox.Request) (template.Root, error) {
+	if d.Traits().OwnRoot {
+		return template.Base(req, m.Private)
+	}
+	if len(req.Mounts) > 0 || req.WritesHost() {
+		return template.Root{}, sandbox.Errorf(sandbox.Unsupported,
+			"the %s boundary cannot mount or protect anything, and sees the host's files already; leave out --mount and --code mount, or choose another boundary", d.Traits().Name)
+	}
+	return template.Root{}, nil
+}
+
+// launching is how an instance is started.
+type launching struct {
+	home string
+	// workdir says where commands start, given the workspace's path inside.
+	workdir func(top string) string
+	// memory, if set, is restored. Otherwise layer, if set, is an image whose files it gets.
+	memory, layer string
+}
+
+// launch starts an instance on the sandbox's workspace, and notes in r where that is inside. It fails with a
+// lostError if it might start without the memory. After a failure, call clear.
+func (m *Manager) launch(ctx context.Context, b *box, r *store.Record, how launching) (*live, error) {
+	spec, err := m.specOf(ctx, b, *r, how)
+	if err != nil {
+		return nil, err
+	} else if err := cmp.Or(m.clear(ctx, b), os.Mkdir(spec.Dir, 0o700)); err != nil {
+		return nil, err
+	}
+	instance, setup, err := b.driver.Start(ctx, spec)
+	if err != nil {
+		return nil, fmt.Errorf("start the %s sandbox: %w", b.driver.Traits().Name, err)
+	}
+	r.Workspace, r.Workdir = setup.Dir, how.workdir(setup.Dir)
+	setup.Dir, setup.Env = r.Workdir, withPorts(setup.Env, r.Ports)
+	var l *live
+	if err = rollback.Checkpoint(ctx, "greet the agent"); err == nil && how.memory != "" {
+		l, err = connectRestored(ctx, b.name, instance)
+	} else if err == nil {
+		l, err = connect(ctx, b.name, instance, &setup)
+	}
+	if err != nil {
+		defer instance.Close()
+		return nil, explainStart(b.driver, instance, err)
+	}
+	l.env, l.hidden = setup.Env, spec.Root.Hidden
+	var notices []string
+	if err = l.checkGuards(ctx, spec.Root.Live); err == nil && how.layer != "" {
+		notices, err = l.loadLayer(ctx, how.layer)
+	}
+	if err != nil {
+		l.release(ending{})
+		return nil, err
+	}
+	r.Notices = slices.Concat(r.Notices, without(notices, r.Notices))
+	return l, nil
+}
+
+func (m *Manager) specOf(ctx context.Context, b *box, r store.Record, how launching) (spec driver.Spec, err error) {
+	spec = driver.Spec{ID: b.id, Name: b.name, Dir: runDir(b.dir), Workspace: workspace.Files(b.dir), Home: how.home, SearchPath: r.SearchPath, Limits: r.Limits, Memory: how.memory}
+	if r.Origin != nil && r.Origin.Seed != "" {
+		spec.Beneath = m.seeds.Files(r.Origin.Seed)
+	}
+	if spec.Root, err = m.rootFor(b.driver, r.Request); err != nil {
+		return spec, err
+	} else if err := m.addLive(ctx, b, r.Request, &spec.Root); err != nil {
+		return spec, err
+	}
+	if restorer, ok := b.driver.(driver.Restorer); ok && how.memory != "" {
+		if err := restorer.CanRestore(how.memory, spec.Root); err != nil {
+			return spec, lostError{err}
+		}
+	}
+	if b.driver.Traits().OwnRoot {
+		m.addNetwork(b, r.Sandbox, &spec.Root, how.memory != "")
+	}
+	return spec, nil
+}
+
+// connectRestored is connect for an agent that answers only once all its sandbox's memory has been read.
+func connectRestored(ctx context.Context, name string, instance driver.Instance) (*live, error) {
+	for began := time.Now(); ; {
+		l, err := connect(ctx, name, instance, nil)
+		timeout, ok := errors.AsType[net.Error](err)
+		switch {
+		case err == nil:
+			l.calm.thawed.Store(time.Now().UnixNano())
+			return l, nil
+		case ctx.Err() != nil:
+			return nil, context.Cause(ctx)
+		case ok && timeout.Timeout() && time.Since(began) < link.MaxSuspension:
+			continue
+		case !errors.Is(err, link.ErrBroken):
+			return nil, lostError{err}
+		}
+		why := whyEnded(instance).reason
+		if strings.Contains(strings.ToLower(why), syscall.ENOSPC.Error()) {
+			return nil, fmt.Errorf("restore the sandbox: %w", syscall.ENOSPC)
+		}
+		return nil, lostError{fmt.Errorf("the restore failed: %s", why)}
+	}
+}

@@ -1,0 +1,194 @@
+package manager
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/paddock-sandbox/paddock/internal/audit"
+	"github.com/paddock-sandbox/paddock/internal/fstree"
+	"github.com/paddock-sandbox/paddock/internal/rollback"
+	"github.com/paddock-sandbox/paddock/internal/sandbox"
+)
+
+// Pause puts a sandbox on the disk until it is next used. If its boundary can keep memory and this fails, it runs on.
+func (m *Manager) Pause(ctx context.Context, ref string) (sandbox.Sandbox, error) {
+	b, err := m.manage(ctx, ref)
+	if err != nil {
+		return sandbox.Sandbox{}, err
+	}
+	defer b.op.Unlock()
+	if b.record.State == sandbox.Paused {
+		return b.describe(), nil
+	}
+	l, err := b.running()
+	if err != nil {
+		return sandbox.Sandbox{}, err
+	}
+	ctx, cancel := m.interruptible(ctx, b)
+	defer cancel()
+	defer m.hold(b)()
+	reopen, _ := b.close(func() bool { return true })
+	defer reopen()
+	err = m.pause(ctx, b, l, "a caller paused it", false)
+	if lost, ok := errors.AsType[lostError](err); ok {
+		err = sandbox.Errorf(sandbox.Conflict, "sandbox %s runs on, because its processes could not be kept: %v; to end them and keep its workspace, use paddock stop %[1]s", b.name, lost)
+	}
+	return b.describe(), m.explainDisk(ctx, err)
+}
+
+// close has calls wait until reopen, if may agrees. It asks under the lock that admits them.
+func (b *box) close(may func() bool) (reopen func(), closed bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if !may() {
+		return nil, false
+	}
+	b.pausing = make(chan struct{})
+	return func() {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		close(b.pausing)
+		b.pausing = nil
+	}, true
+}
+
+// pauseIdle saves a sandbox's work and pauses it, unless it is used meanwhile.
+func (m *Manager) pauseIdle(b *box, l *live) {
+	if m.lock(b) != nil {
+		return
+	}
+	defer b.op.Unlock()
+	isIdle := func() bool { return b.live == l && !time.Now().Before(b.recordLocked().IdleAt()) }
+	b.mu.Lock()
+	idle := isIdle()
+	if b.mu.Unlock(); !idle {
+		return
+	}
+	ctx, cancel := m.interruptible(m.closing, b)
+	defer cancel()
+	why := "it was idle for " + sandbox.FormatSpan(b.record.Clocks.Idle) + m.saveIdle(ctx, b, l)
+	reopen, closed := b.close(isIdle)
+	if !closed {
+		return
+	}
+	defer reopen()
+	if err := m.pause(ctx, b, l, why, true); err != nil && ctx.Err() == nil {
+		m.Log.Warn("an idle sandbox could not be paused, and runs on", "sandbox", b.id, "error", err)
+		m.touch(b) // so that it is tried again, and not at once
+	}
+}
+
+// saveIdle returns the words to add to the reason for a pause. A failure does not hold that up, since the files are kept.
+func (m *Manager) saveIdle(ctx context.Context, b *box, l *live) string {
+	w := b.workspace()
+	if w == nil {
+		return ""
+	}
+	outcome, err := m.takeRunning(ctx, b, l, w.Save)
+	if err != nil || !outcome.IsEmpty() {
+		m.Audit.Note(ctx, b.entry(audit.SandboxSave, outcome.Branch), err)
+	}
+	if err != nil {
+		return fmt.Sprintf(", and %s (%.300v)", unsavedReason, m.explainDisk(ctx, err))
+	}
+	return b.whereSaved(outcome)
+}
+
+// pause fails with a lostError if memory that should be kept cannot be, unless filesWillDo. The caller holds op.
+func (m *Manager) pause(ctx context.Context, b *box, l *live, why string, filesWillDo bool) (err error) {
+	draft := filepath.Join(m.Dir, "spool-"+sandbox.NewID()) // outside what counts against its disk
+	defer func() {
+		err = errors.Join(cmp.Or(contextCause(ctx, err), l.explainHeld(err)), fstree.Remove(draft))
+		m.Audit.Note(ctx, b.entry(audit.SandboxPause, why+keptDetail(b.record.Kept, err)), err)
+	}()
+	kept := sandbox.Kept{What: sandbox.KeptFiles, Why: keepsNoMemory(b.driver)}
+	if err := m.saveLayer(ctx, b, l, draft); err != nil { // before any process is ended, to see that it can be done
+		return err
+	}
+	if b.driver.Traits().KeepsMemory {
+		err := l.still(ctx, func(ctx context.Context) error {
+			if err := m.saveMemory(ctx, b, l, draft); err != nil {
+				return err
+			}
+			return m.putAway(ctx, b, l, draft, why, sandbox.Kept{What: sandbox.KeptMemory})
+		})
+		lost, isLost := errors.AsType[lostError](err)
+		if !isLost || !filesWillDo {
+			return err
+		}
+		kept.Why = lost.Error()
+	}
+	killing, cancel := context.WithTimeout(ctx, 2*grace)
+	defer cancel()
+	if err := l.conn.KillAll(killing, sandbox.Killed); err != nil {
+		return err
+	} else if err := m.saveLayer(context.WithoutCancel(ctx), b, l, draft); err != nil {
+		return err
+	}
+	return m.putAway(context.WithoutCancel(ctx), b, l, draft, why, kept)
+}
+
+// contextCause returns why ctx ended, if err may have come of that.
+func contextCause(ctx context.Context, err error) error {
+	if err == nil {
+		return nil
+	}
+	return context.Cause(ctx)
+}
+
+func keptDetail(kept sandbox.Kept, err error) string {
+	if err != nil || kept.Why == "" {
+		return ""
+	}
+	return "; its processes are lost, since " + kept.Why
+}
+
+// putAway makes a draft the sandbox's image, records it as paused, and only then ends its instance.
+func (m *Manager) putAway(ctx context.Context, b *box, l *live, draft, why string, kept sandbox.Kept) error {
+	r := b.record
+	r.State, r.Reason, r.Kept = sandbox.Paused, why, kept
+	if err := cmp.Or(rollback.Checkpoint(ctx, "record as paused"), fstree.SyncAll(draft), m.discardImage(b)); err != nil {
+		return err
+	} else if err := cmp.Or(os.Rename(draft, imageDir(b.dir)), fstree.Sync(b.dir)); err != nil {
+		return errors.Join(err, m.discardImage(b))
+	} else if err := m.store.Put(context.WithoutCancel(ctx), r); err != nil {
+		return errors.Join(err, m.discardImage(b))
+	}
+	b.detach()
+	l.release(ending{err: pausedError{b.name, kept}.meanwhile()})
+	defer close(l.gone)
+	if err := m.clear(ctx, b); err != nil {
+		m.Log.Error("end a paused sandbox's processes", "sandbox", b.id, "error", err)
+	}
+	m.vacate(b)
+	r.Warnings = m.warn(ctx, b)
+	b.change(r, nil)
+	return nil
+}
+
+// pausedError is the answer to a call that does not wake a sandbox.
+type pausedError struct {
+	name string
+	kept sandbox.Kept
+}
+
+func (e pausedError) Error() string { return e.Unwrap().Error() }
+
+func (e pausedError) Unwrap() error {
+	return sandbox.Errorf(sandbox.NotRunning, "sandbox %s is paused, and looking at it does not wake it; run paddock resume %[1]s", e.name)
+}
+
+// errPausedMeanwhile marks the end of a call whose command goes on at a resume.
+var errPausedMeanwhile = &sandbox.Error{Code: sandbox.NotRunning, Message: "it was paused"}
+
+func (e pausedError) meanwhile() error {
+	if e.kept.What != sandbox.KeptMemory {
+		return sandbox.Errorf(sandbox.NotRunning, "sandbox %s was paused, which ended its commands, since %s", e.name, e.kept.Why)
+	}
+	return fmt.Errorf("sandbox %s: %w; its commands go on when it is resumed, and paddock ps %[1]s then lists them for paddock attach", e.name, errPausedMeanwhile)
+}

@@ -1,0 +1,221 @@
+package manager
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/paddock-sandbox/paddock/internal/audit"
+	"github.com/paddock-sandbox/paddock/internal/catalog"
+	"github.com/paddock-sandbox/paddock/internal/checkout"
+	"github.com/paddock-sandbox/paddock/internal/fstree"
+	"github.com/paddock-sandbox/paddock/internal/prepare"
+	"github.com/paddock-sandbox/paddock/internal/rollback"
+	"github.com/paddock-sandbox/paddock/internal/sandbox"
+	"github.com/paddock-sandbox/paddock/internal/store"
+	"github.com/paddock-sandbox/paddock/internal/workspace"
+)
+
+// Of a project's prepared templates, those that were used last are kept, within these bounds.
+const (
+	maxPrepared    = 32
+	preparedBudget = 20 * sandbox.GiB
+	preparedLife   = 14 * 24 * time.Hour
+)
+
+// isPreparedAhead reports whether all that a sandbox's Prepare commands can change is its own, and so can be kept.
+func isPreparedAhead(b *box, r *store.Record) bool {
+	return len(r.Prepare) > 0 && b.driver.Traits().OwnRoot && !r.WritesHost()
+}
+
+// preparedKey hashes all that a prepared template depends on, and all that decides who may have it.
+func (m *Manager) preparedKey(b *box, r *store.Record, from *basis, s checkout.Snapshot, tracked prepare.Tracked) (string, error) {
+	root, err := m.rootFor(b.driver, r.Request)
+	if err != nil {
+		return "", err
+	}
+	var template string
+	if from.template != nil {
+		template = from.template.ID
+	}
+	secrets := slices.Clone(r.Secrets)
+	for i := range secrets {
+		secrets[i].Placeholder = ""
+	}
+	hash := sha256.New()
+	fmt.Fprintf(hash, "1 %q %q %q %q %+v %t\n", r.Project, s.Label, template, r.Boundary, b.hostUse(), r.Trusted)
+	fmt.Fprintf(hash, "%q %q %q %q\n", r.Prepare, tracked.Inputs(r.Prepare, r.PrepareInputs), r.Env, root.Env)
+	fmt.Fprintf(hash, "%q %q %#v %#v %s\n", slices.Sorted(slices.Values(r.Allow)), r.AddHosts, secrets, root.Mounts, root.Fingerprint())
+	if s.Carried != "" {
+		err = workspace.DigestCarried(hash, s.Carried)
+	}
+	return hex.EncodeToString(hash.Sum(nil)), err
+}
+
+// findPrepared returns the latest fitting template, in use, or nil. One is for code that descends from the commit that it was made
+// on. So no other repository gets it, and nor does the main branch get what a pull request's code has prepared.
+func (m *Manager) findPrepared(ctx context.Context, key string, s checkout.Snapshot, tracked prepare.Tracked, after time.Time) *catalog.Entry {
+	for _, e := range slices.Backward(m.templates.All()) {
+		if e.Key == key && e.CreatedAt.After(after) && tracked.Has(e.Patched) && descends(ctx, s, e.MadeBy.Commit) && e.Use() {
+			return e
+		}
+	}
+	return nil
+}
+
+func descends(ctx context.Context, s checkout.Snapshot, commit string) bool {
+	if len(s.Parts) == 0 || s.Parts[0].Head == commit {
+		return true
+	}
+	return commit != "" && s.Parts[0].Git().Descends(ctx, s.Parts[0].Head, commit)
+}
+
+// furnishPrepared places the code on top of a prepared template, which it builds first if need be.
+func (m *Manager) furnishPrepared(ctx context.Context, b *box, r *store.Record, from *basis, s checkout.Snapshot) error {
+	tracked, err := prepare.Track(ctx, s)
+	if err != nil {
+		return err
+	} else if unmatched := tracked.Unmatched(r.PrepareInputs); len(unmatched) > 0 {
+		r.Notices = append(r.Notices, fmt.Sprintf("the set-up input %.200q matches no file that git would track, so no change to it is noticed", unmatched[0]))
+	}
+	key, err := m.preparedKey(b, r, from, s, tracked)
+	if err != nil {
+		return err
+	}
+	e, err := m.sharePrepared(ctx, b, r, key, func(after time.Time) *catalog.Entry { return m.findPrepared(ctx, key, s, tracked, after) }, func() (*catalog.Entry, error) {
+		return m.buildPrepared(ctx, b, *r, from, s, tracked, key)
+	})
+	if err != nil {
+		return err
+	}
+	from.template, from.done = e, append(from.done, e.Release)
+	from.inherit(r)
+	if err := m.furnishWith(ctx, b, r, from, s, true); err != nil {
+		return err
+	}
+	b.change(*r, nil) // the gate is to know the placeholders in its files
+	skip, err := tracked.Beneath(workspace.Files(b.dir), e.Patched)
+	if err != nil {
+		return err
+	}
+	return m.giveTree(ctx, b, e, workspace.Files, fstree.Copying{Skip: skip})
+}
+
+// sharePrepared finds a template, or waits for the caller who is building one, or else builds it.
+func (m *Manager) sharePrepared(ctx context.Context, b *box, r *store.Record, key string, find func(after time.Time) *catalog.Entry, build func() (*catalog.Entry, error)) (*catalog.Entry, error) {
+	var after time.Time
+	if r.Prepared = sandbox.PreparedBefore; r.Rebuild {
+		after = time.Now()
+	}
+	for {
+		if e := find(after); e != nil {
+			return e, nil
+		}
+		m.mu.Lock()
+		other := m.preparing[key]
+		if other == nil {
+			m.preparing[key] = make(chan struct{})
+		}
+		m.mu.Unlock()
+		if other == nil {
+			break
+		}
+		b.place.Started() // waiting must not keep others from starting
+		select {
+		case <-other:
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
+		}
+	}
+	defer func() {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		close(m.preparing[key])
+		delete(m.preparing, key)
+	}()
+	if e := find(after); e != nil { // a build may have ended since the last look
+		return e, nil
+	}
+	r.Prepared = sandbox.PreparedNow
+	return build()
+}
+
+// buildPrepared runs the commands in the sandbox itself, keeps what they made, and empties it again. It then starts from
+// the template as any later one does, so that what a template cannot keep is missed the first time and not the second.
+func (m *Manager) buildPrepared(ctx context.Context, b *box, r store.Record, from *basis, s checkout.Snapshot, tracked prepare.Tracked, key string) (_ *catalog.Entry, err error) {
+	r.History = nil
+	if err := m.furnishWith(ctx, b, &r, from, s, false); err != nil {
+		return nil, err
+	}
+	result := prepare.Result{Tracked: tracked, Placed: time.Now()}
+	l, err := m.boot(ctx, b, &r, from)
+	if err != nil {
+		return nil, err
+	} else if err := m.attend(b, l, r.Limits)(); err != nil {
+		return nil, err
+	} else if err := m.setUp(ctx, b, l, r.Sandbox, r.Prepare); err != nil {
+		return nil, err
+	}
+	e, err := m.draftOf(ctx, b, r)
+	if err != nil {
+		return nil, err
+	}
+	e.Kind, e.Name, e.Key, e.MadeBy.Commands, e.Source.Sealed = sandbox.KindPrepared, "prepared-"+e.ID, key, r.Prepare, nil
+	if err = m.harvest(ctx, b, l, e, &result); err == nil {
+		m.noteRuntime(ctx, b, e)
+		err = m.templates.Publish(e, func(*catalog.Entry) error { return rollback.Checkpoint(ctx, "publish") })
+	}
+	if m.Audit.Note(ctx, b.entry(audit.TemplateAdd, e.Name), err); err != nil {
+		e.Release()
+		return nil, err
+	}
+	m.spawn(m.trimPrepared)
+	return e, nil
+}
+
+func (m *Manager) harvest(ctx context.Context, b *box, l *live, e *catalog.Entry, result *prepare.Result) (err error) {
+	killing, cancel := context.WithTimeout(ctx, 2*grace)
+	defer cancel()
+	if err := cmp.Or(l.conn.KillAll(killing, sandbox.Killed), m.saveLayer(ctx, b, l, imageDir(e.Dir))); err != nil {
+		return l.explainHeld(err)
+	}
+	b.detach()
+	l.release(ending{})
+	err = m.clear(ctx, b)
+	if close(l.gone); err != nil {
+		return err
+	}
+	var done func()
+	result.AsCarried, done = workspace.AsCarried(b.dir)
+	defer done()
+	if e.Bytes, err = fstree.Size(imageDir(e.Dir)); err != nil {
+		return err
+	} else if err := cmp.Or(m.keepTree(ctx, b, e, workspace.Files, fstree.Copying{Skip: result.Skip}), m.keepTree(ctx, b, e, homeDir, fstree.Copying{})); err != nil {
+		return err
+	} else if e.Patched, err = result.Finish(workspace.Files(e.Dir)); err != nil {
+		return err
+	}
+	return cmp.Or(workspace.Clear(b.dir), fstree.Remove(homeDir(b.dir)))
+}
+
+// trimPrepared drops the prepared templates that are no longer worth their disk.
+func (m *Manager) trimPrepared() {
+	all := slices.DeleteFunc(m.templates.All(), func(e *catalog.Entry) bool { return e.Kind != sandbox.KindPrepared })
+	slices.SortStableFunc(all, func(a, b *catalog.Entry) int { return b.Describe().UsedAt.Compare(a.Describe().UsedAt) })
+	count, bytes := make(map[string]int), make(map[string]int64)
+	for i, e := range all {
+		count[e.Project]++
+		bytes[e.Project] += e.Bytes
+		replaced := slices.ContainsFunc(all[:i], func(later *catalog.Entry) bool {
+			return later.Key == e.Key && later.MadeBy.Commit == e.MadeBy.Commit && later.CreatedAt.After(e.CreatedAt) && maps.Equal(later.Patched, e.Patched)
+		})
+		if replaced || count[e.Project] > maxPrepared || count[e.Project] > 1 && bytes[e.Project] > preparedBudget || time.Since(e.Describe().UsedAt) > preparedLife {
+			m.Audit.Note(m.closing, templateEntry(e, audit.TemplateRemove), m.templates.Drop(e))
+		}
+	}
+}
