@@ -58,12 +58,18 @@ func (a *agent) answer(fd int, line link.Line) {
 	case line == link.ForWire && t != nil:
 		go t.network.serve(fd)
 	case line == link.ForResume && previous != nil:
-		go previous.Resume(os.NewFile(uintptr(fd), "link"))
+		if socket, err := newHostSocket(fd); err == nil { // otherwise the daemon finds it closed
+			go previous.Resume(socket)
+		}
 	case line == link.ForLink:
 		if previous != nil {
 			previous.Close()
 		}
-		transport := link.NewTransport(os.NewFile(uintptr(fd), "link"))
+		socket, err := newHostSocket(fd)
+		if err != nil {
+			return
+		}
+		transport := link.NewTransport(socket)
 		a.transport.Store(transport)
 		go link.Serve(transport, a.handle) //nolint:errcheck // A broken link is mended by the next ring.
 	default:
