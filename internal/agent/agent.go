@@ -63,7 +63,7 @@ func (a *agent) answer(fd int, line link.Line) {
 		}
 	case line == link.ForLink:
 		if previous != nil {
-			previous.Close()
+			_ = previous.Close() // it cannot fail
 		}
 		socket, err := newHostSocket(fd)
 		if err != nil {

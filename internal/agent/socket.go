@@ -26,7 +26,7 @@ func newHostSocket(fd int) (*hostSocket, error) {
 	s.readable, readErr = watchAlone(fd, unix.EPOLLIN)
 	s.writable, writeErr = watchAlone(fd, unix.EPOLLOUT)
 	if err := cmp.Or(readErr, writeErr); err != nil {
-		s.Close()
+		_ = s.Close() // it cannot fail
 		return nil, err
 	}
 	return s, nil

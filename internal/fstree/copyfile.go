@@ -152,7 +152,7 @@ func (c *copier) attributes(source *opened, to int) (widened bool, _ error) {
 	if errors.Is(err, unix.ENOTSUP) || err == nil && n == 0 {
 		return false, nil
 	}
-	buffer := buffers.Get().(*[bufferSize]byte) //nolint:errcheck // the pool holds nothing else
+	buffer := buffers.Get().(*[bufferSize]byte)
 	defer buffers.Put(buffer)
 	if n, err = unix.Flistxattr(source.fd, buffer[:most]); err != nil {
 		return false, err
@@ -237,7 +237,7 @@ func copyRange(ctx context.Context, from, to int, start, end int64) error {
 		in, out := start, start
 		n, err := unix.CopyFileRange(from, &in, to, &out, int(min(end-start, step)), 0)
 		if unsupported(err) {
-			buffer := buffers.Get().(*[bufferSize]byte) //nolint:errcheck // the pool holds nothing else
+			buffer := buffers.Get().(*[bufferSize]byte)
 			if n, err = unix.Pread(from, buffer[:min(end-start, bufferSize)], start); err == nil {
 				n, err = unix.Pwrite(to, buffer[:n], start)
 			}

@@ -232,11 +232,12 @@ func (e *exporter) dir(ctx context.Context, p place, depth int, ofHost bool) err
 	}
 	for _, c := range s.changed {
 		below := place{fd, c.name, path.Join(p.path, c.name)}
-		if c.kind == unix.S_IFDIR {
+		switch c.kind {
+		case unix.S_IFDIR:
 			err = e.dir(ctx, below, depth+1, ofHost)
-		} else if c.kind == unix.S_IFREG {
+		case unix.S_IFREG:
 			err = below.fail(e.file(ctx, below))
-		} else {
+		default:
 			err = below.fail(e.special(below))
 		}
 		if err = cmp.Or(err, ctx.Err()); err != nil {

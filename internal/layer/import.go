@@ -143,11 +143,12 @@ func (in *importer) locate(name string) (place, error) {
 }
 
 func (in *importer) apply(m *member) error {
-	if m.name == deletedMember || m.name == keptMember {
+	switch {
+	case m.name == deletedMember, m.name == keptMember:
 		return in.deletions(m.name == keptMember)
-	} else if m.kind == typeLink {
+	case m.kind == typeLink:
 		return in.hardLink(m)
-	} else if m.kind == typeDir {
+	case m.kind == typeDir:
 		return in.dir(m)
 	}
 	p, err := in.locate(m.name)

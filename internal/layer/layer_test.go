@@ -163,6 +163,24 @@ func TestTarReadsALayer(t *testing.T) {
 	sameLines(t, onHost(t, dir, testenv.Tool(t, "tar")+" --warning=no-timestamp -xpf layer; "+look), b.sh("cd /; "+look))
 }
 
+// Every release must open what any earlier one stored, so this file is never made again.
+func TestTheFirstFormatOpens(t *testing.T) {
+	t.Parallel()
+	layer, err := os.ReadFile("testdata/version1.tar")
+	must(t, err)
+	b := start(t, gvisor(t)).with(layer, 0)
+	sameLines(t, b.sh(`cd /opt; stat -c '%n %F %u:%g %a %h %.9Y' *; cat twin; readlink link; stat -c %s holes; tail -c 4 holes; echo /etc/prof*`), `file regular file 7:3000000 4755 2 1000000000.500000000
+holes regular file 0:0 644 1 1000000000.500000000
+link symbolic link 0:0 777 1 1000000000.500000000
+pipe fifo 0:0 644 1 1000000000.500000000
+twin regular file 7:3000000 4755 2 1000000000.500000000
+text
+file
+1048580
+end
+/etc/prof*`)
+}
+
 func TestAVastHoleCostsNothing(t *testing.T) {
 	t.Parallel()
 	b := start(t, crun(t))

@@ -16,7 +16,7 @@ import (
 func (in *importer) deletions(keep bool) error {
 	data, err := in.r.all(maxListBytes)
 	if err != nil || in.latest == "" {
-		return cmp.Or(err, error(errDamaged))
+		return cmp.Or(err, errDamaged)
 	}
 	listed := strings.Split(string(data), "\x00")
 	slices.Sort(listed)

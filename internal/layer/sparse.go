@@ -14,10 +14,8 @@ import (
 func read(ctx context.Context, fd int, at, end int64, buffer []byte) ([]byte, error) {
 	data := buffer[:min(int64(len(buffer)), end-at)]
 	for rest := data; len(rest) > 0; {
-		n, err := unix.Pread(fd, rest, at)
-		if errors.Is(err, unix.EINTR) {
-			continue
-		} else if err != nil {
+		var n int
+		if err := again(func() (err error) { n, err = unix.Pread(fd, rest, at); return err }); err != nil {
 			return nil, fmt.Errorf("read: %v", err) //nolint:errorlint // with its header written, the file can no longer pass for gone
 		} else if n == 0 {
 			clear(rest)

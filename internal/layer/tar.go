@@ -126,11 +126,12 @@ func (w tarWriter) header(m *member) {
 		}
 	}
 	name, link, stored := cmp.Or(m.name[1:], "."), m.link, m.stored()
-	if m.kind == typeDir {
+	switch {
+	case m.kind == typeDir:
 		name += "/"
-	} else if m.kind == typeLink {
+	case m.kind == typeLink:
 		link = link[1:]
-	} else if stored < m.size {
+	case stored < m.size:
 		record("GNU.sparse.major", "1")
 		record("GNU.sparse.minor", "0")
 		record("GNU.sparse.name", name)

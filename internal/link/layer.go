@@ -41,11 +41,12 @@ func (c *Conn) ExportLayer(ctx context.Context, w io.Writer, limit int64) error 
 	defer context.AfterFunc(ctx, s.Close)()
 	for ctx.Err() == nil {
 		event, err := s.Next()
-		if errors.Is(err, io.EOF) {
+		switch {
+		case errors.Is(err, io.EOF):
 			return nil
-		} else if err != nil {
+		case err != nil:
 			return cmp.Or(ctx.Err(), err)
-		} else if len(event.Data) == 0 {
+		case len(event.Data) == 0:
 			return broken(errors.New("a layer holds something other than bytes"))
 		}
 		if limit -= int64(len(event.Data)); limit < 0 {
