@@ -67,6 +67,8 @@ func awaitFirst(tunnel, wire int) (alive bool) {
 	}
 	file, first := os.NewFile(uintptr(both), "epoll"), make([]unix.EpollEvent, 1)
 	defer file.Close()
+	// gVisor keeps stale pointers to a closed epoll, and through it to a wire, which no checkpoint can hold.
+	defer unix.EpollCtl(both, unix.EPOLL_CTL_DEL, wire, nil) //nolint:errcheck // It may not have been added.
 	if raw, rawErr := file.SyscallConn(); err == nil && rawErr == nil {
 		_ = raw.Read(func(uintptr) bool { // without it, the pump waits in its own way
 			n, _ := unix.EpollWait(both, first, 0)
