@@ -19,7 +19,7 @@ type Device string
 
 // The devices.
 const (
-	// Tunnel is a TUN device. The agent copies its packets.
+	// Tunnel is a TUN device, which lasts as long as its wire. The agent copies its packets.
 	Tunnel Device = "tunnel"
 	// Pair is a veth pair with a packet socket on its far end, which the daemon is handed.
 	Pair Device = "pair"

@@ -53,9 +53,9 @@ func (l *live) awaitCalm() {
 	}
 }
 
-// still does work while no process of the instance runs, if its boundary can see to that. The calls in
-// progress and its connections go on afterwards.
-func (l *live) still(ctx context.Context, work func(context.Context) error) error {
+// still does work while no process of the instance runs, if its boundary can see to that. The calls in progress go on
+// afterwards. Only with forMemory can that be saved, which costs it its connections to the outside.
+func (m *Manager) still(ctx context.Context, b *box, l *live, forMemory bool, work func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(ctx, link.MaxSuspension)
 	defer cancel()
 	freezer, ok := l.instance.(driver.Freezer)
@@ -65,21 +65,28 @@ func (l *live) still(ctx context.Context, work func(context.Context) error) erro
 	l.calm.mu.Lock()
 	defer l.calm.mu.Unlock()
 	defer func() { l.calm.thawed.Store(time.Now().UnixNano()) }()
-	if w := l.network.wire.Load(); w != nil {
-		defer w.Suspend()()
-	}
-	patient, stop := context.WithTimeout(l.ctx, 2*grace) // a caller that hangs up must not break the link
-	defer stop()
-	if err := l.conn.Suspend(patient); err != nil {
-		return err
-	}
-	defer func() {
-		if transport, err := freezer.Redial(); err == nil {
-			l.conn.Resume(transport)
-		} else {
-			l.conn.Close()
+	if forMemory {
+		l.network.closeWire()
+		defer func() {
+			if l.ctx.Err() != nil {
+				return
+			} else if err := m.plugIn(b, l)(); err != nil {
+				m.Log.Error("join a sandbox to its gate", "sandbox", b.id, "error", err)
+			}
+		}()
+		patient, stop := context.WithTimeout(l.ctx, 2*grace) // a caller that hangs up must not break the link
+		defer stop()
+		if err := l.conn.Suspend(patient); err != nil {
+			return err
 		}
-	}()
+		defer func() {
+			if transport, err := freezer.Redial(); err == nil {
+				l.conn.Resume(transport)
+			} else {
+				l.conn.Close()
+			}
+		}()
+	}
 	thaw, err := freezer.Freeze(ctx)
 	if err != nil {
 		return err

@@ -72,7 +72,6 @@ func connect(ctx context.Context, name string, instance driver.Instance, setup *
 	l := &live{name: name, instance: instance, conn: conn, gone: make(chan struct{}), deadline: newAlarm()}
 	l.ctx, l.cancel = context.WithCancel(access.With(context.WithoutCancel(ctx), access.Daemon()))
 	l.admitting, l.stopAdmitting = context.WithCancel(l.ctx)
-	l.network.ctx, l.network.cancel = context.WithCancel(l.ctx)
 	return l, nil
 }
 

@@ -10,7 +10,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/paddock-sandbox/paddock/internal/driver"
@@ -137,21 +136,34 @@ func (m *Manager) envOf(s sandbox.Sandbox) map[string]string {
 
 // network is the part of a running instance that joins it to its gate.
 type network struct {
-	ctx     context.Context
-	cancel  context.CancelFunc
-	serving sync.WaitGroup
-	wire    atomic.Pointer[wire.Wire]
 	// failure is why the instance has no way to the gate. box.op guards it.
 	failure error
+
+	mu sync.Mutex
+	// cancel ends the latest plugIn. served is closed once its connections have ended, and wire is then its last.
+	cancel context.CancelFunc
+	served chan struct{}
+	wire   *wire.Wire
 }
 
-// unplug returns once every connection has ended, and no other can begin.
+// unplug returns once every connection has been reset, and no other can begin.
 func (n *network) unplug() {
-	n.cancel()
-	n.serving.Wait()
+	n.mu.Lock()
+	cancel, served := n.cancel, n.served
+	if n.mu.Unlock(); cancel != nil {
+		cancel()
+		<-served
+	}
 }
 
-// plugIn joins an instance to its gate, before anybody else has it. The function that it returns waits until
+// closeWire is unplug that also takes the device away. The caller holds op.
+func (n *network) closeWire() {
+	if n.unplug(); n.wire != nil {
+		_ = n.wire.Close() // nothing is lost with it
+	}
+}
+
+// plugIn joins an instance that is not plugged in to its gate. The function that it returns waits until
 // the device is up. That fails only for a sandbox that has rules: one without is as closed as it was asked to be.
 func (m *Manager) plugIn(b *box, l *live) (await func() error) {
 	if !b.driver.Traits().OwnNetwork {
@@ -160,8 +172,12 @@ func (m *Manager) plugIn(b *box, l *live) (await func() error) {
 	m.setGate(b)
 	up := make(chan error, 1)
 	if instance, ok := l.instance.(driver.Wired); ok && l.conn.Wired {
-		l.network.serving.Add(1)
-		m.background.Go(func() { m.serveWire(b, l, instance, up) })
+		ctx, cancel := context.WithCancel(l.ctx)
+		served := make(chan struct{})
+		l.network.mu.Lock()
+		l.network.cancel, l.network.served = cancel, served
+		l.network.mu.Unlock()
+		m.background.Go(func() { m.serveWire(ctx, b, l, instance, up, served) })
 	} else {
 		up <- errors.New("it was started without one")
 	}
@@ -178,13 +194,10 @@ func (m *Manager) plugIn(b *box, l *live) (await func() error) {
 }
 
 // serveWire tells up how its first ring went. After that it rings again whenever the wire breaks.
-func (m *Manager) serveWire(b *box, l *live, instance driver.Wired, up chan<- error) {
-	ctx := l.network.ctx
+func (m *Manager) serveWire(ctx context.Context, b *box, l *live, instance driver.Wired, up chan<- error, served chan<- struct{}) {
 	w, err := wire.Open(ctx, instance.DialWire, b.gate, b.names)
-	l.network.wire.Store(w)
 	up <- err
 	for err == nil {
-		l.network.wire.Store(w)
 		if err = w.Serve(ctx); ctx.Err() != nil {
 			break
 		}
@@ -196,8 +209,9 @@ func (m *Manager) serveWire(b *box, l *live, instance driver.Wired, up chan<- er
 		}
 		w, err = wire.Open(ctx, instance.DialWire, b.gate, b.names)
 	}
-	b.gate.EndAll("the sandbox or the daemon stopped")
-	if l.network.serving.Done(); w == nil {
+	b.gate.EndAll("the sandbox was stopped, paused or copied, or the daemon stopped")
+	l.network.wire = w
+	if close(served); w == nil {
 		return
 	}
 	// Whoever closes a packet socket last waits for the kernel, and that must not be a sandbox that is being removed.

@@ -111,7 +111,7 @@ func (m *Manager) pause(ctx context.Context, b *box, l *live, why string, filesW
 		return err
 	}
 	if b.driver.Traits().KeepsMemory {
-		err := l.still(ctx, func(ctx context.Context) error {
+		err := m.still(ctx, b, l, true, func(ctx context.Context) error {
 			if err := m.saveMemory(ctx, b, l, draft); err != nil {
 				return err
 			}

@@ -171,7 +171,7 @@ func (m *Manager) captureRunning(ctx context.Context, b *box, l *live, e *catalo
 			return err
 		}
 	}
-	return l.still(ctx, func(ctx context.Context) error {
+	return m.still(ctx, b, l, keeps, func(ctx context.Context) error {
 		if keeps {
 			err := m.saveMemory(ctx, b, l, imageDir(e.Dir))
 			if lost, ok := errors.AsType[lostError](err); ok {

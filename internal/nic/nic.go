@@ -21,7 +21,7 @@ const (
 	farIndex  = 101
 )
 
-// OpenTunnel makes a link.Tunnel, or opens the one that there is. It outlasts its descriptor, and so do its connections.
+// OpenTunnel makes a link.Tunnel, which lasts until the descriptor is closed.
 func OpenTunnel() (fd int, err error) {
 	if fd, err = unix.Open("/dev/net/tun", unix.O_RDWR|unix.O_CLOEXEC|unix.O_NONBLOCK, 0); err != nil {
 		return -1, fmt.Errorf("open /dev/net/tun: %w", err)
@@ -34,9 +34,6 @@ func OpenTunnel() (fd int, err error) {
 				return err
 			}
 			index := request.Uint32()
-			if err := unix.IoctlSetInt(fd, unix.TUNSETPERSIST, 1); err != nil {
-				return err
-			}
 			if err := r.do(unix.RTM_NEWLINK, 0, linkInfo(index, unix.IFF_UP), attribute(unix.IFLA_MTU, number(link.MTU))); err != nil {
 				return err
 			}

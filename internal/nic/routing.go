@@ -45,7 +45,7 @@ func (r *routing) do(kind, flags uint16, parts ...[]byte) error {
 func (r *routing) address(index uint32) error {
 	add := func(family uint8, own, gateway string, bits uint8) error {
 		if err := r.do(unix.RTM_NEWADDR, unix.NLM_F_CREATE, []byte{family, bits, unix.IFA_F_NODAD, unix.RT_SCOPE_UNIVERSE}, number(index),
-			attribute(unix.IFA_LOCAL, netip.MustParseAddr(own).AsSlice())); err != nil && !errors.Is(err, unix.EEXIST) {
+			attribute(unix.IFA_LOCAL, netip.MustParseAddr(own).AsSlice())); err != nil {
 			return err
 		}
 		route := []byte{family, 0, 0, 0, unix.RT_TABLE_MAIN, unix.RTPROT_BOOT, unix.RT_SCOPE_UNIVERSE, unix.RTN_UNICAST}

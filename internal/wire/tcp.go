@@ -48,7 +48,7 @@ type tcpStack struct {
 // endpoint writes straight to the device, in place of the queue of the one it embeds.
 type endpoint struct {
 	*channel.Endpoint
-	device *plug
+	device device
 }
 
 func (e *endpoint) WritePackets(packets stack.PacketBufferList) (int, tcpip.Error) {
@@ -63,7 +63,7 @@ func newTCPStack(ctx context.Context, w *Wire) *tcpStack {
 		NetworkProtocols:   []stack.NetworkProtocolFactory{ipv4.NewProtocol, ipv6.NewProtocol},
 		TransportProtocols: []stack.TransportProtocolFactory{tcp.NewProtocol},
 	})}
-	if t.link.LinkEPCapabilities = stack.CapabilityRXChecksumOffload; w.device.get().trustsTCP() {
+	if t.link.LinkEPCapabilities = stack.CapabilityRXChecksumOffload; w.device.trustsTCP() {
 		t.link.LinkEPCapabilities |= stack.CapabilityTXChecksumOffload
 	}
 	// None of these can fail on a new stack.

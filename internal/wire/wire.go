@@ -20,25 +20,15 @@ var gateAddress = netip.MustParseAddr(sandbox.GateIPv4)
 
 // Wire serves one device.
 type Wire struct {
-	device *plug
-	ring   func() (*net.UnixConn, error)
+	device device
 	gate   *gate.Gate
 	names  *Names
-	served chan struct{}
 	// tcp is nil until the first segment, so that a sandbox that never connects costs nothing.
 	tcp *tcpStack
 }
 
 // Open rings for a wire, and returns once its device is up.
 func Open(ctx context.Context, ring func() (*net.UnixConn, error), g *gate.Gate, names *Names) (*Wire, error) {
-	d, err := openDevice(ctx, ring)
-	if err != nil {
-		return nil, err
-	}
-	return &Wire{device: &plug{current: d}, ring: ring, gate: g, names: names, served: make(chan struct{})}, nil
-}
-
-func openDevice(ctx context.Context, ring func() (*net.UnixConn, error)) (d device, _ error) {
 	if ctx.Err() != nil {
 		return nil, link.ErrBroken
 	}
@@ -47,61 +37,41 @@ func openDevice(ctx context.Context, ring func() (*net.UnixConn, error)) (d devi
 		return nil, err
 	}
 	defer context.AfterFunc(ctx, func() { conn.Close() })()
+	w := &Wire{gate: g, names: names}
 	packets, err := link.TakeOffer(conn)
 	switch {
 	case err != nil:
 	case packets != nil:
 		conn.Close()
-		d, err = newSocket(packets)
+		w.device, err = newSocket(packets)
 	default:
-		d, err = newStream(conn)
+		w.device, err = newStream(conn)
 	}
 	if err != nil {
 		conn.Close()
 		return nil, err
 	}
-	return d, nil
+	return w, nil
 }
 
 // Serve returns once ctx or the device has ended, and every connection with it.
 func (w *Wire) Serve(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
-	defer close(w.served)
-	err := w.pump(ctx, w.device.get())
-	for w.device.renew(ctx, w.ring) {
-		err = w.pump(ctx, w.device.get())
-	}
-	if cancel(); w.tcp != nil {
-		w.tcp.close()
-	}
-	return err
-}
-
-func (w *Wire) pump(ctx context.Context, d device) error {
-	defer context.AfterFunc(ctx, d.interrupt)()
+	defer context.AfterFunc(ctx, w.device.interrupt)()
 	for {
-		data, err := d.read()
+		data, err := w.device.read()
 		if err != nil {
+			if cancel(); w.tcp != nil {
+				w.tcp.close()
+			}
 			return err
 		}
 		w.receive(ctx, data)
 	}
 }
 
-// Suspend closes the wire, and keeps its connections. They lose packets until resume, which rings for another.
-func (w *Wire) Suspend() (resume func()) {
-	s := w.device.pull()
-	return func() {
-		close(s.resumed)
-		select {
-		case <-s.over:
-		case <-w.served:
-		}
-	}
-}
-
 // Close lets go of the device. If the sandbox has ended, that can take some milliseconds.
-func (w *Wire) Close() error { return w.device.get().Close() }
+func (w *Wire) Close() error { return w.device.Close() }
 
 // packet is what is read of one before the TCP stack sees it.
 type packet struct {

@@ -63,7 +63,7 @@ func closedGate(t testing.TB) *gate.Gate {
 
 func newWire(t testing.TB) (*Wire, *recorder) {
 	r := new(recorder)
-	return &Wire{device: &plug{current: r}, gate: closedGate(t), names: NewNames(filepath.Join(t.TempDir(), "names"))}, r
+	return &Wire{device: r, gate: closedGate(t), names: NewNames(filepath.Join(t.TempDir(), "names"))}, r
 }
 
 // from is a packet whose reply goes from the sandbox to an address.
@@ -193,7 +193,7 @@ func TestAHostileAgent(t *testing.T) {
 	for range 4 * maxQueued / link.MTU {
 		w.device.write(make([]byte, link.MTU))
 	}
-	if s := w.device.get().(*stream); len(s.queued) > maxQueued+lengthSize {
+	if s := w.device.(*stream); len(s.queued) > maxQueued+lengthSize {
 		t.Errorf("%d bytes wait for an agent that reads nothing", len(s.queued))
 	}
 	if err := w.Serve(t.Context()); err == nil || !strings.Contains(err.Error(), "a packet of") {

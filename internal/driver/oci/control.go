@@ -49,7 +49,7 @@ func readAnswer(r io.Reader) error {
 	}
 	cause, _, _ := strings.Cut(answer.Err, " for object ") // a dump of its state follows
 	cause, _, _ = strings.Cut(cause, "\n")
-	return fmt.Errorf("gVisor says: %.300s", link.Printable(cause))
+	return fmt.Errorf("gVisor says: %.300s", link.Printable(strings.TrimSuffix(cause, ":")))
 }
 
 // inJail names a file as the jail sees it.

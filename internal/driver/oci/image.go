@@ -73,7 +73,8 @@ func (s *sentry) openFiles() (files []openFile, _ error) {
 		var st unix.Stat_t
 		var disk unix.Statfs_t
 		if !seen[name] && unix.Stat(descriptor, &st) == nil && st.Mode&unix.S_IFMT == unix.S_IFREG && unix.Statfs(descriptor, &disk) == nil && disk.Flags&unix.ST_RDONLY != 0 {
-			seen[name], files = true, append(files, openFile{[]byte(strings.TrimSuffix(name, " (deleted)")), st.Size, st.Mtim.Nano()})
+			inside := strings.TrimSuffix(strings.TrimPrefix(name, "/root"), " (deleted)") // the gofer serves the root from there
+			seen[name], files = true, append(files, openFile{[]byte(inside), st.Size, st.Mtim.Nano()})
 		}
 	})
 	return files, err
