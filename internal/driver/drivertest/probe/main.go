@@ -29,6 +29,8 @@ func run(verb string, args []string) error {
 		return talk(args[0])
 	case "ask":
 		return ask(args[0])
+	case "count":
+		return count(args[0])
 	case "hold":
 		return hold(args[0], args[1])
 	case "listen", "bind":

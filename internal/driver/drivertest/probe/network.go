@@ -56,3 +56,20 @@ func hold(address, count string) error {
 	fmt.Println(len(held))
 	return nil
 }
+
+// count tells each caller how many there have been, which it holds only in memory.
+func count(address string) error {
+	listener, err := net.Listen("tcp", address) //nolint:noctx // It does not block.
+	if err != nil {
+		return err
+	}
+	fmt.Println("counting")
+	for n := 1; ; n++ {
+		conn, err := listener.Accept()
+		if err != nil {
+			return err
+		}
+		fmt.Fprintln(conn, n)
+		conn.Close()
+	}
+}
