@@ -135,6 +135,8 @@ type Freezer interface {
 	// SaveMemory writes an image to the new directory dir. The instance is frozen, with its link suspended,
 	// and is as it was afterwards, even after a failure. Only ctx's deadline can cut it short.
 	SaveMemory(ctx context.Context, dir string) error
+	// Restored must be called for one that was started with Spec.Memory, once its agent has answered or never will.
+	Restored()
 	// Redial opens the transport on which a suspended link resumes.
 	Redial() (io.ReadWriteCloser, error)
 }

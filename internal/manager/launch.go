@@ -62,6 +62,9 @@ func (m *Manager) launch(ctx context.Context, b *box, r *store.Record, how launc
 	} else if err == nil {
 		l, err = connect(ctx, b.name, instance, &setup)
 	}
+	if freezer, ok := instance.(driver.Freezer); ok && how.memory != "" {
+		freezer.Restored()
+	}
 	if err != nil {
 		defer instance.Close()
 		return nil, explainStart(b.driver, instance, err)

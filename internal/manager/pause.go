@@ -35,9 +35,6 @@ func (m *Manager) Pause(ctx context.Context, ref string) (sandbox.Sandbox, error
 	reopen, _ := b.close(func() bool { return true })
 	defer reopen()
 	err = m.pause(ctx, b, l, "a caller paused it", false)
-	if lost, ok := errors.AsType[lostError](err); ok {
-		err = sandbox.Errorf(sandbox.Conflict, "sandbox %s runs on, because its processes could not be kept: %v; to end them and keep its workspace, use paddock stop %[1]s", b.name, lost)
-	}
 	return b.describe(), m.explainDisk(ctx, err)
 }
 
@@ -99,7 +96,7 @@ func (m *Manager) saveIdle(ctx context.Context, b *box, l *live) string {
 	return b.whereSaved(outcome)
 }
 
-// pause fails with a lostError if memory that should be kept cannot be, unless filesWillDo. The caller holds op.
+// pause fails if memory that should be kept cannot be, unless filesWillDo. The caller holds op.
 func (m *Manager) pause(ctx context.Context, b *box, l *live, why string, filesWillDo bool) (err error) {
 	draft := filepath.Join(m.Dir, "spool-"+sandbox.NewID()) // outside what counts against its disk
 	defer func() {
@@ -118,8 +115,10 @@ func (m *Manager) pause(ctx context.Context, b *box, l *live, why string, filesW
 			return m.putAway(ctx, b, l, draft, why, sandbox.Kept{What: sandbox.KeptMemory})
 		})
 		lost, isLost := errors.AsType[lostError](err)
-		if !isLost || !filesWillDo {
+		if !isLost {
 			return err
+		} else if !filesWillDo {
+			return sandbox.Errorf(sandbox.Conflict, "sandbox %s runs on, because its processes could not be kept: %v; to end them and keep its workspace, use paddock stop %[1]s", b.name, lost)
 		}
 		kept.Why = lost.Error()
 	}

@@ -88,6 +88,7 @@ func forkedWork(r *rig) {
 	}
 	parent.scatter()
 	parent.sh("git rm -rq gone; git mv moved there; git commit -qm parent; mkdir ~/closed; echo secret >~/closed/file; chmod 0 ~/closed/file; chmod 500 ~/closed")
+	parent.attach(parent.detach("exec 3>~/writing; chmod 444 ~/writing; echo open; read line")).expect("open\n")
 	children := append(parent.fork(client.ForkRequest{Metadata: map[string]string{"try": "a"}}), parent.fork(client.ForkRequest{Count: 2, FilesOnly: true})...)
 	equal(r, "a child's labels", fmt.Sprint(children[0].Metadata), "map[job:1 try:a]")
 	equal(r, "the count of a child", children[0].count(), r.ifMemory("2", "none"))
@@ -98,8 +99,11 @@ func forkedWork(r *rig) {
 	r.must(err)
 	for _, child := range children {
 		child.gather("a child's files")
-		equal(r, "its closed files", child.sh("stat -c '%a' ~/closed ~/closed/file"), "500\n0")
+		equal(r, "its closed files", child.sh("stat -c '%a' ~/closed ~/closed/file ~/writing"), "500\n0\n444")
 		equal(r, "its branches and its file", child.sh("git branch --format '%(HEAD)%(refname:short)'; cat file; ls -d */ | xargs"), "main\n*paddock/"+child.Name+"\noldmany/ there/")
+		info, err := os.Stat(filepath.Join(child.dir(), "home", "writing"))
+		r.must(err)
+		equal(r, "the mode on the host of a file that is open for more", info.Mode().Perm(), 0o444)
 		child.sh("echo " + child.Name + " >file; git commit -qam child")
 	}
 	for _, child := range children {

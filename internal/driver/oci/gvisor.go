@@ -60,11 +60,17 @@ func (g *GVisor) Start(ctx context.Context, spec driver.Spec) (driver.Instance, 
 	if err != nil {
 		return nil, link.Setup{}, err
 	}
+	s := &sentry{dir: spec.Dir}
+	if spec.Memory != "" {
+		s.reclose = reopen(spec)
+	}
 	top, err := l.start(ctx)
 	if err != nil {
+		s.Restored()
 		return nil, link.Setup{}, err
 	}
-	return &sentry{instance: instance{top, g.Agent}, dir: spec.Dir}, l.setup, nil
+	s.instance = instance{top, g.Agent}
+	return s, l.setup, nil
 }
 
 // Find implements driver.Driver.

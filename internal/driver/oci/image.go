@@ -37,7 +37,8 @@ type image struct {
 	// Runtime identifies the runsc that wrote it. No other can read it.
 	Runtime string `json:"runtime"`
 	// Beneath are the read-only files that it had open or mapped. It holds only their names.
-	Beneath []openFile `json:"beneath"`
+	Beneath []openFile   `json:"beneath"`
+	Closed  []closedFile `json:"closed,omitempty"`
 }
 
 type openFile struct {
@@ -58,7 +59,7 @@ func (s *sentry) SaveMemory(ctx context.Context, dir string) (err error) {
 		return err
 	} else if err := s.checkpoint(ctx, dir); err != nil {
 		return err
-	} else if about.Beneath, err = s.openFiles(); err != nil { // a checkpoint closes those that were only cached
+	} else if err := s.noteOpenFiles(&about); err != nil { // a checkpoint closes those that were only cached
 		return err
 	}
 	agent, err := os.ReadFile(s.inJail(agentOutside))
@@ -66,18 +67,21 @@ func (s *sentry) SaveMemory(ctx context.Context, dir string) (err error) {
 	return cmp.Or(err, os.WriteFile(filepath.Join(dir, imageAgent), agent, 0o755), os.WriteFile(filepath.Join(dir, imageAbout), data, 0o644))
 }
 
-func (s *sentry) openFiles() (files []openFile, _ error) {
+func (s *sentry) noteOpenFiles(about *image) error {
 	seen := make(map[string]bool)
-	err := s.eachDescriptor(func(_, descriptor string) {
+	return s.eachDescriptor(func(_, descriptor string) {
 		name, _ := os.Readlink(descriptor)
-		var st unix.Stat_t
+		inside := []byte(strings.TrimSuffix(strings.TrimPrefix(name, "/root"), " (deleted)")) // the gofer serves the root from there
+		var st, access unix.Stat_t
 		var disk unix.Statfs_t
-		if !seen[name] && unix.Stat(descriptor, &st) == nil && st.Mode&unix.S_IFMT == unix.S_IFREG && unix.Statfs(descriptor, &disk) == nil && disk.Flags&unix.ST_RDONLY != 0 {
-			inside := strings.TrimSuffix(strings.TrimPrefix(name, "/root"), " (deleted)") // the gofer serves the root from there
-			seen[name], files = true, append(files, openFile{[]byte(inside), st.Size, st.Mtim.Nano()})
+		switch {
+		case unix.Stat(descriptor, &st) != nil || st.Mode&unix.S_IFMT != unix.S_IFREG || unix.Statfs(descriptor, &disk) != nil:
+		case disk.Flags&unix.ST_RDONLY != 0 && !seen[name]:
+			seen[name], about.Beneath = true, append(about.Beneath, openFile{inside, st.Size, st.Mtim.Nano()})
+		case disk.Flags&unix.ST_RDONLY == 0 && unix.Lstat(descriptor, &access) == nil && access.Mode&0o600&^st.Mode != 0: // the link's mode is the descriptor's
+			about.Closed = append(about.Closed, closedFile{inside, access.Mode & 0o600 &^ st.Mode})
 		}
 	})
-	return files, err
 }
 
 // CanRestore implements driver.Restorer.

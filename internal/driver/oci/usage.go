@@ -88,6 +88,8 @@ func (i instance) sizeAsRoot(ctx context.Context, dir string) (int64, error) {
 type sentry struct {
 	instance
 	dir string
+	// reclose is set while it is being restored.
+	reclose func()
 
 	mu                  sync.Mutex
 	process, memoryFile string
