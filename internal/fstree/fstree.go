@@ -4,11 +4,9 @@
 package fstree
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
 
@@ -170,11 +168,6 @@ func Sync(path string) error {
 	}
 	defer f.Close()
 	return f.Sync()
-}
-
-// SyncAll is Sync for each file and directory of a tree that this process made.
-func SyncAll(dir string) error {
-	return filepath.WalkDir(dir, func(name string, _ fs.DirEntry, err error) error { return cmp.Or(err, Sync(name)) })
 }
 
 // IsReal reports whether a path exists and passes through no link.

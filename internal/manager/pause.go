@@ -151,7 +151,8 @@ func keptDetail(kept sandbox.Kept, err error) string {
 func (m *Manager) putAway(ctx context.Context, b *box, l *live, draft, why string, kept sandbox.Kept) error {
 	r := b.record
 	r.State, r.Reason, r.Kept = sandbox.Paused, why, kept
-	if err := cmp.Or(rollback.Checkpoint(ctx, "record as paused"), fstree.SyncAll(draft), m.discardImage(b)); err != nil {
+	// Its workspace is written out too, or after a power failure its memory would not fit its files.
+	if err := cmp.Or(rollback.Checkpoint(ctx, "record as paused"), fstree.Flush(draft), m.discardImage(b)); err != nil {
 		return err
 	} else if err := cmp.Or(os.Rename(draft, imageDir(b.dir)), fstree.Sync(b.dir)); err != nil {
 		return errors.Join(err, m.discardImage(b))
