@@ -113,38 +113,39 @@ const (
 
 // Sandbox is one isolated place to run commands.
 type Sandbox struct {
-	ID          string            `json:"id"`
-	Name        string            `json:"name"`
-	State       string            `json:"state" doc:"creating, running, paused or stopped."`
-	Reason      string            `json:"reason,omitempty" doc:"Why it stopped or was paused."`
-	Boundary    string            `json:"boundary"`
-	Isolation   string            `json:"isolation" doc:"none, shared_kernel or own_kernel."`
-	Project     string            `json:"project"`
-	Owner       string            `json:"owner" doc:"Who made it: the host's user, or key:NAME."`
-	Trusted     bool              `json:"trusted"`
-	Template    string            `json:"template"`
-	Start       string            `json:"start" doc:"warm if it came from a pool, and otherwise cold."`
-	Prepared    string            `json:"prepared,omitempty" doc:"What became of prepare: built, reused, or not_kept if it ran for this sandbox alone."`
-	Parent      string            `json:"parent,omitempty" doc:"The id of the sandbox that it was forked from."`
-	Kept        *Kept             `json:"kept,omitempty" doc:"What it holds while it is paused. While it runs, what it last had from a pause, a template or its parent."`
-	Code        string            `json:"code"`
-	Repo        string            `json:"repo,omitempty" doc:"The top of the checkout that the code came from, or its URL."`
-	Ref         string            `json:"ref,omitempty"`
-	Held        bool              `json:"held,omitempty" doc:"Its code was uploaded or fetched, so the daemon holds its saved work for a client to fetch."`
-	Ports       *PortRange        `json:"ports,omitempty" doc:"Its own to listen on, where it shares the host's network."`
-	Warnings    []Change          `json:"warnings,omitempty" doc:"What the host may run of the changes in its writable mounts, as of when it stopped."`
-	Workspace   string            `json:"workspace" doc:"As seen from inside."`
-	Workdir     string            `json:"workdir" doc:"Where commands start."`
-	Env         map[string]string `json:"env,omitempty"`
-	Mounts      []Mount           `json:"mounts,omitempty"`
-	Metadata    map[string]string `json:"metadata,omitempty"`
-	Allow       []string          `json:"allow,omitempty" doc:"Its egress rules as they stand."`
-	AddHosts    map[string]string `json:"add_hosts,omitempty"`
-	Secrets     []SandboxSecret   `json:"secrets,omitempty"`
-	Limits      Limits            `json:"limits" doc:"Only those that are enforced."`
-	Enforcement Enforcement       `json:"enforcement"`
-	Notices     []string          `json:"notices,omitempty" doc:"What the caller should know about it."`
-	CreatedAt   time.Time         `json:"created_at"`
+	ID               string            `json:"id"`
+	Name             string            `json:"name"`
+	State            string            `json:"state" doc:"creating, running, paused or stopped."`
+	Reason           string            `json:"reason,omitempty" doc:"Why it stopped or was paused."`
+	Boundary         string            `json:"boundary"`
+	Isolation        string            `json:"isolation" doc:"none, shared_kernel or own_kernel."`
+	Project          string            `json:"project"`
+	Owner            string            `json:"owner" doc:"Who made it: the host's user, or key:NAME."`
+	Trusted          bool              `json:"trusted"`
+	Template         string            `json:"template"`
+	Start            string            `json:"start" doc:"warm if it came from a pool, and otherwise cold."`
+	Prepared         string            `json:"prepared,omitempty" doc:"What became of prepare: built, reused, or not_kept if it ran for this sandbox alone."`
+	PreparedTemplate string            `json:"prepared_template,omitempty" doc:"The name of the template that was built or reused."`
+	Parent           string            `json:"parent,omitempty" doc:"The id of the sandbox that it was forked from."`
+	Kept             *Kept             `json:"kept,omitempty" doc:"What it holds while it is paused. While it runs, what it last had from a pause, a template or its parent."`
+	Code             string            `json:"code"`
+	Repo             string            `json:"repo,omitempty" doc:"The top of the checkout that the code came from, or its URL."`
+	Ref              string            `json:"ref,omitempty"`
+	Held             bool              `json:"held,omitempty" doc:"Its code was uploaded or fetched, so the daemon holds its saved work for a client to fetch."`
+	Ports            *PortRange        `json:"ports,omitempty" doc:"Its own to listen on, where it shares the host's network."`
+	Warnings         []Change          `json:"warnings,omitempty" doc:"What the host may run of the changes in its writable mounts, as of when it stopped."`
+	Workspace        string            `json:"workspace" doc:"As seen from inside."`
+	Workdir          string            `json:"workdir" doc:"Where commands start."`
+	Env              map[string]string `json:"env,omitempty"`
+	Mounts           []Mount           `json:"mounts,omitempty"`
+	Metadata         map[string]string `json:"metadata,omitempty"`
+	Allow            []string          `json:"allow,omitempty" doc:"Its egress rules as they stand."`
+	AddHosts         map[string]string `json:"add_hosts,omitempty"`
+	Secrets          []SandboxSecret   `json:"secrets,omitempty"`
+	Limits           Limits            `json:"limits" doc:"Only those that are enforced."`
+	Enforcement      Enforcement       `json:"enforcement"`
+	Notices          []string          `json:"notices,omitempty" doc:"What the caller should know about it."`
+	CreatedAt        time.Time         `json:"created_at"`
 
 	TTLSeconds      float64   `json:"ttl_seconds"`
 	LifetimeSeconds float64   `json:"lifetime_seconds" doc:"With its extensions."`

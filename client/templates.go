@@ -46,6 +46,7 @@ type Maker struct {
 	Name     string   `json:"name" doc:"That sandbox's name."`
 	Template string   `json:"template" doc:"What that started from."`
 	Repo     string   `json:"repo,omitempty"`
+	Ref      string   `json:"ref,omitempty"`
 	Commit   string   `json:"commit,omitempty" doc:"The commit that its code came from."`
 	Commands []string `json:"commands,omitempty" doc:"Its set-up commands."`
 	Boundary string   `json:"boundary"`

@@ -54,7 +54,7 @@ func desktopTestInContainer(s Setup, report blame) {
 		return
 	}
 	const why = " the host's desktop, which only the host boundary has"
-	commands := append(s.Of(config.Setup), config.Setting{Value: strings.Join(s.Command, " ")})
+	commands := append(s.Of(config.Setup, config.Start), config.Setting{Value: strings.Join(s.Command, " ")})
 	ownDisplay := slices.ContainsFunc(commands, func(c config.Setting) bool { return containsAny(strings.ToLower(c.Value), "xvfb", "xvnc") })
 	for _, c := range commands {
 		if sign := desktopSign(c.Value); sign != "" && !ownDisplay {

@@ -36,9 +36,9 @@ func (a *app) approve() *cobra.Command {
 		Use:   "approve",
 		Short: "Allow what paddock.yaml loosens, and print it",
 		Long: `Allow the settings of paddock.yaml that loosen the boundary, and print them:
-hosts to reach, your secrets and variables, mounts, ignored files, higher limits,
-and whatever runs on the host. The approval is for this checkout and exactly these
-settings. It never extends to a pull request's ref.`,
+hosts to reach, your secrets and variables, mounts, ignored files, snapshots,
+higher limits, and whatever runs on the host. The approval is for this checkout and
+exactly these settings. It never extends to a pull request's ref.`,
 		Example: `  paddock approve --dry-run
   paddock approve
   paddock approve --trusted`,

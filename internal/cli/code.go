@@ -105,7 +105,7 @@ func readWithin(dir, name string, limit int64) ([]byte, error) {
 func (a *app) sendCode(ctx context.Context, c code, r *client.CreateRequest) error {
 	mounts := r.Code == string(sandbox.PlaceMount)
 	switch {
-	case r.Code == string(sandbox.PlaceNone):
+	case r.Code == string(sandbox.PlaceNone), takesSnapshot(*r):
 		return nil
 	case mounts && (c.url != "" || a.IsRemote()):
 		return errors.New("only a directory on the daemon's own machine can be mounted; use --code clone, and paddock apply")

@@ -76,6 +76,11 @@ func (a *app) configure(c code, flags createFlags) (r client.CreateRequest, err 
 		return r, err
 	}
 	file, given := file.Locate(found.place), config.Flags(flags.request)
+	all := config.Merge(file, given)
+	fromSnapshot := takesSnapshot(client.CreateRequest{Template: all.Get(config.Template).Value, Code: all.Get(config.Code).Value, Repo: flags.request.Repo, Ref: flags.request.Ref})
+	if fromSnapshot { // it holds what a sandbox wrote, which recorded trust does not cover
+		found.trusted = flags.request.Trusted
+	}
 	approved := found.approval.Profiles[config.ProfileName(flags.profile)]
 	pending, err := config.Admit(file, given, found.trusted, approved)
 	if err != nil {
@@ -86,8 +91,10 @@ func (a *app) configure(c code, flags createFlags) (r client.CreateRequest, err 
 		}
 		return r, unapproved(c, flags, found.file.Name, len(approved) > 0)
 	}
-	all := config.Merge(file, given)
 	r, unset, err := all.Request(flags.request, os.LookupEnv)
+	if fromSnapshot { // the file's would come from the checkout
+		r.Carry = flags.request.Carry
+	}
 	if r.Trusted = found.trusted; r.Trusted && !flags.request.Trusted {
 		notice("the code is trusted, as paddock approve --trusted recorded; --trusted=false overrides that")
 	}

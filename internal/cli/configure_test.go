@@ -77,14 +77,14 @@ func (c *configured) refuses(line, says string) {
 
 func TestApprovalStopsAtStrangers(t *testing.T) {
 	c := newConfigured(t, "{carry: .env, setup: make}")
-	want := client.CreateRequest{Carry: []string{".env"}, Setup: []string{"make"}}
+	want := client.CreateRequest{Carry: []string{".env"}, Prepare: []string{"make"}}
 	c.refuses("", "allow them with paddock approve,")
 	c.approve("--trusted")
 	c.gives("--trusted=false", want)
 	c.gives("--no-config", client.CreateRequest{})
 	c.gives("--code none", client.CreateRequest{Code: "none"})
-	c.gives("", client.CreateRequest{Trusted: true, Carry: want.Carry, Setup: want.Setup})
-	c.gives("--ref main", client.CreateRequest{Ref: "main", Carry: want.Carry, Setup: want.Setup})
+	c.gives("", client.CreateRequest{Trusted: true, Carry: want.Carry, Prepare: want.Prepare})
+	c.gives("--ref main", client.CreateRequest{Ref: "main", Carry: want.Carry, Prepare: want.Prepare})
 
 	c.code.pullRequest = true
 	c.refuses("--trusted", "no approval extends to a pull request")
@@ -99,7 +99,7 @@ func TestHostCommandsNeedAnApprovalOfTheirOwn(t *testing.T) {
 	c.approve("")
 	c.refuses("--trusted --boundary host", "paddock approve --boundary host")
 	c.approve("--boundary host")
-	c.gives("--trusted --boundary host", client.CreateRequest{Trusted: true, Boundary: "host", Setup: []string{"make"}})
+	c.gives("--trusted --boundary host", client.CreateRequest{Trusted: true, Boundary: "host", Prepare: []string{"make"}})
 }
 
 func TestProfilesAreApprovedApart(t *testing.T) {
@@ -156,4 +156,20 @@ func TestASecretWaitsForApproval(t *testing.T) {
 	c.code.pullRequest = true
 	c.refuses("--allow @npm", "no approval extends to a pull request")
 	c.gives("--allow @npm --secret TOKEN@A.com", want)
+}
+
+func TestASnapshotGetsNeitherRecordedTrustNorCarriedFiles(t *testing.T) {
+	c := newConfigured(t, "{carry: .env, profiles: {seeded: {template: seeded}}}")
+	c.refuses("--profile seeded --carry .env", "are not approved")
+	c.approve("--trusted")
+	c.gives("--profile seeded", client.CreateRequest{Template: "seeded"})
+	c.gives("--template other", client.CreateRequest{Template: "other"})
+	c.gives("--template other --trusted", client.CreateRequest{Template: "other", Trusted: true})
+	c.gives("--template other --code clone", client.CreateRequest{Template: "other", Code: "clone", Trusted: true, Carry: []string{".env"}})
+}
+
+func TestInputsGoWithTheirCommands(t *testing.T) {
+	c := newConfigured(t, "{setup: make, setup_inputs: '*.c', profiles: {bare: {setup: null}}}")
+	c.gives("--setup date --rebuild", client.CreateRequest{Prepare: []string{"make"}, PrepareInputs: []string{"*.c"}, Setup: []string{"date"}, Rebuild: true})
+	c.gives("--profile bare", client.CreateRequest{})
 }

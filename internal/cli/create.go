@@ -22,14 +22,14 @@ func (a *app) create() *cobra.Command {
 		Short: "Create a sandbox and print its id",
 		Long: `Create a sandbox and print its id. It can run commands at once.
 
-Left idle, or at the end of its lifetime, it is stopped and its work is saved.
-paddock start brings it back. Seven days after its lifetime it is removed.`,
+Left idle, it is paused and its work is saved, and its next use wakes it. At the
+end of its lifetime it is stopped, and seven days later it is removed.`,
 		Example: `  paddock create --name fix-login --memory 2G
   paddock create --allow @pypi --secret OPENAI_API_KEY@api.openai.com
   id=$(paddock create --code none) && paddock exec $id -- uname -a`,
 		Args: takes(0, 0), ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: a.does(func(ctx context.Context, _ []string) error {
-			s, err := a.createSandbox(ctx, flags, defaults{onIdle: client.OnIdleStop}, catchSignals())
+			s, err := a.createSandbox(ctx, flags, defaults{onIdle: client.OnIdlePause}, catchSignals())
 			if err != nil {
 				return err
 			}
@@ -45,6 +45,8 @@ type createFlags struct {
 	request  client.CreateRequest
 	profile  string
 	noConfig bool
+	// buildOnly is set if the sandbox serves only to make a prepared template.
+	buildOnly bool
 	// changed reports whether a flag was given.
 	changed func(name string) bool
 }
@@ -61,8 +63,9 @@ func (c *createFlags) add(cmd *cobra.Command) {
 	f.StringVar(&r.Ref, "ref", "", "start from this `REF`: a branch, tag, commit, or one such as pull/12/head")
 	f.StringArrayVar(&r.Carry, "carry", nil, "copy in the ignored files that match `GLOB` (repeatable)")
 	f.StringArrayVar(&r.Hide, "hide", nil, "keep out the untracked files that match `PATTERN`; !PATTERN shows a secret in a mount (repeatable)")
-	f.StringArrayVar(&r.Setup, "setup", nil, "run this shell `COMMAND` inside before anything else (repeatable)")
-	f.StringVar(&r.Template, "template", "", "the `NAME` of what it starts from (default: base)")
+	f.StringArrayVar(&r.Setup, "setup", nil, "run this shell `COMMAND` inside first, after the setup of paddock.yaml (repeatable)")
+	f.BoolVar(&r.Rebuild, "rebuild", false, "run the setup of paddock.yaml again, even if a prepared template has its result")
+	f.StringVar(&r.Template, "template", "", "start from the snapshot of this `NAME`, and from its workspace unless you name code (default: base)")
 	f.VarP(envValue(&r.Env), "env", "e", "set a variable; K alone copies yours (repeatable)")
 	f.Var(value{"SRC:DST", func(text string) error {
 		m, err := parseMount(text)
@@ -70,21 +73,26 @@ func (c *createFlags) add(cmd *cobra.Command) {
 		return err
 	}}, "mount", "show a host path inside; read-only unless :rw follows (repeatable)")
 	addEgressFlags(cmd, r)
-	f.Var(parsed("N", &r.CPUs, parseCPUs), "cpus", "limit its CPUs (default: no limit)")
-	f.Var(parsed("SIZE", &r.MemoryBytes, sandbox.ParseSize), "memory", "limit its memory, such as 512M (default: 4G)")
-	f.Var(parsed("SIZE", &r.DiskBytes, sandbox.ParseSize), "disk", "limit its disk, the workspace included (default: 20G)")
-	f.Var(parsed("N", &r.Pids, parseCount), "pids", "limit its processes and threads (default: 4096)")
+	addLimitFlags(cmd, &r.Limits)
 	f.Var(parsed("D", &r.TTLSeconds, parseSpan), "idle", "how long it may go unused (default: 15m)")
 	f.Var(parsed("D", &r.LifetimeSeconds, parseSpan), "lifetime", "how long it may run, used or not (default: 8h)")
-	f.StringVar(&r.OnIdle, "on-idle", "", "the `ACTION` when either time is up: stop or remove (default: remove for run without --keep, else stop)")
+	f.StringVar(&r.OnIdle, "on-idle", "", "the `ACTION` when it is idle: pause, stop or remove (default: remove for run without --keep, else pause)")
 	f.Var(metadataValue(&r.Metadata), "metadata", "label it (repeatable)")
 	f.StringVar(&c.profile, "profile", "", "use the profile of this `NAME` in paddock.yaml, or a coding agent's: claude, codex or gemini")
 	f.BoolVar(&c.noConfig, "no-config", false, "ignore paddock.yaml, and what paddock approve recorded")
 	offerProfiles(cmd)
 	offer(cmd, "boundary", "gvisor", "container", "host")
-	offer(cmd, "on-idle", client.OnIdleStop, client.OnIdleRemove)
+	offer(cmd, "on-idle", client.OnIdlePause, client.OnIdleStop, client.OnIdleRemove)
 	offer(cmd, "code", "clone", "worktree", "mount", "none")
-	offer(cmd, "template", sandbox.BaseTemplate)
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("template", completeEach(templateNames(new(""), client.TemplateBase, client.TemplateSnapshot))))
+}
+
+func addLimitFlags(cmd *cobra.Command, l *client.Limits) {
+	f := cmd.Flags()
+	f.Var(parsed("N", &l.CPUs, parseCPUs), "cpus", "limit its CPUs (default: no limit)")
+	f.Var(parsed("SIZE", &l.MemoryBytes, sandbox.ParseSize), "memory", "limit its memory, such as 512M (default: 4G)")
+	f.Var(parsed("SIZE", &l.DiskBytes, sandbox.ParseSize), "disk", "limit its disk, the workspace included (default: 20G)")
+	f.Var(parsed("N", &l.Pids, parseCount), "pids", "limit its processes and threads (default: 4096)")
 }
 
 // defaults are a command's own, which both flags and paddock.yaml beat.
@@ -99,11 +107,15 @@ func (a *app) createSandbox(ctx context.Context, flags createFlags, d defaults, 
 	if err != nil {
 		return s, err
 	}
+	skip, err := a.skipsFile(ctx, code, flags)
+	if flags.noConfig = flags.noConfig || skip; err != nil {
+		return s, err
+	}
 	request, err := a.configure(code, flags)
 	if err == nil && slices.ContainsFunc(request.Secrets, hasValue) {
 		err = checkPrivacy()
 	}
-	if err != nil {
+	if err = cmp.Or(err, flags.checkPrepare(request)); err != nil {
 		return s, err
 	}
 	request.OnIdle, request.LifetimeSeconds = cmp.Or(request.OnIdle, d.onIdle), cmp.Or(request.LifetimeSeconds, d.lifetimeSeconds)
@@ -113,40 +125,59 @@ func (a *app) createSandbox(ctx context.Context, flags createFlags, d defaults, 
 	setup := request.Setup // a profile's own is not shown
 	if err := a.addProfile(ctx, code, flags, &request); err != nil {
 		return s, err
+	} else if flags.buildOnly {
+		setup, request.Setup, request.History = nil, nil, nil
 	}
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		if err = a.sendCode(ctx, code, &request); err == nil {
-			for _, script := range setup {
-				notice("set-up: %.200s", script)
-			}
-			if s, err = a.Create(ctx, request); err == nil {
-				err = a.checkRemoteProfile(ctx, flags, s)
-			}
+	made, err := a.makeOrUndo(ctx, signals, func(ctx context.Context) ([]client.Sandbox, error) {
+		if err := a.sendCode(ctx, code, &request); err != nil {
+			return nil, err
 		}
-	}()
-	select {
-	case <-done:
-	case signal := <-signals:
-		cancel()
-		if <-done; err == nil {
-			_, err = a.Discard(context.WithoutCancel(ctx), s.ID)
+		s, err := a.createAloud(ctx, request, setup)
+		if err == nil {
+			err = a.checkRemoteProfile(ctx, flags, s)
 		}
-		if err == nil || errors.Is(err, context.Canceled) {
-			err = statusAfter(signal)
-		}
-	}
+		return []client.Sandbox{s}, err
+	})
 	if err != nil {
 		return s, err
 	}
-	if request.Code == "" && s.Code == string(sandbox.PlaceNone) {
+	if s = made[0]; takesSnapshot(request) {
+		a.tellWhereWorkGoes(code, s)
+	} else if request.Code == "" && s.Code == string(sandbox.PlaceNone) {
 		notice("this is not a git repository, so the workspace starts empty (--code none)")
+	}
+	if s.Start == client.StartWarm {
+		notice("warm start, from the pool of %s", s.Template)
 	}
 	for _, text := range s.Notices {
 		notice("%s", text)
 	}
 	return s, nil
+}
+
+// makeOrUndo calls create off at a signal, and discards what it had made by then.
+func (a *app) makeOrUndo(ctx context.Context, signals <-chan os.Signal, create func(context.Context) ([]client.Sandbox, error)) (made []client.Sandbox, err error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		made, err = create(ctx)
+	}()
+	select {
+	case <-done:
+		return made, err
+	case signal := <-signals:
+		cancel()
+		if <-done; err == nil {
+			for _, s := range made {
+				_, discardErr := a.Discard(context.WithoutCancel(ctx), s.ID)
+				err = errors.Join(err, discardErr)
+			}
+		}
+		if err == nil || errors.Is(err, context.Canceled) {
+			err = statusAfter(signal)
+		}
+		return nil, err
+	}
 }

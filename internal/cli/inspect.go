@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -36,7 +37,8 @@ func describe(s client.Sandbox) [][]string {
 		{"project", s.Project}, {"owner", s.Owner}, {"created", when(s.CreatedAt)}, {"last used", when(s.LastUsedAt)},
 		{"idle clock", fmt.Sprintf("%s, then %s", secondsText(s.TTLSeconds), s.OnIdle)},
 		{"lifetime", fmt.Sprintf("%s, until %s", secondsText(s.LifetimeSeconds), when(s.ExpiresAt))},
-		{"template", s.Template}, {"code", s.Code}, {"repository", s.Repo}, {"ref", s.Ref}, {"workdir", s.Workdir},
+		{"template", s.Template}, {"start", s.Start}, {"prepared", preparedText(s)}, {"parent", s.Parent}, {"kept", keptText(s.Kept)},
+		{"code", s.Code}, {"repository", s.Repo}, {"ref", s.Ref}, {"workdir", s.Workdir},
 		{"cpus", limitText(s.Limits.CPUs > 0, fmt.Sprint(s.Limits.CPUs), s.Enforcement.CPUs)},
 		{"memory", limitText(s.Limits.MemoryBytes > 0, sandbox.FormatSize(s.Limits.MemoryBytes), s.Enforcement.Memory)},
 		{"disk", limitText(s.Limits.DiskBytes > 0, sandbox.FormatSize(s.Limits.DiskBytes), s.Enforcement.Disk)},
@@ -70,6 +72,25 @@ func describe(s client.Sandbox) [][]string {
 		rows = append(rows, []string{"notice", text})
 	}
 	return rows
+}
+
+func preparedText(s client.Sandbox) string {
+	if s.PreparedTemplate == "" {
+		return strings.ReplaceAll(s.Prepared, "_", " ")
+	}
+	return fmt.Sprintf("%s (%s)", s.Prepared, s.PreparedTemplate)
+}
+
+func keptText(k *client.Kept) string {
+	switch {
+	case k == nil:
+		return ""
+	case k.What == client.KeptMemory:
+		return "files and processes"
+	case k.Why != "":
+		return "files only, since " + k.Why
+	}
+	return "files only"
 }
 
 func isolationText(isolation string) string {

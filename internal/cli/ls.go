@@ -38,8 +38,8 @@ func (a *app) ls() *cobra.Command {
 	}
 	cmd.Flags().BoolVarP(&quiet, "quiet", "q", false, "print only their ids")
 	cmd.Flags().Var(metadataValue(&options.Metadata), "metadata", "list only those with this label (repeatable)")
-	cmd.Flags().StringVar(&options.State, "state", "", "list only those in this `STATE`: creating, running or stopped")
+	cmd.Flags().StringVar(&options.State, "state", "", "list only those in this `STATE`: creating, running, paused or stopped")
 	cmd.Flags().StringVar(&options.Project, "project", "", "list only those of the project `NAME`")
-	offer(cmd, "state", client.StateCreating, client.StateRunning, client.StateStopped)
+	offer(cmd, "state", client.StateCreating, client.StateRunning, client.StatePaused, client.StateStopped)
 	return cmd
 }

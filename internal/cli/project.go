@@ -61,7 +61,7 @@ that the project has are not affected.`,
 	}
 	f := cmd.Flags()
 	f.SortFlags = false
-	f.Var(quotaValue("N", &edits, parseCount, func(q *client.Quota, n int64) { q.Sandboxes = int(n) }), "sandboxes", "how many it may have, stopped ones included (default: 200)")
+	f.Var(quotaValue("N", &edits, parseCount, func(q *client.Quota, n int64) { q.Sandboxes = int(n) }), "sandboxes", "how many it may have, paused and stopped ones included (default: 200)")
 	f.Var(quotaValue("N", &edits, parseCPUs, func(q *client.Quota, n float64) { q.CPUs = n }), "cpus", "the CPUs of those that run (default: no bound)")
 	f.Var(quotaValue("SIZE", &edits, sandbox.ParseSize, func(q *client.Quota, n int64) { q.MemoryBytes = n }), "memory", "the memory of those that run (default: no bound)")
 	f.Var(quotaValue("SIZE", &edits, sandbox.ParseSize, func(q *client.Quota, n int64) { q.DiskBytes = n }), "disk", "the disk of them all (default: no bound)")

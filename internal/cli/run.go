@@ -63,7 +63,7 @@ you name another. Arguments after -- that start with a dash go to it.`,
 			}
 			var d defaults
 			if keep {
-				d.onIdle = client.OnIdleStop
+				d.onIdle = client.OnIdlePause
 			}
 			if timeout := start.TimeoutSeconds; timeout >= sandbox.DefaultLifetime.Seconds() { // the default must not cut it short
 				d.lifetimeSeconds = min(timeout+60, sandbox.MaxLifetime.Seconds())
@@ -97,7 +97,7 @@ you name another. Arguments after -- that start with a dash go to it.`,
 	cmd.Flags().SetInterspersed(false)
 	create.add(cmd)
 	flags.add(cmd)
-	cmd.Flags().BoolVar(&keep, "keep", false, "leave the sandbox running afterwards")
+	cmd.Flags().BoolVar(&keep, "keep", false, "leave the sandbox running afterwards, to be paused when idle")
 	return cmd
 }
 

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -12,27 +13,29 @@ import (
 
 // The keys of the top level and of a profile.
 const (
-	Boundary = "boundary"
-	Code     = "code"
-	Template = "template"
-	Needs    = "needs"
-	Env      = "env"
-	PassEnv  = "pass_env"
-	Mounts   = "mounts"
-	Carry    = "carry"
-	Hide     = "hide"
-	Setup    = "setup"
-	Allow    = "allow"
-	AddHosts = "add_hosts"
-	Secrets  = "secrets"
-	CPUs     = "cpus"
-	Memory   = "memory"
-	Disk     = "disk"
-	Pids     = "pids"
-	Idle     = "idle"
-	Lifetime = "lifetime"
-	OnIdle   = "on_idle"
-	Metadata = "metadata"
+	Boundary    = "boundary"
+	Code        = "code"
+	Template    = "template"
+	Needs       = "needs"
+	Env         = "env"
+	PassEnv     = "pass_env"
+	Mounts      = "mounts"
+	Carry       = "carry"
+	Hide        = "hide"
+	Setup       = "setup"
+	SetupInputs = "setup_inputs"
+	Start       = "start"
+	Allow       = "allow"
+	AddHosts    = "add_hosts"
+	Secrets     = "secrets"
+	CPUs        = "cpus"
+	Memory      = "memory"
+	Disk        = "disk"
+	Pids        = "pids"
+	Idle        = "idle"
+	Lifetime    = "lifetime"
+	OnIdle      = "on_idle"
+	Metadata    = "metadata"
 )
 
 // key is the one source of what the parser reads and the schema describes.
@@ -64,14 +67,17 @@ func keys() []key {
 	return []key{
 		{Boundary, scalar, oneOf("gvisor", "container", "host", "microvm", "kubernetes"), "What contains the sandbox. container and host need the caller's --trusted, and host needs approval."},
 		{Code, scalar, oneOf("clone", "worktree", "mount", "none"), "How code gets in. mount needs approval."},
-		{Template, scalar, oneOf(sandbox.BaseTemplate), "What the sandbox starts from."},
+		{Template, scalar, syntax{parseTemplate, schema{Type: anyScalar, Pattern: `^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$`}},
+			"What the sandbox starts from: base, or a snapshot, which needs approval. Without code, it gets the snapshot's workspace."},
 		{Needs, list, oneOf("host-gui"), "What the job needs of the host: host-gui is its desktop."},
 		{Env, mapping, syntax{parseVariable, schema{Type: []string{"string"}, Pattern: `^([^=]+=|[A-Za-z_][A-Za-z0-9_]*$)`}}, "Variables for every command, taken literally. On the host boundary they need approval."},
 		{PassEnv, list, syntax{parsePassed, schema{Type: []string{"string"}, Pattern: `^[A-Za-z_][A-Za-z0-9_]*$`}}, "Names of the caller's variables to copy in. They need approval."},
 		{Mounts, list, syntax{parseMountSetting, schema{Type: anyScalar, Pattern: `^[^:]+(:~?/[^:]*)?(:r[ow])?$`}}, "Host paths to show inside, as SRC:DST or SRC:DST:rw. They need approval."},
 		{Carry, list, text, "Globs of ignored files to copy in. They need approval."},
 		{Hide, list, text, "Further patterns of untracked files to hide in writable mounts. One that starts with ! shows files again, and needs approval."},
-		{Setup, list, text, "Shell commands that run in turn before anything else. On the host boundary they need approval."},
+		{Setup, list, text, "Shell commands that run in turn, once: later sandboxes start from the files that they made. On the host boundary they need approval."},
+		{SetupInputs, list, syntax{parseInput, text.schema}, "Globs of the files, besides lockfiles and manifests, whose change makes setup run again."},
+		{Start, list, text, "Shell commands that run in turn in every new sandbox, after setup. On the host boundary they need approval."},
 		{Allow, list, syntax{parseRule, schema{Type: []string{"string"}, Pattern: rulePattern}}, `Where it may connect, such as example.com, db.example.com:5432 or "@npm". They need approval.`},
 		{AddHosts, mapping, syntax{parseHost, schema{Type: []string{"string"}, Pattern: `^[^=]+=` + addressPattern + `$`}}, "The addresses of names, in place of DNS. Each still needs a rule under allow. They need approval."},
 		{Secrets, list, syntax{parseSecret, schema{Type: []string{"string"}, Pattern: `^[A-Za-z_][A-Za-z0-9_]*@[^=]+$`}}, "The caller's credentials that it may use without seeing them, each as NAME@HOST and never a value. They need approval."},
@@ -81,7 +87,7 @@ func keys() []key {
 		{Pids, scalar, syntax{parsePids, schema{Type: []string{"integer"}, Minimum: 32, Maximum: 1 << 18}}, "The limit on processes and threads. More than the default needs approval."},
 		{Idle, scalar, clock, "How long it may go unused, such as 5m. More than the default needs approval."},
 		{Lifetime, scalar, clock, "How long it may run, such as 2h. More than the default needs approval."},
-		{OnIdle, scalar, oneOf(string(sandbox.IdleStop), string(sandbox.IdleRemove)), "What happens when either time is up."},
+		{OnIdle, scalar, oneOf(string(sandbox.IdlePause), string(sandbox.IdleStop), string(sandbox.IdleRemove)), "What happens when it is idle. At the end of its lifetime, pause stops it."},
 		{Metadata, mapping, syntax{parseLabel, schema{Type: []string{"string"}, Pattern: `^[^=]+=`}}, "Labels for the sandbox."},
 	}
 }
@@ -91,16 +97,18 @@ func refusal(name string) string {
 	switch name {
 	case "trusted", "trust":
 		return "a repository cannot declare itself trusted; remove this key, and pass --trusted or run paddock approve --trusted"
-	case "name", "repo", "ref", "profile":
+	case "name", "repo", "ref", "profile", "rebuild":
 		return "that is for the caller to say; remove this key, and pass --" + name
 	case "egress", "network", "networks", "networkmode", "domains", "deny":
 		return "a sandbox reaches only what is allowed; list the hosts under allow"
+	case "prepare", "prepareinputs":
+		return "that is its name in the API; here, list the commands under setup, and the files that they depend on under setup_inputs"
 	case "hosts", "extrahosts":
 		return "list the hosts that it may reach under allow, and give a name an address under add_hosts"
 	case "ports":
 		return "a server inside may listen on any port, and none is published; remove this key, or list HOST:PORT under allow to connect out"
 	case "image", "dockerfile", "devcontainer":
-		return "Paddock starts only from the template base; remove this key, and bring tools in under mounts"
+		return "Paddock starts only from base or a snapshot; remove this key, and bring tools in under mounts"
 	}
 	return ""
 }
@@ -121,6 +129,17 @@ func parseText(s *Setting) error {
 		return errors.New("an item is empty; remove it")
 	}
 	return nil
+}
+
+func parseTemplate(s *Setting) error {
+	if fold(s.Value) == sandbox.BaseTemplate {
+		s.Value = sandbox.BaseTemplate
+	}
+	return sandbox.ValidateName(Template, s.Value)
+}
+
+func parseInput(s *Setting) error {
+	return cmp.Or(parseText(s), sandbox.Request{Prepare: []string{"true"}, PrepareInputs: []string{s.Value}}.Validate())
 }
 
 func parseCPUs(s *Setting) (err error) {

@@ -41,7 +41,7 @@ func inUTF16(text string, first, second int) string {
 
 func TestSpellings(t *testing.T) {
 	const clean = "on_idle: stop\nmemory: 1G\nsetup:\n  - make\nenv:\n  GO: 1.10\n  É: no\n"
-	want := client.CreateRequest{OnIdle: "stop", Limits: client.Limits{MemoryBytes: sandbox.GiB}, Setup: []string{"make"}, Env: map[string]string{"GO": "1.10", "É": "no"}}
+	want := client.CreateRequest{OnIdle: "stop", Limits: client.Limits{MemoryBytes: sandbox.GiB}, Prepare: []string{"make"}, Env: map[string]string{"GO": "1.10", "É": "no"}}
 	for name, text := range map[string]string{
 		"clean":            clean,
 		"BOM":              "\ufeff" + clean,
@@ -185,6 +185,8 @@ env: {A: top, B: top, C: top}
 pass_env: [D, UNSET]
 metadata: {team: a}
 setup: [one, two]
+setup_inputs: "*.sql"
+start: [serve]
 carry: [.env]
 hide: ["!a", a]
 mounts: [/a:/x, /b:/y]
@@ -200,7 +202,8 @@ profiles:
 		Setup: []string{"three", "one"}, Hide: []string{"!a"}, Mounts: []client.Mount{{Source: "/c", Target: "/x/"}}}
 	got, unset, err := Merge(selected(t, text, "CI"), Flags(flags)).Request(flags, func(name string) (string, bool) { return "host", name == "D" })
 	want := client.CreateRequest{Name: "n", Limits: client.Limits{CPUs: 4}, TTLSeconds: 300, Env: map[string]string{"A": "top", "B": "ci", "C": "flag", "D": "ci"},
-		Setup: []string{"one", "two", "three"}, Carry: []string{"b"}, Hide: []string{"a", "!a"}, Mounts: []client.Mount{{Source: "/b", Target: "/y"}, {Source: "/c", Target: "/x/"}}}
+		Prepare: []string{"one", "two"}, PrepareInputs: []string{"*.sql"}, Setup: []string{"serve", "three"},
+, Carry: []string{"b"}, Hide: []string{"a", "!a"}, Mounts: []client.Mount{{Source: "/b", Target: "/y"}, {Source: "/c", Target: "/x/"}}}
 	if !reflect.DeepEqual(got, want) || !reflect.DeepEqual(unset, []string{"UNSET"}) || err != nil {
 		t.Errorf("got %+v, %v, %v", got, unset, err)
 	}
@@ -211,7 +214,7 @@ func TestRoundTrip(t *testing.T) {
 	text := rapid.StringMatching(`[!-~][ -~é世\n\t]{0,20}`)
 	rapid.Check(t, func(t *rapid.T) {
 		want := client.CreateRequest{
-			OnIdle:     rapid.SampledFrom([]string{"stop", "remove"}).Draw(t, "on_idle"),
+			OnIdle:     rapid.SampledFrom([]string{"pause", "stop", "remove"}).Draw(t, "on_idle"),
 			Limits:     client.Limits{MemoryBytes: rapid.Int64Range(64, 1<<20).Draw(t, "memory") * sandbox.MiB, Pids: rapid.Int64Range(32, 1<<18).Draw(t, "pids")},
 			TTLSeconds: float64(rapid.IntRange(1, 1<<24).Draw(t, "idle")),
 			Setup:      rapid.SliceOfN(text, 1, 5).Draw(t, "setup"),
@@ -222,12 +225,12 @@ func TestRoundTrip(t *testing.T) {
 		lines := rapid.Permutation([]string{
 			rapid.SampledFrom([]string{"on_idle", "on-idle", "onIdle", "ON_IDLE"}).Draw(t, "key") + ": " + want.OnIdle,
 			fmt.Sprintf("memory: %dM", want.MemoryBytes/sandbox.MiB), fmt.Sprint("pids: ", want.Pids), fmt.Sprintf("idle: %.0fs", want.TTLSeconds),
-			"setup: " + string(setup), "env: " + string(env), "# a comment",
+			"start: " + string(setup), "env: " + string(env), "# a comment",
 		}).Draw(t, "lines")
 		newline := rapid.SampledFrom([]string{"\n", "\r\n"}).Draw(t, "newline")
 		file, profile := strings.Join(lines, newline), rapid.SampledFrom([]string{"", "p"}).Draw(t, "profile")
 		if profile != "" {
-			file = strings.Join(append([]string{"setup: replaced\npids: 99\nprofiles:\n p:"}, lines...), newline+"  ")
+			file = strings.Join(append([]string{"start: replaced\npids: 99\nprofiles:\n p:"}, lines...), newline+"  ")
 		}
 		file = rapid.SampledFrom([]string{file, "\ufeff" + file, inUTF16(file, 0, 8), inUTF16(file, 8, 0)}).Draw(t, "encoded")
 		if got := selected(t, file, profile).request(); !reflect.DeepEqual(got, want) {

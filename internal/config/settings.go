@@ -45,7 +45,7 @@ func (s Setting) slot() string {
 		return Secrets + " " + s.Name + "@" + s.Value
 	case Mounts:
 		return Mounts + " " + path.Clean(cmp.Or(s.Mount.Target, s.Mount.Source))
-	case Needs, Carry, Hide, Setup:
+	case Needs, Carry, Hide, Setup, SetupInputs, Start:
 		return s.Key + " " + s.Value
 	}
 	return s.Key
@@ -63,7 +63,7 @@ func (all Settings) Under(over Settings) Settings {
 			continue
 		} else if same, overridden := slots[s.slot()]; !overridden {
 			merged = append(merged, s)
-		} else if s.Key == Setup { // a later command may count on it
+		} else if s.Key == Setup || s.Key == Start { // a later command may count on it
 			merged, steps[s.slot()] = append(merged, same), true
 		}
 	}
@@ -119,7 +119,7 @@ func Flags(r client.CreateRequest) (all Settings) {
 	}
 	items(Carry, r.Carry)
 	items(Hide, r.Hide)
-	items(Setup, r.Setup)
+	items(Start, r.Setup)
 	items(Allow, r.Allow)
 	pairs(AddHosts, r.AddHosts)
 	pairs(Env, r.Env)
@@ -152,6 +152,9 @@ func (all Settings) Request(flags client.CreateRequest, lookup func(name string)
 	r = flags
 	r.Boundary, r.Code, r.Template, r.Env, r.Metadata = set.Boundary, set.Code, set.Template, set.Env, set.Metadata
 	r.Mounts, r.Carry, r.Hide, r.Setup = set.Mounts, set.Carry, set.Hide, set.Setup
+	if r.Prepare = set.Prepare; len(r.Prepare) > 0 { // a profile may clear setup, and inherit its inputs
+		r.PrepareInputs = set.PrepareInputs
+	}
 	r.Allow, r.AddHosts, r.Secrets = set.Allow, set.AddHosts, set.Secrets
 	r.Limits, r.TTLSeconds, r.LifetimeSeconds, r.OnIdle = set.Limits, set.TTLSeconds, set.LifetimeSeconds, set.OnIdle
 	if code := all.Get(Code); code.Value == "none" && code.At.InFile() { // they served to find the file
@@ -186,6 +189,10 @@ func (all Settings) request() client.CreateRequest {
 		case Hide:
 			r.Hide = append(r.Hide, s.Value)
 		case Setup:
+			r.Prepare = append(r.Prepare, s.Value)
+		case SetupInputs:
+			r.PrepareInputs = append(r.PrepareInputs, s.Value)
+		case Start:
 			r.Setup = append(r.Setup, s.Value)
 		case Allow:
 			r.Allow = append(r.Allow, s.Value)
@@ -215,6 +222,8 @@ func (s Setting) Flag() string {
 		value = s.Name + "=" + s.Value
 	case s.Key == Mounts:
 		name = "mount"
+	case s.Key == Start:
+		name = Setup
 	}
 	return fmt.Sprintf("--%s %s", name, Quote(value))
 }

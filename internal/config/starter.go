@@ -67,12 +67,13 @@ func Starter(top fs.FS) string {
 		b.WriteString("\nenv:\n  " + strings.Join(variables, "\n  ") + "\n")
 	}
 	if len(installs) > 0 {
-		b.WriteString("\n# Commands to run first.\nsetup:\n  - " + strings.Join(installs, "\n  - ") + "\n")
+		b.WriteString("\n# Commands that run once. Later sandboxes start from the files that they made.\nsetup:\n  - " + strings.Join(installs, "\n  - ") + "\n")
 		b.WriteString("\n# The only hosts that it can reach. They need paddock approve.\nallow: [" + strings.Join(rules, ", ") + "]\n")
 	} else {
-		b.WriteString("\n# Commands to run first.\n# setup:\n#   - make\n")
+		b.WriteString("\n# Commands that run once. Later sandboxes start from the files that they made.\n# setup:\n#   - make\n")
 		b.WriteString("\n# The only hosts that it can reach. They need paddock approve.\n# allow: [example.com, \"@github\"]\n")
 	}
+	b.WriteString("\n# Commands that run in every sandbox, after setup.\n# start:\n#   - make generate\n")
 	b.WriteString("\n# Credentials that it can use and never sees, by name and host. They need paddock approve.\n# secrets: [GITHUB_TOKEN@api.github.com]\n")
 	fmt.Fprintf(&b, "\n# Ignored files to copy in, and host paths to show. Both need paddock approve.\n# carry: [%s]\n# mounts: [/opt/tools]\n",
 		cmp.Or(strings.Join(carried, ", "), ".env"))

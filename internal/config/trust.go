@@ -40,6 +40,8 @@ func (s Setting) effect() (effect string, onHost bool) {
 		return "lets it write to a host path", false
 	case s.Key == Mounts:
 		return "shows it a host path", false
+	case s.Key == Template && s.Value != sandbox.BaseTemplate:
+		return "gives it the files, variables and mounts of your snapshot", false
 	case s.Key == Carry:
 		return "copies in ignored files", false
 	case s.Key == Hide && strings.HasPrefix(strings.TrimSpace(s.Value), "!"), s.Key == Hide && strings.ContainsAny(s.Value, "\r\n"):
@@ -50,7 +52,7 @@ func (s Setting) effect() (effect string, onHost bool) {
 		return "copies in a variable of yours", false
 	case bounded && s.Number > usual:
 		return "is above the default", false
-	case s.Key == Setup:
+	case s.Key == Setup, s.Key == Start:
 		return "runs on the host", true
 	case s.Key == Env:
 		return "steers commands on the host", true
@@ -81,11 +83,28 @@ func (all Settings) SharesKernel() bool {
 // Merge lays flags over the file's located settings. It drops those of the
 // file's that are about code, if the sandbox takes none.
 func Merge(file, flags Settings) Settings {
-	all := file.Under(flags)
+	all := file.Under(file.repeatedIn(flags))
 	if all.Get(Code).Value == "none" {
 		return all.without(func(s Setting) bool { return s.At.InFile() && s.Key == Carry })
 	}
 	return all
+}
+
+// repeatedIn returns flags, in which a --setup that repeats a command of the file's setup stands for
+// that. It is how the caller allows the command, which keeps its turn and is not run twice.
+func (all Settings) repeatedIn(flags Settings) (read Settings) {
+	for _, s := range flags {
+		under := func(key string) bool {
+			return s.Key == Start && slices.ContainsFunc(all, func(own Setting) bool { return own.Key == key && own.Value == s.Value })
+		}
+		if under(Setup) {
+			read = append(read, Setting{Key: Setup, Value: s.Value})
+		}
+		if under(Start) || !under(Setup) {
+			read = append(read, s)
+		}
+	}
+	return read
 }
 
 // Admit returns the file's settings that still need approval, given the flags

@@ -22,25 +22,28 @@ func grants(all Settings, onHost bool) (approved []Grant) {
 func TestWhatNeedsApproval(t *testing.T) {
 	type request = client.CreateRequest
 	for text, same := range map[string]request{
-		"boundary: host":            {Boundary: "host"},
-		"code: mount":               {Code: "mount"},
-		"mounts: /a:/b":             {Mounts: []client.Mount{{Source: "/a", Target: "/b"}}},
-		"mounts: /a:/b:rw":          {Mounts: []client.Mount{{Source: "/a", Target: "/b", Writable: true}}},
-		"carry: .env":               {Carry: []string{".env"}},
-		"hide: '!.env'":             {Hide: []string{"!.env"}},
-		`hide: "a\n!.env"`:          {Hide: []string{"a\n!.env"}},
-		"pass_env: A":               {Env: map[string]string{"A": "mine"}},
-		"env: [A]":                  {Env: map[string]string{"A": "mine"}},
-		"allow: https://A.com/":     {Allow: []string{"a.com"}},
-		"add_hosts: A=10.0.0.1":     {AddHosts: map[string]string{"a": "10.0.0.1"}},
-		"secrets: A@B.com":          {Secrets: []client.SecretRequest{{Name: "A", Host: "b.com"}}},
-		"memory: 4097M":             {Limits: client.Limits{MemoryBytes: 4097 * sandbox.MiB}},
-		"disk: 21G":                 {Limits: client.Limits{DiskBytes: 21 * sandbox.GiB}},
-		"pids: 4097":                {Limits: client.Limits{Pids: 4097}},
-		"idle: 16m":                 {TTLSeconds: 960},
-		"lifetime: 9h":              {LifetimeSeconds: 9 * 3600},
-		"{boundary: host,setup: a}": {Boundary: "host", Setup: []string{"a"}},
-		"{boundary: host,env: A=b}": {Boundary: "host", Env: map[string]string{"A": "b"}},
+		"boundary: host":                     {Boundary: "host"},
+		"code: mount":                        {Code: "mount"},
+		"mounts: /a:/b":                      {Mounts: []client.Mount{{Source: "/a", Target: "/b"}}},
+		"mounts: /a:/b:rw":                   {Mounts: []client.Mount{{Source: "/a", Target: "/b", Writable: true}}},
+		"carry: .env":                        {Carry: []string{".env"}},
+		"hide: '!.env'":                      {Hide: []string{"!.env"}},
+		`hide: "a\n!.env"`:                   {Hide: []string{"a\n!.env"}},
+		"pass_env: A":                        {Env: map[string]string{"A": "mine"}},
+		"env: [A]":                           {Env: map[string]string{"A": "mine"}},
+		"allow: https://A.com/":              {Allow: []string{"a.com"}},
+		"add_hosts: A=10.0.0.1":              {AddHosts: map[string]string{"a": "10.0.0.1"}},
+		"secrets: A@B.com":                   {Secrets: []client.SecretRequest{{Name: "A", Host: "b.com"}}},
+		"memory: 4097M":                      {Limits: client.Limits{MemoryBytes: 4097 * sandbox.MiB}},
+		"disk: 21G":                          {Limits: client.Limits{DiskBytes: 21 * sandbox.GiB}},
+		"pids: 4097":                         {Limits: client.Limits{Pids: 4097}},
+		"idle: 16m":                          {TTLSeconds: 960},
+		"lifetime: 9h":                       {LifetimeSeconds: 9 * 3600},
+		"{boundary: host,setup: a}":          {Boundary: "host", Setup: []string{"a"}},
+		"{boundary: host,start: a}":          {Boundary: "host", Setup: []string{"a"}},
+		"{boundary: host,setup: a,start: a}": {Boundary: "host", Setup: []string{"a"}},
+		"template: seeded":                   {Template: "seeded"},
+		"{boundary: host,env: A=b}":          {Boundary: "host", Env: map[string]string{"A": "b"}},
 	} {
 		file := selected(t, text, "")
 		if pending, err := Admit(file, nil, true, nil); len(pending) != len(file) || err != nil {
@@ -53,12 +56,12 @@ func TestWhatNeedsApproval(t *testing.T) {
 			t.Errorf("%s, by flag: got %v, %v", text, pending, err)
 		}
 	}
-	harmless := selected(t, `{boundary: container, code: worktree, template: base, env: A=b, setup: a, hide: a, cpus: 99, memory: 4G, disk: 20G,
+	harmless := selected(t, `{boundary: container, code: worktree, template: base, env: A=b, setup: a, setup_inputs: a, start: b, hide: a, cpus: 99, memory: 4G, disk: 20G,
 		pids: 4096, idle: 15m, lifetime: 8h, on_idle: stop, metadata: a=b, needs: host-gui}`, "")
 	if pending, err := Admit(harmless, nil, true, nil); len(pending) > 0 || err != nil {
 		t.Errorf("got %v, %v", pending, err)
 	}
-	if pending, _ := Admit(harmless, Flags(request{Boundary: "host"}), true, grants(harmless, false)); len(pending) != 2 {
+	if pending, _ := Admit(harmless, Flags(request{Boundary: "host"}), true, grants(harmless, false)); len(pending) != 3 {
 		t.Errorf("under --boundary host, got %v", pending)
 	}
 }

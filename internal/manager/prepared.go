@@ -95,6 +95,7 @@ func (m *Manager) furnishPrepared(ctx context.Context, b *box, r *store.Record, 
 	}
 	from.template, from.done = e, append(from.done, e.Release)
 	from.inherit(r)
+	r.PreparedTemplate = e.Name
 	if err := m.furnishWith(ctx, b, r, from, s, true); err != nil {
 		return err
 	}

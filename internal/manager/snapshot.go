@@ -138,7 +138,7 @@ func (m *Manager) draftOf(ctx context.Context, b *box, r store.Record) (*catalog
 	}
 	r.Idempotency = store.Idempotency{}
 	e.Source, e.Project, e.Owner, e.Host, e.Kept = r, b.project, access.From(ctx).Name, b.hostUse(), sandbox.Kept{What: sandbox.KeptFiles}
-	e.MadeBy = sandbox.Maker{Sandbox: b.id, Name: b.name, Template: r.Template, Repo: r.Repo, Commands: slices.Concat(r.Prepare, r.Setup), Boundary: r.Boundary, Paddock: version.Version}
+	e.MadeBy = sandbox.Maker{Sandbox: b.id, Name: b.name, Template: r.Template, Repo: r.Repo, Ref: r.Ref, Commands: slices.Concat(r.Prepare, r.Setup), Boundary: r.Boundary, Paddock: version.Version}
 	if r.Origin != nil {
 		e.MadeBy.Commit = r.Origin.Head
 	}

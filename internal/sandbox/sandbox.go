@@ -116,6 +116,8 @@ type Sandbox struct {
 	// Warm is set if it came from a pool.
 	Warm     bool        `json:"warm,omitempty"`
 	Prepared Preparation `json:"prepared,omitempty"`
+	// PreparedTemplate names the one that it started from.
+	PreparedTemplate string `json:"prepared_template,omitempty"`
 	// Kept is what it holds while it is paused. While it runs, that is what it last had from a pause, a snapshot or its parent.
 	Kept Kept `json:"kept,omitzero"`
 	// Held is set if the daemon holds its work for a client to fetch, and has no checkout to save it to.

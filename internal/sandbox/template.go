@@ -68,6 +68,7 @@ type Maker struct {
 	Name     string   `json:"name"`
 	Template string   `json:"template"`
 	Repo     string   `json:"repo,omitempty"`
+	Ref      string   `json:"ref,omitempty"`
 	Commit   string   `json:"commit,omitempty"`
 	Commands []string `json:"commands,omitempty"`
 	Boundary string   `json:"boundary"`

@@ -170,7 +170,7 @@ func wireSandbox(s sandbox.Sandbox) client.Sandbox {
 		ports = new(client.PortRange(s.Ports))
 	}
 	return client.Sandbox{
-		Start: start, Prepared: string(s.Prepared), Parent: s.Parent, Kept: wireKept(s.Kept),
+		Start: start, Prepared: string(s.Prepared), PreparedTemplate: s.PreparedTemplate, Parent: s.Parent, Kept: wireKept(s.Kept),
 		Ref: s.Ref, Held: s.Held, Ports: ports, Warnings: convertAll(s.Warnings, wireChange),
 		ID: s.ID, Name: s.Name, State: string(s.State), Reason: s.Reason, Boundary: s.Boundary, Isolation: s.Isolation.String(),
 		Owner: s.Owner, Trusted: s.Trusted, Template: s.Template, Code: string(s.Code), Repo: s.Repo,
