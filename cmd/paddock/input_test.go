@@ -108,3 +108,27 @@ func TestFullDisk(t *testing.T) {
 		refused(t, when, inOwnHost(t, small+script+attempt), "PADDOCK_HOME", "space")
 	}
 }
+
+func TestCopyingOntoAFullDisk(t *testing.T) {
+	t.Parallel()
+	testenv.NeedSandboxes(t)
+	const script = `mkdir disk; mount -t tmpfs -o size=160m none disk; export PADDOCK_HOME=$PWD/disk/state
+		trap 'paddock rm --discard $(paddock ls --quiet) >/dev/null 2>&1; paddock daemon stop' EXIT
+		paddock create --code none --name full >/dev/null 2>&1
+		paddock exec full --detach -- sh -c 'head -c 40M /dev/urandom >file; head -c 20M /dev/urandom >/tmp/file; echo >done; exec sleep 600' >/dev/null
+		paddock exec full -- sh -c 'until test -e done; do sleep 0.1; done'
+		# With so much free, it is the files outside the workspace, the memory, and then the workspace that do not fit.
+		for free in 40 58 90; do
+			head -c $(( $(stat -fc '%a * %S' disk) - free * 1048576 )) /dev/zero >disk/filler
+			for copy in 'snapshot full --name half' 'fork full'; do
+				paddock $copy 2>&1 | grep -o 'the disk is full'
+			done
+			test $free = 90 || paddock pause full 2>&1 | grep -o 'the disk is full'
+			rm disk/filler
+		done | uniq -c
+		paddock exec full -- sh -c 'cat /proc/[0-9]*/comm 2>/dev/null | grep -x sleep'
+		paddock ls --quiet | wc -l; find disk/state/data/templates -mindepth 1; find disk/state/data -name 'spool-*'`
+	if r := inOwnHost(t, script); r.Err() != nil || strings.Join(strings.Fields(r.Stdout), " ") != "8 the disk is full sleep 1" {
+		t.Errorf("%+v", r)
+	}
+}

@@ -132,6 +132,8 @@ type Wired interface {
 type Freezer interface {
 	// Freeze returns once no process runs. They run on at thaw, or when the daemon dies.
 	Freeze(ctx context.Context) (thaw func(), _ error)
+	// ImageSize is about what SaveMemory would write.
+	ImageSize(ctx context.Context) (int64, error)
 	// SaveMemory writes an image to the new directory dir. The instance is frozen, with its link suspended,
 	// and is as it was afterwards, even after a failure. Only ctx's deadline can cut it short.
 	SaveMemory(ctx context.Context, dir string) error

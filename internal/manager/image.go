@@ -128,11 +128,11 @@ func (m *Manager) saveMemory(ctx context.Context, b *box, l *live, image string)
 	if !isFreezer || !isRestorer {
 		return lostError{errors.New(keepsNoMemory(b.driver))}
 	}
-	used, err := l.instance.Usage()
+	size, err := freezer.ImageSize(ctx)
 	if err = cmp.Or(rollback.Checkpoint(ctx, "save the memory"), err, os.MkdirAll(image, 0o700)); err != nil {
 		return err
-	} else if free, err := freeSpace(m.Dir); err != nil || free < used.Memory+reserve {
-		return cmp.Or(err, sandbox.Errorf(sandbox.NoSpace, "%s is free, and its memory takes %s", sandbox.FormatSize(free), sandbox.FormatSize(used.Memory)))
+	} else if free, err := freeSpace(m.Dir); err != nil || free < size+reserve {
+		return cmp.Or(err, sandbox.Errorf(sandbox.NoSpace, "%s is free, and the image of its memory takes %s", sandbox.FormatSize(free), sandbox.FormatSize(size)))
 	}
 	root, err := m.rootFor(b.driver, b.record.Request)
 	if err == nil {

@@ -50,6 +50,13 @@ type openFile struct {
 // Redial implements driver.Freezer.
 func (s *sentry) Redial() (io.ReadWriteCloser, error) { return s.Ring(link.ForResume) }
 
+// ImageSize implements driver.Freezer. An image holds the writable layer too.
+func (s *sentry) ImageSize(ctx context.Context) (int64, error) {
+	memory, err := s.MemoryUsed()
+	layer, layerErr := s.DiskUsed(ctx, s.dir)
+	return memory + layer, errors.Join(err, layerErr)
+}
+
 // SaveMemory implements driver.Freezer.
 func (s *sentry) SaveMemory(ctx context.Context, dir string) (err error) {
 	about := image{Version: imageVersion}
