@@ -76,7 +76,7 @@ func (m *Manager) planTemplate(ctx context.Context, req *sandbox.Request, from *
 	if req.Mounts = append(req.Mounts, own...); len(req.SearchPath) == 0 {
 		req.SearchPath = was.SearchPath
 	}
-	if from.whole && e.Kept.What == sandbox.KeptMemory {
+	if !was.Trusted || from.whole && e.Kept.What == sandbox.KeptMemory { // a caller's trust in its own code must not move what other code left
 		req.Boundary = cmp.Or(req.Boundary, was.Boundary)
 	}
 	return nil

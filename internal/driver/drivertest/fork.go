@@ -1,7 +1,6 @@
 package drivertest
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
@@ -258,8 +257,10 @@ func failedCopies(r *rig) {
 	ctx, injected := access.With(r.ctx, access.HostUser("test")), errors.New("injected")
 	for _, attempt := range []func(context.Context) error{
 		func(ctx context.Context) error {
-			_, err := m.Snapshot(ctx, b.ID, sandbox.Snapshotting{Name: "made"})
-			return cmp.Or(err, m.RemoveTemplate(context.WithoutCancel(ctx), "", "made"))
+			if _, err := m.Snapshot(ctx, b.ID, sandbox.Snapshotting{Name: "made"}); err != nil {
+				return err
+			}
+			return m.RemoveTemplate(ctx, "", "made")
 		},
 		func(ctx context.Context) error {
 			children, err := m.Fork(ctx, b.ID, sandbox.Forking{Count: 1})
