@@ -47,6 +47,7 @@ func (s *settings) addFlags(f *pflag.FlagSet) {
 	})
 	f.Func("audit-days", "keep audit entries for `N` days, from now on and under later daemons too (at first: 90)", count(&s.AuditDays, 1))
 	s.addEgressFlags(f)
+	s.addPreviewFlags(f)
 	f.StringVar(&s.logFormat, "log-format", "", "the `FORMAT` of the log: json or text (default: text on a terminal, else json)")
 	f.TextVar(&s.logLevel, "log-level", slog.LevelInfo, "the least `LEVEL` to log: debug, which adds each call, info, warn or error")
 	f.IntVar(&s.readyFD, "ready-fd", 0, "write \"ready\", or why it cannot start, to this descriptor and close it")

@@ -129,6 +129,8 @@ func (a *agent) dispatch(call *link.Call) (link.Reply, error) {
 		return serveFiles(call, t.current())
 	case link.OpExportLayer, link.OpImportLayer:
 		return t.serveLayer(call)
+	case link.OpDial:
+		return t.serveDial(call)
 	case link.OpAttach, link.OpWait, link.OpSignal, link.OpResize, link.OpCloseStream, link.OpKill:
 		return t.serveProcess(call)
 	default:

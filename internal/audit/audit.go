@@ -118,7 +118,7 @@ func (l *Log) tell(ctx context.Context, e Entry, unrecorded error) {
 	switch {
 	case unrecorded != nil || e.Result == sandbox.Internal:
 		level = slog.LevelError
-	case strings.HasPrefix(string(e.Action), "command.") || strings.HasPrefix(string(e.Action), "file.") || e.Result != OK && e.Result != sandbox.Unsaved:
+	case strings.HasPrefix(string(e.Action), "command.") || strings.HasPrefix(string(e.Action), "file.") || e.Action == PortForward || e.Result != OK && e.Result != sandbox.Unsaved:
 		level = slog.LevelDebug // a caller can make any number of these
 	}
 	if !l.log.Enabled(ctx, level) {

@@ -31,6 +31,7 @@ type Config struct {
 	AuditDays int
 	Egress    manager.EgressConfig
 	TCP       TCP
+	Previews  Previews
 	// OnDemand is set if a client started this daemon. Displace has this one take over from such a daemon.
 	OnDemand, Displace bool
 	// Ready is called once the socket takes calls.
@@ -41,7 +42,11 @@ type Config struct {
 func Run(ctx context.Context, c Config) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	secure, err := c.TCP.check(c.Log)
+	secure, err := c.TCP.check("--", c.Log)
+	if err != nil {
+		return err
+	}
+	site, siteTLS, err := c.Previews.check(c.TCP, secure, c.Log)
 	if err != nil {
 		return err
 	} else if err := c.Home.Create(); err != nil {
@@ -65,11 +70,17 @@ func Run(ctx context.Context, c Config) error {
 	} else if tcp != nil {
 		defer tcp.Close()
 	}
+	previews, err := listenForPreviews(ctx, c, site, siteTLS)
+	if err != nil {
+		return err
+	}
+	defer previews.close()
 	if err := os.MkdirAll(c.Home.Data(), 0o700); err != nil {
 		return c.Home.Explain(err)
 	}
 	m, err := manager.Open(ctx, manager.Config{Dir: c.Home.Data(), Drivers: c.Drivers, Private: template.FindPrivate(string(c.Home)),
-		Admission: c.Admission, AuditDays: c.AuditDays, Egress: c.Egress, Log: c.Log})
+		Admission: c.Admission, AuditDays: c.AuditDays, Egress: c.Egress, Log: c.Log,
+		Previews: manager.PreviewConfig{Site: previews.open, ForKeys: c.Previews.Domain != ""}})
 	if err != nil {
 		return err
 	}
@@ -78,6 +89,7 @@ func Run(ctx context.Context, c Config) error {
 		return errors.Join(c.Home.Explain(err), m.Close())
 	}
 
+	previews.start(ctx, m)
 	s := newServer(api.New(api.Config{Manager: m, Home: c.Home, URL: url, OnDemand: c.OnDemand, Stop: stop}), socket, c.Log)
 	go s.serve(socket, stop)
 	if tcp != nil {
@@ -90,6 +102,7 @@ func Run(ctx context.Context, c Config) error {
 
 	c.Log.Info("stopping; sandboxes carry on")
 	err = socket.Close()
+	previews.close()
 	s.drain()
 	err = errors.Join(err, m.Close())
 	s.part(context.WithoutCancel(ctx))

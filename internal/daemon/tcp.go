@@ -28,22 +28,22 @@ type TCP struct {
 // maxConnections keeps callers from taking the descriptors that sandboxes need. More wait to be accepted.
 const maxConnections = 8192
 
-// check finds what is wrong before anything is disturbed. It returns nil if there is no TLS.
-func (t TCP) check(log *slog.Logger) (*tls.Config, error) {
+// check finds what is wrong before anything is disturbed. It returns nil if there is no TLS. Its flags begin with prefix.
+func (t TCP) check(prefix string, log *slog.Logger) (*tls.Config, error) {
 	if t.Address != "" {
 		if _, err := net.ResolveTCPAddr("tcp", t.Address); err != nil {
-			return nil, fmt.Errorf("--listen %q is not valid (%w); write HOST:PORT, such as 127.0.0.1:7420", t.Address, err)
+			return nil, fmt.Errorf("%slisten %q is not valid (%w); write HOST:PORT, such as 127.0.0.1:7420", prefix, t.Address, err)
 		}
 	}
 	switch {
 	case t.CertFile == "" && t.KeyFile == "":
 		return nil, nil
 	case t.CertFile == "" || t.KeyFile == "" || t.Address == "":
-		return nil, errors.New("TLS needs all of --listen, --tls-cert and --tls-key")
+		return nil, fmt.Errorf("TLS needs all of %slisten, %[1]stls-cert and %[1]stls-key", prefix)
 	}
 	c := &certificate{TCP: t, log: log}
 	if err := c.load(); err != nil {
-		return nil, fmt.Errorf("%w; --tls-cert takes a PEM chain, and --tls-key its unencrypted PEM key", err)
+		return nil, fmt.Errorf("%w; %stls-cert takes a PEM chain, and %[2]stls-key its unencrypted PEM key", err, prefix)
 	}
 	// HTTP/1.1 alone, since WebSockets need it.
 	return &tls.Config{MinVersion: tls.VersionTLS12, NextProtos: []string{"http/1.1"}, GetCertificate: c.get}, nil

@@ -36,6 +36,7 @@ type Ring struct {
 
 	mu     sync.Mutex
 	byHash map[string]*held
+	byID   map[string]*held
 }
 
 type held struct {
@@ -46,7 +47,7 @@ type held struct {
 
 // Open loads the keys.
 func Open(ctx context.Context, s *store.Store, log *audit.Log) (*Ring, error) {
-	r := &Ring{store: s, audit: log, byHash: make(map[string]*held)}
+	r := &Ring{store: s, audit: log, byHash: make(map[string]*held), byID: make(map[string]*held)}
 	keys, err := s.Keys(ctx)
 	for _, k := range keys {
 		r.add(k)
@@ -58,6 +59,7 @@ func (r *Ring) add(k access.Key) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.byHash[k.Hash] = &held{k, make(map[context.Context]context.CancelCauseFunc)}
+	r.byID[k.ID] = r.byHash[k.Hash]
 }
 
 func hash(secret string) string {
@@ -71,7 +73,25 @@ func (r *Ring) Enter(ctx context.Context, secret string) (_ context.Context, lea
 	digest := hash(secret)
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	h := r.byHash[digest]
+	return r.enterLocked(ctx, r.byHash[digest])
+}
+
+// EnterAs is Enter for one who holds something that the key with that id made.
+func (r *Ring) EnterAs(ctx context.Context, id string) (_ context.Context, leave func(), _ error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.enterLocked(ctx, r.byID[id])
+}
+
+// Works reports whether the key with that id does.
+func (r *Ring) Works(id string) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	h := r.byID[id]
+	return h != nil && h.Check(time.Now()) == nil
+}
+
+func (r *Ring) enterLocked(ctx context.Context, h *held) (_ context.Context, leave func(), _ error) {
 	if h == nil {
 		return nil, nil, sandbox.Errorf(sandbox.Unauthenticated, "the key is not one of this daemon's; make one on its host with paddock key create")
 	} else if err := h.Check(time.Now()); err != nil {
@@ -147,6 +167,7 @@ func (r *Ring) forgetDead(ctx context.Context, keys []access.Key, now time.Time)
 			}
 			r.mu.Lock()
 			delete(r.byHash, k.Hash)
+			delete(r.byID, k.ID)
 			r.mu.Unlock()
 		}
 	}

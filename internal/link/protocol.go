@@ -47,6 +47,7 @@ const (
 	OpStat        Op = "stat"
 	OpPack        Op = "pack"
 	OpUnpack      Op = "unpack"
+	OpDial        Op = "dial"
 )
 
 // Setup is what an agent does once, before any command runs.
@@ -108,6 +109,7 @@ type Request struct {
 	Limit     int    `json:"limit,omitempty"`
 	Recursive bool   `json:"recursive,omitempty"`
 	Overwrite bool   `json:"overwrite,omitempty"`
+	Port      int    `json:"port,omitempty"`
 }
 
 // Reply answers a Request. A second one ends the frames that follow the first.

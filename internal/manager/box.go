@@ -4,6 +4,7 @@ import (
 	"context"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/paddock-sandbox/paddock/internal/access"
@@ -11,6 +12,7 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/audit"
 	"github.com/paddock-sandbox/paddock/internal/driver"
 	"github.com/paddock-sandbox/paddock/internal/gate"
+	"github.com/paddock-sandbox/paddock/internal/preview"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 	"github.com/paddock-sandbox/paddock/internal/store"
 	"github.com/paddock-sandbox/paddock/internal/wire"
@@ -32,6 +34,8 @@ type box struct {
 	gauge   gauge
 	gate    *gate.Gate
 	names   *wire.Names
+	links   *preview.Links
+	tunnels atomic.Int32
 	// gateMu is held from reading its rules until the gate has them. withdrawn are those that are being revoked.
 	gateMu    sync.Mutex
 	withdrawn []string
@@ -53,6 +57,8 @@ type box struct {
 	record store.Record
 	live   *live
 	idle   idleClock
+	// nextChange is nil unless somebody waits for one.
+	nextChange chan struct{}
 	// pausing is set while calls must wait for a pause to succeed or fail, and dozing from when its idle clock asks for one.
 	pausing chan struct{}
 	dozing  bool
@@ -67,6 +73,7 @@ func (m *Manager) newBox(r store.Record, d driver.Driver) *box {
 		host: sandbox.HostUse{Trusted: r.Trusted, Unconfined: r.Isolation == sandbox.NoIsolation, Writes: r.WritesHost(),
 			Paths: r.Repo != "" && r.Upload == "" || len(r.Mounts)+len(r.SearchPath) > 0}.Or(r.Inherited),
 		gate: gate.New(m.outside, egressDir(m.sandboxDir(r.ID))), names: wire.NewNames(namesFile(m.sandboxDir(r.ID))),
+		links:   preview.NewLinks(r.ID, previewDir(m.sandboxDir(r.ID)), m.Keys.Works),
 		created: make(chan struct{}), removed: make(chan struct{}), changed: make(chan struct{}, 1),
 		record: r, idle: newIdleClock(r), abortSave: func() {}, abortStart: func() {}, abortLook: func() {},
 	}
@@ -155,6 +162,10 @@ func (b *box) change(r store.Record, l *live) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.record, b.live = r, l
+	if b.nextChange != nil {
+		close(b.nextChange)
+		b.nextChange = nil
+	}
 	select {
 	case b.changed <- struct{}{}:
 	default:

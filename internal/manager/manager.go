@@ -49,6 +49,7 @@ type Config struct {
 	// AuditDays, if set, is how long the audit record keeps an entry from now on.
 	AuditDays int
 	Egress    EgressConfig
+	Previews  PreviewConfig
 	Log       *slog.Logger
 }
 

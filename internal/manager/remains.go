@@ -32,7 +32,7 @@ const (
 func (m *Manager) leaveRemains(ctx context.Context, remains sandbox.Remains, noSource bool, covers func(string) bool) (*sandbox.Remains, error) {
 	id, dir := remains.ID, m.endedDir(remains.ID)
 	files := workspace.Files(dir)
-	err := cmp.Or(fstree.Remove(homeDir(dir)), fstree.Remove(imageDir(dir)), fstree.Remove(egressDir(dir)))
+	err := cmp.Or(fstree.Remove(homeDir(dir)), fstree.Remove(imageDir(dir)), fstree.Remove(egressDir(dir)), fstree.Remove(previewDir(dir)))
 	if err != nil {
 		return nil, err
 	}

@@ -62,6 +62,7 @@ func New(c Config) http.Handler {
 	s.addFiles()
 	s.addEgress()
 	s.addSecrets()
+	s.addPreviews()
 	s.addRemains()
 	s.addWork()
 	s.addUploads()

@@ -39,6 +39,7 @@ var visits = []visit{
 	{id: "remove-file", query: "path=spare"},
 	{id: "list-changes"}, {id: "read-diff"}, {id: "save-sandbox"}, {id: "read-work"}, {id: "get-upload"}, {id: "upload", body: aParcel},
 	{id: "get-egress"}, {id: "get-egress-log"}, {id: "allow-egress", body: `{"rules": ["example.com"]}`}, {id: "revoke-egress", body: `{"rules": ["private.example.com"]}`},
+	{id: "create-preview", body: aPreview}, {id: "list-previews"}, {id: "revoke-preview"}, {id: "forward-port"},
 	{id: "list-secrets", query: "project=victim"}, {id: "set-secret", query: "project=victim", body: `{"hosts": ["example.com"], "value": "changed"}`}, {id: "remove-secret", query: "project=victim"},
 	{id: "list-audit", query: "project=victim"}, {id: "stream-events", query: "after=0&project=victim"},
 	{id: "stop-sandbox"}, {id: "start-sandbox"}, {id: "remove-sandbox"},
@@ -53,6 +54,7 @@ type victim struct {
 	service
 	box, ended, gated client.Sandbox
 	parcel, upload    string
+	port              string
 }
 
 var allScopes = []string{"read", "manage", "exec", "files", "audit"}
@@ -80,6 +82,7 @@ func newVictim(s service) victim {
 			s.Fatalf("%s: %+v", line, a)
 		}
 	}
+	v.port = v.openPort()
 	v.call("DELETE /v1/sandboxes/private-ended", "")
 	return v
 }
@@ -105,7 +108,8 @@ func (v victim) walk(name func(client.Sandbox) string, pick func(route) (service
 	for _, visit := range visits {
 		r := v.contract.routes[slices.IndexFunc(v.contract.routes, func(r route) bool { return r.OperationID == visit.id })]
 		line := r.method + " " + strings.NewReplacer("remains/{id}", "remains/"+name(v.ended), "{id}/egress", name(v.gated)+"/egress", "{id}", name(v.box),
-			"{process}", "1", "{key}", "spare", "{name}", "TOKEN", "{project}", "victim", "{source}", "private-source").Replace(r.path) + "?" + visit.query
+			"{process}", "1", "{port}", v.port, "{link}", v.port, "{key}", "spare", "{name}", "TOKEN", "{project}", "victim", "{source}", "private-source").Replace(r.path) + "?" + visit.query
+		visit.body = strings.Replace(visit.body, aPreview, `{"port": `+v.port+`}`, 1)
 		var headers []string
 		if _, ok := r.Responses["101"]; ok {
 			headers = []string{"Connection", "Upgrade", "Upgrade", "websocket", "Sec-WebSocket-Version", "13", "Sec-WebSocket-Key", "AAAAAAAAAAAAAAAAAAAAAA=="}
@@ -136,7 +140,7 @@ func always(s service) func(route) (service, bool) {
 func (v victim) state(host service) string {
 	box := decode[client.Sandbox](v.service, v.call("GET /v1/sandboxes/"+v.box.ID, ""), http.StatusOK)
 	state := fmt.Sprint(box.State, box.ExpiresAt, host.call("GET /v1/keys", "").body)
-	for _, path := range []string{"sandboxes/private-box/processes", "sandboxes/private-box/files/list?path=.", "sandboxes/private-gated/egress", "secrets", "remains", "projects"} {
+	for _, path := range []string{"sandboxes/private-box/processes", "sandboxes/private-box/files/list?path=.", "sandboxes/private-gated/egress", "sandboxes/private-box/previews", "secrets", "remains", "projects"} {
 		state += v.call("GET /v1/"+path, "").body
 	}
 	return state

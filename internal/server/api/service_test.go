@@ -51,6 +51,7 @@ func newServiceWith(t *testing.T, c manager.Config) service {
 	drivers := []driver.Driver{&oci.GVisor{Host: oci.Host{Agent: agent}, Runsc: testenv.Program(t, "paddock-runsc")}, host.Driver{Agent: agent}}
 	s := service{T: t, dir: testenv.Dir(t)}
 	c.Dir, c.Drivers, c.Private, c.Log = s.dir, drivers, template.FindPrivate(s.dir), slog.New(slog.DiscardHandler)
+	c.Previews = unservedPreviews
 	m, err := manager.Open(t.Context(), c)
 	s.must(err)
 	ctx, handler := access.With(context.Background(), access.HostUser("owner")), New(Config{Manager: m, Stop: func() {}})

@@ -27,6 +27,10 @@ func run(verb string, args []string) error {
 		return err
 	case "talk":
 		return talk(args[0])
+	case "web":
+		return web(args[0])
+	case "echo":
+		return echo(args[0])
 	case "ask":
 		return ask(args[0])
 	case "count":

@@ -1,0 +1,65 @@
+package link
+
+import (
+	"context"
+	"fmt"
+	"io"
+)
+
+// PortConn is a TCP connection to a port inside. An empty frame ends each direction,
+// and the agent's second reply ends both. One goroutine may read while another writes, and any may close it.
+type PortConn struct {
+	stream *Stream
+	output chunkReader
+}
+
+// Dial has the agent connect to a port of its own network. If nothing listens there, the error is NotFound.
+func (c *Conn) Dial(ctx context.Context, port int) (*PortConn, error) {
+	s, _, err := c.open(ctx, Request{Op: OpDial, Port: port})
+	if err != nil {
+		return nil, err
+	}
+	t := &PortConn{stream: s}
+	t.output.next = t.next
+	return t, nil
+}
+
+func (t *PortConn) next() ([]byte, error) {
+	switch kind, data, err := t.stream.frames.Read(); {
+	case err != nil:
+		return nil, broken(err)
+	case kind == KindOutput && len(data) > 0:
+		return data, nil
+	case kind == KindOutput:
+		go func() { // once the agent takes no more input, a write must fail and not wait
+			_, _, _ = t.stream.frames.Read() // whatever comes is the end
+			t.stream.Close()
+		}()
+		return nil, io.EOF
+	case kind == KindMessage:
+		t.stream.Close()
+		if _, err := decodeReply(data); err != nil {
+			return nil, err
+		}
+		return nil, io.ErrUnexpectedEOF
+	default:
+		return nil, broken(fmt.Errorf("unexpected frame of kind %d", kind))
+	}
+}
+
+// Read returns io.EOF once the program inside has shut its half.
+func (t *PortConn) Read(p []byte) (int, error) { return t.output.Read(p) }
+
+func (t *PortConn) Write(p []byte) (int, error) { return t.stream.Write(p) }
+
+// CloseWrite lets the program inside read an end of file.
+func (t *PortConn) CloseWrite() error { return t.stream.CloseInput() }
+
+// Close wakes any blocked Read or Write.
+func (t *PortConn) Close() error {
+	t.stream.Close()
+	return nil
+}
+
+// CloseOutput ends the output of a PortConn, whose input may go on.
+func (c *Call) CloseOutput() error { return c.frames.Write(KindOutput, nil) }

@@ -1,0 +1,102 @@
+package api
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/coder/websocket"
+
+	"github.com/paddock-sandbox/paddock/client"
+	"github.com/paddock-sandbox/paddock/internal/access"
+	"github.com/paddock-sandbox/paddock/internal/preview"
+	"github.com/paddock-sandbox/paddock/internal/sandbox"
+)
+
+type portPath struct {
+	SandboxPath
+	Port int `path:"port" minimum:"1" maximum:"65535"`
+}
+
+func (s *server) forward(w http.ResponseWriter, r *http.Request, in *portPath) error {
+	if err := s.Manager.Permits(r.Context(), in.ID, access.Exec); err != nil {
+		return err
+	} else if !strings.EqualFold(r.Header.Get("Upgrade"), "websocket") {
+		w.Header().Set("Upgrade", "websocket")
+		return newProblem(http.StatusUpgradeRequired, sandbox.Invalid, "this route is a WebSocket; for plain HTTP, make a link with POST /v1/sandboxes/{id}/previews")
+	}
+	call, hangUp := s.Manager.Serving(r.Context())
+	defer hangUp(nil)
+	port, err := s.Manager.Forward(call, in.ID, in.Port)
+	if err != nil {
+		return err
+	}
+	defer port.Close()
+	conn, err := websocket.Accept(w, r, nil)
+	if err != nil {
+		return nil //nolint:nilerr // Accept has answered.
+	}
+	defer conn.CloseNow()
+	// When the call ends, as with its key, the connection lasts a moment longer to say why.
+	ctx, cancel := context.WithCancel(context.WithoutCancel(call))
+	defer cancel()
+	defer context.AfterFunc(call, func() { time.AfterFunc(lastWord, cancel) })()
+	inputEnded := make(chan error, 1)
+	go func() { hangUp(forwardInput(ctx, conn, port, inputEnded)) }()
+	if err = forwardOutput(ctx, conn, port); err == nil {
+		select {
+		case err = <-inputEnded:
+		case <-call.Done():
+			err = context.Cause(call)
+		}
+	}
+	if err != nil && send(ctx, conn, client.Message{Error: (*client.Error)(s.problemOf(call, err))}) != nil {
+		return nil //nolint:nilerr // There is nobody to tell.
+	}
+	conn.Close(websocket.StatusNormalClosure, "")
+	return nil
+}
+
+// forwardOutput returns nil once the program inside has shut its half, and the client has been told.
+func forwardOutput(ctx context.Context, conn *websocket.Conn, port preview.Conn) error {
+	for buffer := make([]byte, 64<<10); ; {
+		n, err := port.Read(buffer)
+		if err != nil && !errors.Is(err, io.EOF) {
+			return err
+		} else if conn.Write(ctx, websocket.MessageBinary, buffer[:n]) != nil {
+			return errHungUp
+		} else if n == 0 {
+			return nil
+		}
+	}
+}
+
+var errHungUp = sandbox.Errorf(sandbox.Conflict, "the client hung up")
+
+// forwardInput returns why the client can no longer be read. It tells ended, once, how the client's half ended.
+// A write that fails does not end the call, since what the program last said may still be on its way out.
+func forwardInput(ctx context.Context, conn *websocket.Conn, port preview.Conn, ended chan<- error) error {
+	conn.SetReadLimit(client.MaxMessageBytes)
+	for open := true; ; {
+		kind, data, err := conn.Read(ctx)
+		switch {
+		case err != nil:
+			return errHungUp
+		case kind != websocket.MessageBinary:
+			return sandbox.Errorf(sandbox.Invalid, "the message is text; send the connection's bytes as binary messages")
+		case !open:
+		case len(data) == 0:
+			_ = port.CloseWrite() // reading reports a failure
+			open = false
+			ended <- nil
+		default:
+			if _, err := port.Write(data); err != nil {
+				open = false
+				ended <- err
+			}
+		}
+	}
+}
