@@ -15,11 +15,11 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/testenv"
 )
 
-// writeCertificate makes a new one for 127.0.0.1, which is its own issuer.
-func writeCertificate(t *testing.T, certFile, keyFile string) {
+// writeCertificate makes a new one for 127.0.0.1, or for some names, which is its own issuer.
+func writeCertificate(t *testing.T, certFile, keyFile string, names ...string) {
 	public, private, err := ed25519.GenerateKey(nil)
 	must(t, err)
-	template := &x509.Certificate{NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}}
+	template := &x509.Certificate{NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}, DNSNames: names}
 	cert, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
 	key, keyErr := x509.MarshalPKCS8PrivateKey(private)
 	must(t, err, keyErr)

@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"sync"
 	"sync/atomic"
 	"time"
 )
@@ -65,9 +66,14 @@ func (v *visitor) endWith(ctx context.Context) (stop func()) {
 
 // finish bounds what net/http does after the handler.
 func (v *visitor) finish() {
-	if _ = v.control.SetWriteDeadline(v.deadline()); !v.body.read.Load() {
+	if !v.body.read.Load() {
+		// net/http would cut short a read in progress, clear its deadline, and then wait for the rest of the body.
+		v.body.closed.Store(true)
 		_ = v.control.SetReadDeadline(time.Now().Add(lastWord))
+		v.body.reading.Lock()
+		defer v.body.reading.Unlock()
 	}
+	_ = v.control.SetWriteDeadline(v.deadline())
 }
 
 func (v *visitor) WriteHeader(status int) {
@@ -123,13 +129,18 @@ func (c upgradedVisitor) Write(p []byte) (int, error) {
 type requestBody struct {
 	io.ReadCloser
 	visitor *visitor
-	// read is set once it has been, to its end.
-	read atomic.Bool
+	reading sync.Mutex
+	// read is set once it has been, to its end, and closed once it may not be.
+	read, closed atomic.Bool
 }
 
 func (b *requestBody) Read(p []byte) (int, error) {
+	b.reading.Lock()
+	defer b.reading.Unlock()
 	if b.read.Load() { // a deadline now would end the wait for the reply
 		return 0, io.EOF
+	} else if b.closed.Load() {
+		return 0, http.ErrBodyReadAfterClose
 	}
 	_ = b.visitor.control.SetReadDeadline(b.visitor.deadline())
 	n, err := b.ReadCloser.Read(p)

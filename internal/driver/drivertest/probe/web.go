@@ -5,6 +5,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/http/httputil"
 
 	"github.com/coder/websocket"
 )
@@ -43,7 +44,8 @@ func web(address string) error {
 			_ = http.NewResponseController(w).Flush()
 			<-r.Context().Done()
 		default:
-			_ = r.Write(w)
+			request, _ := httputil.DumpRequest(r, true)
+			_, _ = w.Write(request)
 		}
 	}))
 }
