@@ -95,18 +95,7 @@ func (v *visit) Dial(ctx context.Context) (conn preview.Conn, _ error) {
 }
 
 func (v *visit) OutlastPause(ctx context.Context) {
-	select {
-	case <-v.l.gone:
-	case <-ctx.Done():
-		return
-	}
-	for {
-		v.b.mu.Lock()
-		state, next := v.b.record.State, v.b.nextChangeLocked()
-		v.b.mu.Unlock()
-		if state != sandbox.Paused {
-			return
-		}
+	for next := v.b.pauseEnds(); next != nil; next = v.b.pauseEnds() {
 		select {
 		case <-next:
 		case <-ctx.Done():
@@ -117,9 +106,13 @@ func (v *visit) OutlastPause(ctx context.Context) {
 	}
 }
 
-// nextChangeLocked returns a channel that the next change of the record closes.
-func (b *box) nextChangeLocked() <-chan struct{} {
-	if b.nextChange == nil {
+// pauseEnds returns what is closed when a sandbox that is paused, or being paused, may no longer be. Otherwise it returns nil.
+func (b *box) pauseEnds() <-chan struct{} {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.pausing != nil || b.record.State != sandbox.Paused {
+		return b.pausing
+	} else if b.nextChange == nil {
 		b.nextChange = make(chan struct{})
 	}
 	return b.nextChange

@@ -1,7 +1,9 @@
 package preview
 
 import (
+	"crypto/sha256"
 	"encoding/base64"
+	"encoding/hex"
 	"net/http"
 	"net/url"
 	"regexp"
@@ -19,21 +21,33 @@ const (
 	secureCookie = "__Host-" + plainCookie
 )
 
+// arrivalParameter marks the stop that a browser makes between a link on another page and the preview.
+const arrivalParameter = "paddock_arrival"
+
+// arrivalOf shows that a browser came by the link with that token, and opens nothing without its cookie.
+// The app can read the address of the page before its own, so that must not hold the token.
+func arrivalOf(token string) string {
+	sum := sha256.Sum256([]byte(token))
+	return hex.EncodeToString(sum[:16])
+}
+
 // credentialForm matches a token or an API key, good or not.
 var credentialForm = regexp.MustCompile(tokenPattern + `|pdk_[0-9a-f]{64}`)
 
-// cutTokens takes the tokens out of a query, and leaves the rest byte for byte.
-func cutTokens(query string) (rest string, tokens []string) {
+// cutQuery takes our parameters out of a query, and leaves the rest byte for byte.
+func cutQuery(query string) (rest string, tokens []string, arrival string) {
 	var kept []string
 	for pair := range strings.SplitSeq(query, "&") {
-		name, value, _ := strings.Cut(pair, "=")
-		if unescaped(name) == tokenParameter {
+		switch name, value, _ := strings.Cut(pair, "="); unescaped(name) {
+		case tokenParameter:
 			tokens = append(tokens, unescaped(value))
-		} else {
+		case arrivalParameter:
+			arrival = value
+		default:
 			kept = append(kept, pair)
 		}
 	}
-	return strings.Join(kept, "&"), tokens
+	return strings.Join(kept, "&"), tokens, arrival
 }
 
 func unescaped(text string) string {
@@ -64,10 +78,13 @@ func cutCookies(h http.Header) (rest string, tokens []string) {
 }
 
 // cookie outlasts its link, so that the page can then say that it has expired.
-func (t target) cookie(pass Pass) *http.Cookie {
+func (t target) cookie(pass Pass, framed bool) *http.Cookie {
 	c := &http.Cookie{Name: plainCookie, Value: pass.Token, Path: "/", HttpOnly: true, SameSite: http.SameSiteLaxMode, Expires: pass.ExpiresAt.Add(24 * time.Hour)}
 	if t.site.Secure {
 		c.Name, c.Secure = secureCookie, true
+	}
+	if framed { // a browser keeps no other kind in a frame of another site, and keeps this for that site alone
+		c.SameSite, c.Secure, c.Partitioned = http.SameSiteNoneMode, true, true
 	}
 	return c
 }

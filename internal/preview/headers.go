@@ -17,7 +17,7 @@ import (
 func (t target) rewrite(r *httputil.ProxyRequest) {
 	h, local := r.Out.Header, "http://"+t.localHost()
 	r.Out.Host, r.Out.URL.Scheme, r.Out.URL.User = t.localHost(), "http", nil
-	r.Out.URL.RawQuery, _ = cutTokens(r.In.URL.RawQuery)
+	r.Out.URL.RawQuery, _, _ = cutQuery(r.In.URL.RawQuery)
 	dropCredentials(h)
 	for name := range h {
 		// CGI and its heirs read an underscore as a hyphen.

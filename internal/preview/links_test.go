@@ -91,11 +91,11 @@ func TestTheStoredFormat(t *testing.T) {
 	equal(t, "a later version is refused", err != nil, true)
 }
 
-func FuzzCutTokens(f *testing.F) {
+func FuzzCutQuery(f *testing.F) {
 	f.Add("a&paddock_token=b&&paddock%5Ftoken&c=%zz")
 	f.Fuzz(func(t *testing.T, query string) {
-		rest, tokens := cutTokens(query)
-		if _, left := cutTokens(rest); len(left) > 0 || len(tokens) == 0 && rest != query {
+		rest, _, _ := cutQuery(query)
+		if _, left, _ := cutQuery(rest); len(left) > 0 || rest != query && !strings.Contains(query, "%") && !strings.Contains(query, "paddock_") {
 			t.Errorf("%q became %q", query, rest)
 		}
 	})

@@ -78,7 +78,6 @@ func ownHeaders(h http.Header, contentType string) {
 	h.Set("Cache-Control", "no-store")
 	h.Set("X-Content-Type-Options", "nosniff")
 	h.Set("Referrer-Policy", "no-referrer")
-	h.Set("Content-Security-Policy", "default-src 'none'; frame-ancestors 'none'")
 }
 
 func (p *page) write(w http.ResponseWriter) {
@@ -92,20 +91,23 @@ func (p *page) write(w http.ResponseWriter) {
 	_, _ = fmt.Fprintln(w, p.text) // the visitor may have hung up
 }
 
+func redirect(w http.ResponseWriter, address string) {
+	ownHeaders(w.Header(), "text/plain")
+	w.Header().Set("Location", address)
+	w.WriteHeader(http.StatusSeeOther)
+}
+
 // sendOn takes a browser to a URL of the preview's own. After a redirect that began
 // on another origin, the browser would still say that the request came from there.
-func sendOn(w http.ResponseWriter, address string, foreign bool) {
-	if ownHeaders(w.Header(), "text/html"); !foreign {
-		w.Header().Set("Location", address)
-		w.WriteHeader(http.StatusSeeOther)
-		return
-	}
+func sendOn(w http.ResponseWriter, address string) {
+	ownHeaders(w.Header(), "text/html")
 	_, _ = fmt.Fprintf(w, `<!doctype html><meta http-equiv="refresh" content="0; url=%s"><title>Paddock</title>`, html.EscapeString(address)) // the visitor may have hung up
 }
 
 // askFirst leaves it to the person whether another origin's page may open a private preview.
 func askFirst(w http.ResponseWriter, address string) {
 	ownHeaders(w.Header(), "text/html")
+	w.Header().Set("Content-Security-Policy", "default-src 'none'; frame-ancestors 'none'")
 	w.Header().Set(errorHeader, "cross_origin")
 	w.WriteHeader(http.StatusForbidden)
 	_, _ = fmt.Fprintf(w, `<!doctype html><title>Paddock</title><p>Another page sent you to this private preview. If you meant to come, go on to <a href="%s">%[1]s</a>.`, html.EscapeString(address)) // the visitor may have hung up

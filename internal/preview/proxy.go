@@ -9,6 +9,7 @@ import (
 	"net/http/httputil"
 	"net/url"
 	"slices"
+	"strings"
 	"sync"
 )
 
@@ -54,13 +55,17 @@ func (p *Proxy) ServeHTTP(rw http.ResponseWriter, r *http.Request) {
 		p.fail(w, r, t, errConnect)
 		return
 	}
-	query, inQuery := cutTokens(r.URL.RawQuery)
+	query, inQuery, arrival := cutQuery(r.URL.RawQuery)
 	_, inCookies := cutCookies(r.Header)
 	tokens, foreign := slices.Concat(inQuery, r.Header[tokenHeader]), t.isForeign(r.Header)
 	if !foreign {
 		tokens = append(tokens, inCookies...)
 	}
-	clean := t.origin() + (&url.URL{Path: r.URL.Path, RawPath: r.URL.RawPath, RawQuery: query}).RequestURI()
+	clean := t.address(r, query)
+	if arrival != "" && slices.ContainsFunc(inCookies, func(token string) bool { return arrivalOf(token) == arrival }) {
+		sendOn(w, clean)
+		return
+	}
 	ctx, pass, leave, err := p.sandboxes.AdmitVisitor(r.Context(), t.id, t.port, tokens)
 	switch withheld := foreign && len(inCookies) > 0 && len(tokens) == 0; {
 	case err != nil && withheld && isNavigation(r):
@@ -76,13 +81,21 @@ func (p *Proxy) ServeHTTP(rw http.ResponseWriter, r *http.Request) {
 	defer leave()
 	if len(inQuery) > 0 && isNavigation(r) {
 		if !pass.Public {
-			http.SetCookie(w, t.cookie(pass))
+			http.SetCookie(w, t.cookie(pass, r.Header.Get("Sec-Fetch-Dest") == "iframe"))
 		}
-		sendOn(w, clean, foreign)
+		if !pass.Public && foreign {
+			clean = t.address(r, strings.TrimPrefix(query+"&", "&")+arrivalParameter+"="+arrivalOf(pass.Token))
+		}
+		redirect(w, clean)
 		return
 	}
 	defer w.endWith(ctx)()
 	p.forward(w, r.WithContext(ctx), t, pass)
+}
+
+// address is that of a request, with another query. It is whole, since a path that begins with // would name a host.
+func (t target) address(r *http.Request, query string) string {
+	return t.origin() + (&url.URL{Path: r.URL.Path, RawPath: r.URL.RawPath, RawQuery: query}).RequestURI()
 }
 
 func (p *Proxy) forward(w *visitor, r *http.Request, t target, pass Pass) {

@@ -22,13 +22,16 @@ func TestANavigationTradesItsTokenForACookie(t *testing.T) {
 	equal(t, "the cookie is host-only and hidden", cookie.Domain == "" && cookie.HttpOnly && cookie.SameSite == http.SameSiteLaxMode, true)
 
 	page = r.Get(r.url()+`&x="><b>`, "Sec-Fetch-Mode", "navigate", "Sec-Fetch-Site", "cross-site")
-	equal(t, "from another site, a page of ours goes on", strings.Contains(page.Body, `url=`+r.origin+`/?x=&#34;&gt;&lt;b&gt;"`) && page.Header.Get("Set-Cookie") != "", true)
-	equal(t, "its referrer policy", page.Header.Get("Referrer-Policy"), "no-referrer")
+	stop, fromAfar := page.Header.Get("Location"), []string{"Sec-Fetch-Mode", "navigate", "Sec-Fetch-Site", "cross-site", "Cookie", cookie.Name + "=" + cookie.Value}
+	equal(t, "from another site, the next address has the token", strings.Contains(stop, r.pass.Token), false)
+	equal(t, "a page of ours goes on from there", strings.Contains(r.Get(stop, fromAfar...).Body, `url=`+r.origin+`/?x=&#34;&gt;&lt;b&gt;"`), true)
+	equal(t, "that address without the cookie", r.Get(stop).Refusal, "private")
+	equal(t, "a guess at it", r.Get(stop+"0", fromAfar...).Refusal, "cross_origin")
 	equal(t, "uses so far", r.uses.Load(), 0)
 
 	equal(t, "with the cookie", r.Get(r.origin, "Cookie", "paddock-preview=planted; "+cookie.Name+"="+cookie.Value).Status, http.StatusOK)
 	equal(t, "a program is not redirected", r.Get(r.url(), "Accept", "text/html", "Sec-Fetch-Mode", "cors").Status, http.StatusOK)
-	secure := target{site: Site{Secure: true}}.cookie(r.pass)
+	secure := target{site: Site{Secure: true}}.cookie(r.pass, false)
 	equal(t, "the cookie under TLS", secure.Secure && strings.HasPrefix(secure.Name, "__Host-"), true)
 }
 

@@ -176,6 +176,70 @@ func previewLife(r *rig) {
 	equal(r, "links among its remains", strings.Contains(fmt.Sprint(left), "previews"), false)
 }
 
+func previewWakes(r *rig) {
+	b, visitor := r.empty().withProbe(), testenv.NewVisitor(r, nil)
+	b.serve("web", "127.0.0.1", b.port(0))
+	l := b.link(client.PreviewRequest{Port: b.port(0)})
+	socket, _ := visitor.Dial(l.at("/socket"))
+	socket.Echo("hello")
+	_, events := visitor.Open(http.MethodGet, l.at("/events"), nil)
+	socketEnded, eventsEnded := socket.Ended(), make(chan struct{})
+	go func() {
+		defer close(eventsEnded)
+		_, _ = io.Copy(io.Discard, events) // it is cut
+	}()
+	pause := func() {
+		_, err := r.api.Pause(r.ctx, b.ID)
+		r.must(err)
+	}
+	pause()
+	socket.Say("ping")
+	equal(r, "a stranger", visitor.Get(l.origin).Refusal, "private")
+	equal(r, "a poll", visitor.Get(l.URL, "Sec-WebSocket-Protocol", "vite-ping").Status, http.StatusServiceUnavailable)
+	b.link(client.PreviewRequest{Port: b.port(0)})
+	equal(r, "its state, after all that is not use", b.state().State, client.StatePaused)
+	select {
+	case <-socketEnded:
+		r.Error("the pause closed a WebSocket")
+	case <-eventsEnded:
+		r.Error("the pause ended an event stream")
+	default:
+	}
+
+	page := visitor.Send(http.MethodPost, l.URL, "a body")
+	equal(r, "its state, after a request", b.state().State, client.StateRunning)
+	equal(r, "the server answers where memory is kept", strings.HasSuffix(page.Body, "a body"), r.traits.KeepsMemory)
+	equal(r, "nothing listens where it is not", page.Refusal == "not_listening", !r.traits.KeepsMemory)
+	r.await("the WebSocket is closed", socketEnded)
+	r.await("the event stream is ended", eventsEnded)
+
+	pause()
+	conn, err := r.api.DialPort(r.ctx, b.ID, b.port(0))
+	if equal(r, "a forwarded connection reaches it", err == nil, r.traits.KeepsMemory); err == nil {
+		r.must(conn.Close())
+	}
+	equal(r, "its state, after that", b.state().State, client.StateRunning)
+}
+
+func forkedLinks(r *rig) {
+	if !r.traits.KeepsMemory {
+		r.Skip("a fork's servers do not run on")
+	}
+	b, visitor := r.empty().withProbe(), testenv.NewVisitor(r, nil)
+	b.serve("web", "127.0.0.1", b.port(0))
+	l := b.link(client.PreviewRequest{Port: b.port(0)})
+	b.link(client.PreviewRequest{Port: b.port(0), Public: true})
+	socket, _ := visitor.Dial(l.at("/socket"))
+	socket.Echo("before")
+	children, err := r.api.Fork(r.ctx, b.ID, client.ForkRequest{})
+	r.must(err)
+	child := box{children[0], r}
+	r.ids = append(r.ids, child.ID)
+	socket.Echo("the parent's connections run on")
+	equal(r, "the child, by its parent's link", visitor.Get(strings.Replace(l.URL, b.ID, child.ID, 1)).Refusal, "private")
+	equal(r, "the child, by its own", visitor.Get(child.link(client.PreviewRequest{Port: b.port(0)}).URL).Status, http.StatusOK)
+}
+
 func forwarding(r *rig) {
 	b := r.empty().withProbe()
 	listener, err := new(net.ListenConfig).Listen(r.ctx, "tcp", "127.0.0.1:0")
