@@ -18,6 +18,8 @@ type PortConn struct {
 	stream *Stream
 	unread []byte
 	err    error
+	// drained is closed when the daemon hangs up, after Read has returned io.EOF.
+	drained chan struct{}
 }
 
 // DialPort connects to a port inside, and wakes the sandbox if it is paused. The connection ends with
@@ -31,7 +33,7 @@ func (c *Client) DialPort(ctx context.Context, id string, port int) (*PortConn, 
 		return nil, c.explain(ctx, err)
 	}
 	conn.SetReadLimit(MaxMessageBytes)
-	return &PortConn{stream: &Stream{client: c, ctx: ctx, conn: conn}}, nil
+	return &PortConn{stream: &Stream{client: c, ctx: ctx, conn: conn}, drained: make(chan struct{})}, nil
 }
 
 // Read returns io.EOF once the program inside has shut its half.
@@ -53,6 +55,7 @@ func (p *PortConn) Read(into []byte) (int, error) {
 
 // drain answers the daemon's close, after which writes fail.
 func (p *PortConn) drain() {
+	defer close(p.drained)
 	for {
 		if _, _, err := p.stream.conn.Read(p.stream.ctx); err != nil {
 			return
@@ -117,9 +120,7 @@ func (c *Client) join(ctx context.Context, local net.Conn, id string, port int) 
 		return err
 	}
 	defer remote.Close()
-	sent := make(chan struct{})
 	go func() {
-		defer close(sent)
 		source := &watchedReader{Reader: local}
 		if _, err := io.Copy(remote, source); err == nil {
 			_ = remote.CloseWrite() // reading reports a failure
@@ -131,7 +132,7 @@ func (c *Client) join(ctx context.Context, local net.Conn, id string, port int) 
 	if _, err := io.Copy(local, source); source.failed && ctx.Err() == nil {
 		return err
 	} else if half, ok := local.(interface{ CloseWrite() error }); ok && err == nil && half.CloseWrite() == nil {
-		<-sent
+		<-remote.drained // the daemon has then taken all that was sent
 	}
 	return nil
 }

@@ -109,6 +109,7 @@ const watchSockets = `
 	WebSocket.prototype.send = function (text) { pings += text.includes('"ping"'); connected = true; send.call(this, text) };`
 
 func TestViteInChromium(t *testing.T) {
+	t.Parallel()
 	o, b := newOperator(t), openTab(t)
 	b.do(func(ctx context.Context, target *chromedp.Target) (chromedp.Void, error) {
 		_, err := cdp.Call(ctx, target, page.AddScriptToEvaluateOnNewDocument, page.AddScriptToEvaluateOnNewDocumentParams{Source: watchSockets})
@@ -156,6 +157,7 @@ func TestViteInChromium(t *testing.T) {
 }
 
 func TestViteUnderAWildcardDomain(t *testing.T) {
+	t.Parallel()
 	o := newOperator(t)
 	o.serve("--preview-domain", "preview.test", "--preview-listen", "127.0.0.1:0")
 	startVite(o, "")
@@ -176,6 +178,7 @@ func TestViteUnderAWildcardDomain(t *testing.T) {
 
 // Beneath preview.localhost, as beneath any real domain, all previews are one site.
 func TestAPageCannotUseAnotherPreviewsCookie(t *testing.T) {
+	t.Parallel()
 	testenv.Tool(t, "node")
 	o, b := newOperator(t), openTab(t)
 	o.serve("--preview-domain", "preview.localhost", "--preview-listen", "127.0.0.1:0")

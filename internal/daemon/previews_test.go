@@ -22,6 +22,7 @@ const serveHeaders = `paddock exec box --detach -- node -e '
 	`
 
 func TestPreviewsOnAServer(t *testing.T) {
+	t.Parallel()
 	testenv.Tool(t, "node")
 	o, dir := newOperator(t), testenv.Dir(t)
 	cert, certKey := dir+"/cert.pem", dir+"/key.pem"
@@ -67,6 +68,7 @@ func TestPreviewsOnAServer(t *testing.T) {
 }
 
 func TestPreviewsBehindAProxy(t *testing.T) {
+	t.Parallel()
 	testenv.Tool(t, "node")
 	o := newOperator(t)
 	o.serve("--preview-domain", "preview.test", "--preview-listen", "127.0.0.1:0", "--preview-proxy", "127.0.0.1")
@@ -85,6 +87,7 @@ func TestPreviewsBehindAProxy(t *testing.T) {
 }
 
 func TestLocalPreviews(t *testing.T) {
+	t.Parallel()
 	o := newOperator(t)
 	api, key := o.serve()
 	remote := fmt.Sprintf("export PADDOCK_HOME=/nonexistent PADDOCK_URL=%s PADDOCK_KEY=%s; ", api, key)
@@ -105,6 +108,7 @@ func TestLocalPreviews(t *testing.T) {
 }
 
 func TestMistakesInPreviewFlags(t *testing.T) {
+	t.Parallel()
 	u, dir := testenv.NewUser(t), testenv.Dir(t)
 	writeCertificate(t, dir+"/cert.pem", dir+"/key.pem", "api.preview.test")
 	const both = "--preview-listen 127.0.0.1:0 --preview-domain preview.test "

@@ -4,13 +4,16 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"sync/atomic"
+	"time"
 )
 
 // PortConn is a TCP connection to a port inside. An empty frame ends each direction,
 // and the agent's second reply ends both. One goroutine may read while another writes, and any may close it.
 type PortConn struct {
-	stream *Stream
-	output chunkReader
+	stream                  *Stream
+	output                  chunkReader
+	outputEnded, inputEnded atomic.Bool
 }
 
 // Dial has the agent connect to a port of its own network. If nothing listens there, the error is NotFound.
@@ -31,6 +34,7 @@ func (t *PortConn) next() ([]byte, error) {
 	case kind == KindOutput && len(data) > 0:
 		return data, nil
 	case kind == KindOutput:
+		t.outputEnded.Store(true)
 		go func() { // once the agent takes no more input, a write must fail and not wait
 			_, _, _ = t.stream.frames.Read() // whatever comes is the end
 			t.stream.Close()
@@ -53,10 +57,17 @@ func (t *PortConn) Read(p []byte) (int, error) { return t.output.Read(p) }
 func (t *PortConn) Write(p []byte) (int, error) { return t.stream.Write(p) }
 
 // CloseWrite lets the program inside read an end of file.
-func (t *PortConn) CloseWrite() error { return t.stream.CloseInput() }
+func (t *PortConn) CloseWrite() error {
+	err := t.stream.CloseInput()
+	t.inputEnded.Store(err == nil)
+	return err
+}
 
 // Close wakes any blocked Read or Write.
 func (t *PortConn) Close() error {
+	if t.outputEnded.Load() && t.inputEnded.Load() { // a reset would lose input that the program has yet to read
+		return t.stream.raw.SetReadDeadline(time.Now().Add(workTimeout))
+	}
 	t.stream.Close()
 	return nil
 }

@@ -46,6 +46,7 @@ func (s *server) forward(w http.ResponseWriter, r *http.Request, in *portPath) e
 	defer context.AfterFunc(call, func() { time.AfterFunc(lastWord, cancel) })()
 	inputEnded := make(chan error, 1)
 	go func() { hangUp(forwardInput(ctx, conn, port, inputEnded)) }()
+	defer beat(ctx, conn, hangUp)()
 	if err = forwardOutput(ctx, conn, port); err == nil {
 		select {
 		case err = <-inputEnded:
