@@ -119,7 +119,7 @@ func (c *Client) join(ctx context.Context, local net.Conn, id string, port int) 
 	if err != nil {
 		return err
 	}
-	defer remote.Close()
+	defer remote.stream.Close()
 	go func() {
 		source := &watchedReader{Reader: local}
 		if _, err := io.Copy(remote, source); err == nil {

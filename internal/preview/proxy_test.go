@@ -14,7 +14,7 @@ import (
 )
 
 func TestANavigationTradesItsTokenForACookie(t *testing.T) {
-	r := newRig(t, Site{}, silent)
+	r := newRig(t, silent)
 	page := r.Get(r.origin+"//elsewhere.test/a%2Fb?import&paddock_token="+r.pass.Token+"&x=1;2", "Sec-Fetch-Mode", "navigate", "Sec-Fetch-Site", "none")
 	equal(t, "the redirect", fmt.Sprint(page.Status, " ", page.Header.Get("Location")), "303 "+r.origin+"//elsewhere.test/a%2Fb?import&x=1;2")
 	cookie, err := http.ParseSetCookie(page.Header.Get("Set-Cookie"))
@@ -36,7 +36,7 @@ func TestANavigationTradesItsTokenForACookie(t *testing.T) {
 }
 
 func TestOnlyThePreviewsOwnPagesUseItsCookie(t *testing.T) {
-	r := newRig(t, Site{}, silent)
+	r := newRig(t, silent)
 	sibling := strings.Replace(r.origin, boxID, "zzzzzzzzzzzz", 1)
 	for _, c := range []struct {
 		method string
@@ -66,7 +66,7 @@ func TestOnlyThePreviewsOwnPagesUseItsCookie(t *testing.T) {
 }
 
 func TestWhatTheAppIsSent(t *testing.T) {
-	r := newRig(t, Site{}, silent)
+	r := newRig(t, silent)
 	key, token := "pdk_"+strings.Repeat("0a", 32), r.pass.Token
 	r.Get(r.origin+"/a%2Fb?raw&paddock%5Ftoken="+token+"&b=1;2", "Paddock-Token", token, "Authorization", "bearer "+key, "X-Api-Key", key,
 		"Referer", "https://elsewhere.test/?next="+url.QueryEscape(r.url()), "Cookie", `a="x y"; paddock-preview=`+token+"; b={1}; __Host-paddock-preview="+token,
@@ -104,7 +104,7 @@ func TestOnlyAProxyIsBelieved(t *testing.T) {
 }
 
 func TestAReplyStaysWithinItsOrigin(t *testing.T) {
-	r := newRig(t, Site{}, func(w http.ResponseWriter, request *http.Request) {
+	r := newRig(t, func(w http.ResponseWriter, request *http.Request) {
 		h := w.Header()
 		h["Set-Cookie"] = []string{"a=1; DOMAIN = preview.test; Path=/; HttpOnly", "paddock-preview=mine", "domain=2"}
 		h["Clear-Site-Data"], h["Paddock-Error"], h["Cache-Control"] = []string{`"cookies"`}, []string{"expired"}, []string{"public, max-age=9, s-maxage=9"}
@@ -128,7 +128,7 @@ func TestAReplyStaysWithinItsOrigin(t *testing.T) {
 }
 
 func TestRefusals(t *testing.T) {
-	r := newRig(t, Site{}, func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) })
+	r := newRig(t, func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) })
 	old, err := Request{Port: appPort}.Plan(time.Now().Add(-DefaultLife))
 	must(t, err)
 	expired, err := r.links.Add(old)
@@ -153,7 +153,7 @@ func TestRefusals(t *testing.T) {
 }
 
 func TestRequestsAreBounded(t *testing.T) {
-	r := newRig(t, Site{}, silent)
+	r := newRig(t, silent)
 	proxy := NewProxy(Site{Domain: "preview.test"}, r, nil)
 	defer proxy.Close()
 	proxy.count(boxID, maxRequests)

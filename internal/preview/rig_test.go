@@ -51,7 +51,7 @@ type stretch struct {
 	pause, resume context.CancelFunc
 }
 
-func newRig(t *testing.T, site Site, app http.HandlerFunc) *rig {
+func newRig(t *testing.T, app http.HandlerFunc) *rig {
 	t.Parallel()
 	r := &rig{T: t, links: NewLinks(boxID, filepath.Join(t.TempDir(), "previews"), nil), dialled: func() {}}
 	r.begin()
@@ -60,7 +60,7 @@ func newRig(t *testing.T, site Site, app http.HandlerFunc) *rig {
 		app(w, request)
 	}))
 	front := httptest.NewUnstartedServer(nil)
-	site.Domain, site.Port = "preview.test", front.Listener.Addr().(*net.TCPAddr).Port
+	site := Site{Domain: "preview.test", Port: front.Listener.Addr().(*net.TCPAddr).Port}
 	proxy := NewProxy(site, r, slog.New(slog.NewTextHandler(t.Output(), nil)))
 	front.Config.Handler = proxy
 	front.Start()

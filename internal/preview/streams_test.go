@@ -16,7 +16,7 @@ import (
 )
 
 func TestBothDirectionsStream(t *testing.T) {
-	r := newRig(t, Site{}, func(w http.ResponseWriter, request *http.Request) {
+	r := newRig(t, func(w http.ResponseWriter, request *http.Request) {
 		control := http.NewResponseController(w)
 		_ = control.EnableFullDuplex()
 		for lines := bufio.NewScanner(request.Body); lines.Scan(); _ = control.Flush() {
@@ -42,7 +42,7 @@ func TestBothDirectionsStream(t *testing.T) {
 }
 
 func TestARequestThatAPauseKeptFromTheAppIsSentAgain(t *testing.T) {
-	r := newRig(t, Site{}, func(w http.ResponseWriter, request *http.Request) { _, _ = io.Copy(w, request.Body) })
+	r := newRig(t, func(w http.ResponseWriter, request *http.Request) { _, _ = io.Copy(w, request.Body) })
 	r.dialled = sync.OnceFunc(r.current().pause)
 	equal(t, "the reply", r.Send(http.MethodPost, r.url(), "once").Body, "once")
 	equal(t, "the attempts", r.uses.Load(), 2)
@@ -50,7 +50,7 @@ func TestARequestThatAPauseKeptFromTheAppIsSentAgain(t *testing.T) {
 
 func TestARequestThatAPauseCutShortDoesNotUndoIt(t *testing.T) {
 	var r *rig
-	r = newRig(t, Site{}, func(_ http.ResponseWriter, request *http.Request) {
+	r = newRig(t, func(_ http.ResponseWriter, request *http.Request) {
 		if request.URL.Path == "/poll" {
 			r.current().pause()
 			<-request.Context().Done()
@@ -65,7 +65,7 @@ func TestARequestThatAPauseCutShortDoesNotUndoIt(t *testing.T) {
 }
 
 func TestASocketOutlastsAPause(t *testing.T) {
-	r := newRig(t, Site{}, echoes)
+	r := newRig(t, echoes)
 	dial := func() (testenv.Socket, <-chan struct{}) {
 		socket, _ := r.Dial(r.url(), "Origin", r.origin)
 		socket.Echo(`{"type":"ping"}`)

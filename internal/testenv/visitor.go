@@ -51,7 +51,7 @@ func (v Visitor) Open(method, url string, body io.Reader, header ...string) (Pag
 		v.t.Fatal(err)
 	}
 	request.Header = headerOf(header)
-	reply, err := v.Do(request) //nolint:bodyclose // The test's end does.
+	reply, err := v.Do(request)
 	if err != nil {
 		v.t.Fatal(err)
 	}

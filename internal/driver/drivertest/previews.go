@@ -130,7 +130,7 @@ func privatePreview(r *rig) {
 	defer hangUp()
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, l.at("/hang"), nil)
 	r.must(err)
-	go visitor.Do(request) //nolint:errcheck,bodyclose // It is never answered.
+	go visitor.Do(request) //nolint:errcheck // It is never answered.
 	(&talk{Stream: logs, r: r}).expect("hanging\n")
 	isHeld := func() bool { return b.state().LastUsedAt.Before(b.state().LastUsedAt) }
 	equal(r, "a request with no reply yet holds the idle clock", isHeld(), true)

@@ -37,7 +37,7 @@ func (s *server) forward(w http.ResponseWriter, r *http.Request, in *portPath) e
 	defer port.Close()
 	conn, err := websocket.Accept(w, r, nil)
 	if err != nil {
-		return nil //nolint:nilerr // Accept has answered.
+		return nil // Accept has answered
 	}
 	defer conn.CloseNow()
 	// When the call ends, as with its key, the connection lasts a moment longer to say why.
@@ -55,7 +55,7 @@ func (s *server) forward(w http.ResponseWriter, r *http.Request, in *portPath) e
 		}
 	}
 	if err != nil && send(ctx, conn, client.Message{Error: (*client.Error)(s.problemOf(call, err))}) != nil {
-		return nil //nolint:nilerr // There is nobody to tell.
+		return nil
 	}
 	conn.Close(websocket.StatusNormalClosure, "")
 	return nil
@@ -64,12 +64,12 @@ func (s *server) forward(w http.ResponseWriter, r *http.Request, in *portPath) e
 // forwardOutput returns nil once the program inside has shut its half, and the client has been told.
 func forwardOutput(ctx context.Context, conn *websocket.Conn, port preview.Conn) error {
 	for buffer := make([]byte, 64<<10); ; {
-		n, err := port.Read(buffer)
-		if err != nil && !errors.Is(err, io.EOF) {
+		switch n, err := port.Read(buffer); {
+		case err != nil && !errors.Is(err, io.EOF):
 			return err
-		} else if conn.Write(ctx, websocket.MessageBinary, buffer[:n]) != nil {
+		case conn.Write(ctx, websocket.MessageBinary, buffer[:n]) != nil:
 			return errHungUp
-		} else if n == 0 {
+		case n == 0:
 			return nil
 		}
 	}

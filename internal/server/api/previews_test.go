@@ -12,6 +12,7 @@ import (
 	"github.com/paddock-sandbox/paddock/client"
 	"github.com/paddock-sandbox/paddock/internal/manager"
 	"github.com/paddock-sandbox/paddock/internal/preview"
+	"github.com/paddock-sandbox/paddock/internal/testenv"
 )
 
 // unservedPreviews lets links be made, which no test here follows.
@@ -66,4 +67,33 @@ func TestRequestsForLinks(t *testing.T) {
 	if a := owner.call(fmt.Sprint("GET /v1/sandboxes/box/ports/", port), ""); a.status != http.StatusUpgradeRequired {
 		t.Errorf("a plain request for a port: %d %s", a.status, a.body)
 	}
+}
+
+func TestConnectionsToPortsLeaveRoomForCommands(t *testing.T) {
+	s := newService(t)
+	box, c := s.create("box", ""), s.client()
+	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", fmt.Sprint("127.0.0.1:", box.Ports.First))
+	s.must(err)
+	defer listener.Close()
+	go func() {
+		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
+			context.AfterFunc(t.Context(), func() { conn.Close() })
+		}
+	}()
+	var open []*client.PortConn
+	for range 512 {
+		conn, err := c.DialPort(t.Context(), box.ID, box.Ports.First)
+		s.must(err)
+		t.Cleanup(func() { s.must(conn.Close()) })
+		open = append(open, conn)
+	}
+	if _, err := c.DialPort(t.Context(), box.ID, box.Ports.First); client.CodeOf(err) != client.CodeExhausted {
+		t.Errorf("one more: %v", err)
+	}
+	decode[client.ExecResult](s, s.call("POST /v1/sandboxes/box/exec", `{"cmd": "true"}`), http.StatusOK)
+	s.must(open[0].Close())
+	testenv.Eventually(t, "there is room again", func() bool {
+		conn, err := c.DialPort(t.Context(), box.ID, box.Ports.First)
+		return err == nil && conn.Close() == nil
+	})
 }
