@@ -79,6 +79,7 @@ type Process struct {
 	Deadline  time.Time `json:"deadline,omitzero" required:"false" doc:"When its timeout ends it."`
 	Running   bool      `json:"running"`
 	ExitCode  *int      `json:"exit_code,omitempty" doc:"Set once it has exited."`
+	Notice    string    `json:"notice,omitempty" doc:"Set as the first command starts in a sandbox that woke without its processes."`
 	Cause
 }
 

@@ -52,6 +52,7 @@ var rules = []struct {
 	{"desktop-test-in-container", desktopTestInContainer, "move that step to a profile with boundary: host, and run it once the code is reviewed"},
 	{"vm-for-reviewed-work", vmForReviewedWork, "use container, which starts sooner and takes less memory"},
 	{"shared-database", sharedDatabase, "start a database inside each sandbox, or copy its file in with carry"},
+	{"background-setup", backgroundSetup, "move the command from setup to start, which runs in every sandbox"},
 }
 
 // IDs names every mistake.

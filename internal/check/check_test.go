@@ -78,6 +78,11 @@ func TestRules(t *testing.T) {
 			[]example{{yaml: "boundary: microvm"}},
 			[]example{{yaml: "boundary: microvm", untrusted: true}, {yaml: "boundary: microvm", remote: true}},
 		},
+		"background-setup": {
+			[]example{{yaml: "setup: 'npm start &'"}, {yaml: `setup: [make, "redis-server >log 2>&1 &\n", make seed]`}},
+			[]example{{yaml: "start: 'npm start &'"}, {yaml: "setup: ['a && b 2>&1', 'a & b & wait', 'echo \\&']"}, {yaml: "setup: ['redis-server &', make seed, redis-cli shutdown]"},
+				{yaml: "boundary: host, setup: 'npm start &'"}, {yaml: "code: mount, setup: 'npm start &'"}},
+		},
 		"shared-database": {
 			[]example{{yaml: "env: DB=postgres://u:hunter2@db.example.com/app"}, {yaml: "boundary: host, env: DB=jdbc:mysql://localhost:3306/app"}, {yaml: "mounts: /pg:rw"}, {yaml: "mounts: /a.sqlite3:rw"}},
 			[]example{{yaml: "env: DB=postgres://127.0.0.1/app"}, {yaml: "env: 'DB=postgres://db/app?readOnly=true'"}, {yaml: "env: API=https://example.com"}, {yaml: "mounts: [/pg, /tools:rw]"}},

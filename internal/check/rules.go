@@ -84,6 +84,20 @@ func desktopSign(command string) string {
 	return ""
 }
 
+func backgroundSetup(s Setup, report blame) {
+	if s.OnHost() || slices.ContainsFunc(s.mounts(), func(m config.Setting) bool { return m.Mount.Writable }) { // no template is made
+		return
+	}
+	commands := s.Of(config.Setup)
+	ends := func(c config.Setting) bool { return containsAny(c.Value, "kill ", " stop", "shutdown") }
+	for i, c := range commands {
+		rest, found := strings.CutSuffix(strings.TrimSpace(c.Value), "&")
+		if found && !strings.HasSuffix(rest, "&") && !strings.HasSuffix(rest, `\`) && !slices.ContainsFunc(commands[i+1:], ends) {
+			report(c.At, "the command leaves a process in the background, and a prepared template keeps only files")
+		}
+	}
+}
+
 // A remote daemon has other users, whom a VM does keep apart.
 func vmForReviewedWork(s Setup, report blame) {
 	if b := s.Get(config.Boundary); b.Value == "microvm" && s.Trusted && !s.Remote {

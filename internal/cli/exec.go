@@ -52,6 +52,7 @@ detached.`,
 		if err != nil {
 			return err
 		}
+		tellOfStart(p)
 		return report(a, p, []string{strconv.Itoa(p.ID)})
 	})
 	f := cmd.Flags()

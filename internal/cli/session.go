@@ -37,6 +37,7 @@ func (a *app) foreground(ctx context.Context, id string, start client.StartReque
 	if err != nil {
 		return client.ExecResult{}, err
 	}
+	tellOfStart(stream.Process)
 	if a.IsRemote() { // its clock is another, and the command may have run before it was stamped
 		a.started = stream.Process.StartedAt.Add(-time.Since(a.started))
 	}
@@ -45,6 +46,12 @@ func (a *app) foreground(ctx context.Context, id string, start client.StartReque
 		err = exitStatus(sandbox.ExitKilled)
 	}
 	return result, err
+}
+
+func tellOfStart(p client.Process) {
+	if p.Notice != "" {
+		notice("%s", p.Notice)
+	}
 }
 
 // conclude ends a subcommand with a command's status.

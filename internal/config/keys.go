@@ -67,7 +67,7 @@ func keys() []key {
 	return []key{
 		{Boundary, scalar, oneOf("gvisor", "container", "host", "microvm", "kubernetes"), "What contains the sandbox. container and host need the caller's --trusted, and host needs approval."},
 		{Code, scalar, oneOf("clone", "worktree", "mount", "none"), "How code gets in. mount needs approval."},
-		{Template, scalar, syntax{parseTemplate, schema{Type: anyScalar, Pattern: `^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$`}},
+		{Template, scalar, syntax{parseTemplate, schema{Type: []string{"string"}, Pattern: `^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$`}},
 			"What the sandbox starts from: base, or a snapshot, which needs approval. Without code, it gets the snapshot's workspace."},
 		{Needs, list, oneOf("host-gui"), "What the job needs of the host: host-gui is its desktop."},
 		{Env, mapping, syntax{parseVariable, schema{Type: []string{"string"}, Pattern: `^([^=]+=|[A-Za-z_][A-Za-z0-9_]*$)`}}, "Variables for every command, taken literally. On the host boundary they need approval."},
@@ -132,7 +132,7 @@ func parseText(s *Setting) error {
 }
 
 func parseTemplate(s *Setting) error {
-	if fold(s.Value) == sandbox.BaseTemplate {
+	if strings.EqualFold(s.Value, sandbox.BaseTemplate) {
 		s.Value = sandbox.BaseTemplate
 	}
 	return sandbox.ValidateName(Template, s.Value)

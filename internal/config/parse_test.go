@@ -101,7 +101,7 @@ func TestFaults(t *testing.T) {
 		{"secrets: [A]", "1:11", "NAME@HOST"},
 		{"secrets: ['A@*.example.com']", "1:11", "one host"},
 		{"pass_env: A\nsecrets: A@b", "2:10", "a variable on line 1"},
-		{"image: node", "1:1", "only from the template base"},
+		{"image: node", "1:1", "only from base or a snapshot"},
 		{"ref: main", "1:1", "pass --ref"},
 		{"cpus: 1\ncpus: 2", "2:1", "on line 1 too"},
 		{"on_idle: stop\nOn-Idle: remove", "2:1", "on line 1 too"},
@@ -203,7 +203,7 @@ profiles:
 	got, unset, err := Merge(selected(t, text, "CI"), Flags(flags)).Request(flags, func(name string) (string, bool) { return "host", name == "D" })
 	want := client.CreateRequest{Name: "n", Limits: client.Limits{CPUs: 4}, TTLSeconds: 300, Env: map[string]string{"A": "top", "B": "ci", "C": "flag", "D": "ci"},
 		Prepare: []string{"one", "two"}, PrepareInputs: []string{"*.sql"}, Setup: []string{"serve", "three"},
-, Carry: []string{"b"}, Hide: []string{"a", "!a"}, Mounts: []client.Mount{{Source: "/b", Target: "/y"}, {Source: "/c", Target: "/x/"}}}
+		Carry: []string{"b"}, Hide: []string{"a", "!a"}, Mounts: []client.Mount{{Source: "/b", Target: "/y"}, {Source: "/c", Target: "/x/"}}}
 	if !reflect.DeepEqual(got, want) || !reflect.DeepEqual(unset, []string{"UNSET"}) || err != nil {
 		t.Errorf("got %+v, %v, %v", got, unset, err)
 	}

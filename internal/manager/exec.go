@@ -38,7 +38,9 @@ func (m *Manager) Exec(ctx context.Context, ref string, command sandbox.Command)
 			m.recordExit(start, nil, err)
 			return err
 		}
-		start.Process = process.ID
+		if start.Process = process.ID; l.untold.Swap(false) {
+			process.Notice = fmt.Sprintf("sandbox %s woke with the files and not the processes, since %s", b.name, b.describe().Kept.Why)
+		}
 		s = m.newSession(b, l, stream, process, release)
 		s.owns, s.start = !command.Detach, &start
 		if command.Timeout > 0 {

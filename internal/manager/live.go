@@ -18,6 +18,8 @@ import (
 
 // live is a running instance and the link to its agent.
 type live struct {
+	// untold is set from a resume that lost the processes until a caller has heard of that.
+	untold   atomic.Bool
 	name     string
 	instance driver.Instance
 	conn     *link.Conn

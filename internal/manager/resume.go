@@ -23,7 +23,10 @@ func (m *Manager) Resume(ctx context.Context, ref string) (sandbox.Sandbox, erro
 	}
 	defer b.op.Unlock()
 	if err = m.wake(ctx, b); err == nil {
-		_, err = b.running()
+		var l *live
+		if l, err = b.running(); err == nil {
+			l.untold.Store(false)
+		}
 	}
 	return b.describe(), err
 }
@@ -78,6 +81,7 @@ func (m *Manager) resume(ctx context.Context, b *box, r store.Record) (err error
 		return errors.Join(err, m.clear(ctx, b))
 	}
 	awaitNetwork := m.attend(b, l, r.Limits)
+	l.untold.Store(r.Kept.Why != "")
 	woken := time.Now()
 	m.awake(ctx, b, r, l, awaitNetwork)
 	m.endPause(b, woken)

@@ -89,6 +89,8 @@ type Process struct {
 	Stdin     bool      `json:"stdin,omitempty"`
 	StartedAt time.Time `json:"started_at"`
 	Exit      *Exit     `json:"exit,omitempty"` // nil while it runs
+	// Notice is the daemon's word to whoever started it, and never the agent's.
+	Notice string `json:"-"`
 }
 
 // Bounds on a command. Linux refuses a single argument of 128 KiB.

@@ -97,7 +97,7 @@ func wireExit(e sandbox.Exit) client.Exit {
 
 func wireProcess(p sandbox.Process) client.Process {
 	wire := client.Process{ID: p.ID, PID: p.PID, Command: p.Command, User: p.User, Detached: p.Detached, Terminal: p.Terminal,
-		OpenStdin: p.Stdin, StartedAt: p.StartedAt.UTC(), Deadline: p.Deadline.UTC(), Running: p.Exit == nil}
+		OpenStdin: p.Stdin, StartedAt: p.StartedAt.UTC(), Deadline: p.Deadline.UTC(), Running: p.Exit == nil, Notice: p.Notice}
 	if p.Exit != nil {
 		wire.ExitCode, wire.Cause = &p.Exit.Code, wireCause(p.Exit.Cause)
 	}

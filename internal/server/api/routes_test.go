@@ -42,6 +42,9 @@ var visits = []visit{
 	{id: "create-preview", body: aPreview}, {id: "list-previews"}, {id: "revoke-preview"}, {id: "forward-port"},
 	{id: "list-secrets", query: "project=victim"}, {id: "set-secret", query: "project=victim", body: `{"hosts": ["example.com"], "value": "changed"}`}, {id: "remove-secret", query: "project=victim"},
 	{id: "list-audit", query: "project=victim"}, {id: "stream-events", query: "after=0&project=victim"},
+	{id: "snapshot-sandbox", body: `{"name": "fresh", "files_only": true}`}, {id: "fork-sandbox", body: `{"count": 1}`}, {id: "pause-sandbox"}, {id: "resume-sandbox"},
+	{id: "list-templates", query: "project=victim"}, {id: "get-template", query: "project=victim"},
+	{id: "set-pool", query: "project=victim", body: `{"size": 0}`}, {id: "remove-template", query: "project=victim"},
 	{id: "stop-sandbox"}, {id: "start-sandbox"}, {id: "remove-sandbox"},
 	{id: "list-remains"}, {id: "get-remains"}, {id: "read-remains"}, {id: "read-bundle"}, {id: "read-remains-work"}, {id: "release-work"}, {id: "discard-remains"},
 }
@@ -55,6 +58,7 @@ type victim struct {
 	box, ended, gated client.Sandbox
 	parcel, upload    string
 	port              string
+	template          client.Template
 }
 
 var allScopes = []string{"read", "manage", "exec", "files", "audit"}
@@ -83,6 +87,7 @@ func newVictim(s service) victim {
 		}
 	}
 	v.port = v.openPort()
+	v.template = decode[client.Template](s, v.call("POST /v1/sandboxes/private-ended/snapshot", `{"name": "private-template"}`), http.StatusCreated)
 	v.call("DELETE /v1/sandboxes/private-ended", "")
 	return v
 }
@@ -108,7 +113,7 @@ func (v victim) walk(name func(client.Sandbox) string, pick func(route) (service
 	for _, visit := range visits {
 		r := v.contract.routes[slices.IndexFunc(v.contract.routes, func(r route) bool { return r.OperationID == visit.id })]
 		line := r.method + " " + strings.NewReplacer("remains/{id}", "remains/"+name(v.ended), "{id}/egress", name(v.gated)+"/egress", "{id}", name(v.box),
-			"{process}", "1", "{port}", v.port, "{link}", v.port, "{key}", "spare", "{name}", "TOKEN", "{project}", "victim", "{source}", "private-source").Replace(r.path) + "?" + visit.query
+			"{process}", "1", "{port}", v.port, "{link}", v.port, "{key}", "spare", "templates/{name}", "templates/private-template", "{name}", "TOKEN", "{project}", "victim", "{source}", "private-source").Replace(r.path) + "?" + visit.query
 		visit.body = strings.Replace(visit.body, aPreview, `{"port": `+v.port+`}`, 1)
 		var headers []string
 		if _, ok := r.Responses["101"]; ok {
@@ -140,7 +145,7 @@ func always(s service) func(route) (service, bool) {
 func (v victim) state(host service) string {
 	box := decode[client.Sandbox](v.service, v.call("GET /v1/sandboxes/"+v.box.ID, ""), http.StatusOK)
 	state := fmt.Sprint(box.State, box.ExpiresAt, host.call("GET /v1/keys", "").body)
-	for _, path := range []string{"sandboxes/private-box/processes", "sandboxes/private-box/files/list?path=.", "sandboxes/private-gated/egress", "sandboxes/private-box/previews", "secrets", "remains", "projects"} {
+	for _, path := range []string{"templates", "sandboxes/private-box/processes", "sandboxes/private-box/files/list?path=.", "sandboxes/private-gated/egress", "sandboxes/private-box/previews", "secrets", "remains", "projects"} {
 		state += v.call("GET /v1/"+path, "").body
 	}
 	return state
@@ -184,7 +189,7 @@ func TestAnotherProjectNeitherSeesNorTouches(t *testing.T) {
 				want = []int{http.StatusForbidden}
 			case r.OperationID == "upload" || r.OperationID == "get-upload" && uploaded: // in its own project
 				uploaded = true
-			case strings.Contains(r.path, "{") || r.OperationID == "list-secrets":
+			case strings.Contains(r.path, "{") || r.OperationID == "list-secrets" || r.OperationID == "list-templates":
 				want = []int{http.StatusNotFound}
 			case r.OperationID == "create-sandbox": // in its own project
 				want = []int{http.StatusCreated, http.StatusConflict}
