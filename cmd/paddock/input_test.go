@@ -39,7 +39,7 @@ func TestBadInput(t *testing.T) {
 		"run --code clone -- true":           {"needs a repository"},
 		"run --repo /nowhere -- true":        {"/nowhere"},
 		"run --repo . -- true":               {"git"},
-		"run --template ubuntu -- true":      {`"ubuntu"`, "base"},
+		"run --template ubuntu -- true":      {`"ubuntu"`, "template ls"},
 		"run --name 'My Fix' -- true":        {"my-fix"},
 		"run --memory lots -- true":          {"--memory", "512M"},
 		"run --memory 512 -- true":           {"512 bytes", "512M"},

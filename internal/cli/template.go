@@ -109,7 +109,7 @@ func templateRows(list ...client.Template) [][]string {
 		if t.Pool != nil && t.Pool.Failure != "" {
 			notice("the pool of %s is not filling: %s", t.Name, t.Pool.Failure)
 		}
-		rows = append(rows, []string{t.Name, t.Kind, kept, size, age, cmp.Or(poolText(t.Pool), "-"), repo})
+		rows = append(rows, []string{t.Name, t.Kind, kept, size, age, cmp.Or(poolText(t.Pool), "-"), cmp.Or(repo, "-")})
 	}
 	return rows
 }

@@ -51,9 +51,8 @@ func TestSchemaAgreesWithParser(t *testing.T) {
 				if parseErr == nil {
 					accepted++
 				}
-				if (name == Memory || name == Disk) && slices.Contains(outOfRange, value) && parseErr != nil {
-					continue
-				} else if name == Template && parseErr == nil && !strings.HasPrefix(value, `"`) && value != "null" { // an editor may ask for quotes around 512
+				unquotedName := name == Template && parseErr == nil && !strings.HasPrefix(value, `"`) && value != "null" // an editor may ask for quotes around 512
+				if unquotedName || (name == Memory || name == Disk) && slices.Contains(outOfRange, value) && parseErr != nil {
 					continue
 				} else if (parseErr == nil) != (schemaErr == nil) {
 					t.Errorf("%.80s: the parser says %v, and the schema %v", text, parseErr, schemaErr)
