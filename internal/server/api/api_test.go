@@ -86,7 +86,7 @@ func TestAProblemNamesItsField(t *testing.T) {
 		{"POST /v1/sandboxes", `{"ttl_seconds": 5m}`, "ttl_seconds"},
 		{"POST /v1/sandboxes", `{"ttl_seconds": 5, "TTL_seconds": 50}`, "TTL_seconds"},
 		{"POST /v1/sandboxes", `{"lifetime_seconds": 1e9}`, "lifetime_seconds"},
-		{"POST /v1/sandboxes", `{"on_idle": "pause"}`, "on_idle"},
+		{"POST /v1/sandboxes", `{"on_idle": "sleep"}`, "on_idle"},
 		{"POST /v1/sandboxes", `{"boundary": "vm"}`, "boundary"},
 		{"POST /v1/sandboxes", `{"template": "ubuntu"}`, "template"},
 		{"POST /v1/sandboxes", `{"memory_bytes": 512}`, "memory_bytes"},
