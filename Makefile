@@ -3,7 +3,7 @@
 # make build   puts the four programs in bin/
 # make crash   kills the daemon at 200 random points of a mixed workload (SEED=n picks them)
 # make check   runs the linters (it needs golangci-lint)
-# make bench   compares Paddock with bare runtimes, Podman, slirp4netns and git
+# make bench   compares Paddock with bare runtimes, Podman, slirp4netns, bubblewrap, npm and git
 # make install copies the programs to PREFIX/bin
 
 GO ?= go

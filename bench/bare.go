@@ -52,12 +52,35 @@ func writeBundle(ctx context.Context, dir string) error {
 	return os.WriteFile(filepath.Join(dir, "config.json"), config, 0o644)
 }
 
+// writeOwnBundle copies this program, which make builds with no C library, to where sandboxes can run it.
+// Without the path of a network namespace, it gets a new one.
+func writeOwnBundle(bundle, network string, args ...string) (program string, _ error) {
+	program = filepath.Join(bundle, "root", "bench")
+	self, err := os.ReadFile("/proc/self/exe")
+	config, configErr := json.Marshal(specs.Spec{
+		Version: "1.0.2", Root: &specs.Root{Path: "root", Readonly: true},
+		Process: &specs.Process{Args: append([]string{"/bench"}, args...), Cwd: "/", Env: []string{"HOME=/"}},
+		Linux:   &specs.Linux{Namespaces: []specs.LinuxNamespace{{Type: specs.NetworkNamespace, Path: network}}},
+	})
+	return program, errors.Join(err, configErr, os.MkdirAll(filepath.Dir(program), 0o755), os.WriteFile(program, self, 0o755), os.Chmod(program, 0o755),
+		os.WriteFile(filepath.Join(bundle, "config.json"), config, 0o644))
+}
+
 const timeVerb = "time-inside"
 
 // timeBare runs a runtime in namespaces that let it work for any user. Making
 // those is not counted against it.
 func timeBare(ctx context.Context, dir, runtime string, flags []string) (time.Duration, error) {
 	argv := slices.Concat([]string{timeVerb, runtime, "--root", filepath.Join(dir, "state-"+filepath.Base(runtime))}, flags, []string{"run", "--bundle", dir, filepath.Base(dir)})
+	out, err := inNamespaces(ctx, argv...).Output()
+	if err != nil {
+		return 0, fmt.Errorf("run bare %s: %w", runtime, err)
+	}
+	return time.ParseDuration(string(out))
+}
+
+// inNamespaces is this program again, as root of its own mounts.
+func inNamespaces(ctx context.Context, argv ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, "/proc/self/exe", argv...)
 	cmd.Stderr, cmd.SysProcAttr = os.Stderr, &syscall.SysProcAttr{Unshareflags: unix.CLONE_NEWNS}
 	if os.Geteuid() != 0 {
@@ -67,11 +90,7 @@ func timeBare(ctx context.Context, dir, runtime string, flags []string) (time.Du
 			GidMappings: []syscall.SysProcIDMap{{HostID: os.Getegid(), Size: 1}},
 		}
 	}
-	out, err := cmd.Output()
-	if err != nil {
-		return 0, fmt.Errorf("run bare %s: %w", runtime, err)
-	}
-	return time.ParseDuration(string(out))
+	return cmd
 }
 
 func timeInside(ctx context.Context, argv []string) error {

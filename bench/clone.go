@@ -22,43 +22,19 @@ const (
 	cloneFiles = 50_000
 	// cloneVerb runs the comparison in one directory, which for XFS is in a mount namespace of its own.
 	cloneVerb = "clone-in"
-	// nobody stands for an ordinary user.
-	nobody = "65534"
 )
 
 // benchClone compares on the disk of dir and, for root, on XFS and as an ordinary user too.
 func benchClone(ctx context.Context, bin, dir string, rounds int) error {
 	rounds = min(rounds, 3)
 	fmt.Printf("What %d files add to paddock create, against git worktree add: medians of %d turns each, on %d CPUs\n\n", cloneFiles, rounds, runtime.NumCPU())
-	self, err := os.Executable()
-	if err != nil {
-		return err
-	}
 	c := &cloneRun{ctx: ctx, dir: dir}
 	c.do(nil, "git", "init", "-q", "-b", "main", "source")
 	if c.do(sourceTree(), "git", "-C", "source", "fast-import", "--quiet"); c.err != nil {
 		return c.err
 	}
-	// An ordinary user may not be able to reach the programs where they are.
-	script := `chmod 755 "$dir"; cp -r "$bin" "$dir/bin"; cp "$self" "$dir/bench"
-		compare() { mkdir "$1/home"; cp -r "$dir/source" "$1/home/repo"; chown -R "$2" "$1/home"
-			as=; [ "$2" = "$(id -u)" ] || as="setpriv --reuid $2 --regid $2 --clear-groups"
-			HOME="$1/home" $as "$dir/bench" -bin "$dir/bin" -rounds "$rounds" ` + cloneVerb + ` "$1/home"; rm -rf "$1/home"; }
-		printf '%-6s %-6s %9s %15s %15s %15s %16s\n' DISK USER WORKTREE FIRST SECOND FURTHER 'ITS DISK'
-		compare "$dir" "$(id -u)"
-		[ "$(id -u)" = 0 ] || exit 0
-		compare "$dir" ` + nobody + `
-		command -v mkfs.xfs >/dev/null || { echo 'xfs: mkfs.xfs is not installed'; exit 0; }
-		truncate -s 8G "$dir/image"; mkfs.xfs -q "$dir/image"; mkdir "$dir/xfs"; mount -o loop "$dir/image" "$dir/xfs"
-		compare "$dir/xfs" 0; compare "$dir/xfs" ` + nobody
-	args := []string{"sh", "-ec", script}
-	if os.Geteuid() == 0 {
-		args = append([]string{"unshare", "--mount"}, args...)
-	}
-	cmd := exec.CommandContext(ctx, args[0], args[1:]...)
-	cmd.Env = append(os.Environ(), "dir="+dir, "bin="+bin, "self="+self, fmt.Sprint("rounds=", rounds))
-	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
-	if err := cmd.Run(); err != nil {
+	fmt.Printf("%-6s %-6s %9s %15s %15s %15s %16s\n", "DISK", "USER", "WORKTREE", "FIRST", "SECOND", "FURTHER", "ITS DISK")
+	if err := onEachDisk(ctx, bin, dir, cloneVerb, filepath.Join(dir, "source"), rounds); err != nil {
 		return err
 	}
 	fmt.Println("\nThe targets are 1.5x for the first sandbox, and 0.2x and 5% for each further one. A star marks a miss.")
@@ -128,9 +104,7 @@ func compareClones(ctx context.Context, bin, dir string, rounds int) error {
 		c.do(nil, "sh", "-c", `"$0" rm --discard $("$0" ls --quiet); "$0" daemon stop`, filepath.Join(bin, "paddock"))
 		return err
 	}
-	var st unix.Statfs_t
-	err := unix.Statfs(dir, &st)
-	disk := cmp.Or(map[int64]string{unix.EXT4_SUPER_MAGIC: "ext4", unix.XFS_SUPER_MAGIC: "xfs", unix.BTRFS_SUPER_MAGIC: "btrfs"}[st.Type], "other")
+	disk, err := diskName(dir)
 	star := map[bool]string{true: "*", false: " "}
 	ratio := func(times []time.Duration, target float64) string {
 		r := float64(median(times)) / float64(median(worktree))

@@ -16,7 +16,6 @@ import (
 	"text/tabwriter"
 	"time"
 
-	"github.com/opencontainers/runtime-spec/specs-go"
 	"golang.org/x/sys/unix"
 
 	"github.com/paddock-sandbox/paddock/client"
@@ -41,7 +40,7 @@ func benchEgress(ctx context.Context, bin, dir string, rounds int) (err error) {
 	defer listener.Close()
 	go serveTraffic(listener)
 	_, port, _ := net.SplitHostPort(listener.Addr().String())
-	program, err := writeTrafficBundle(dir, slirpHost+":"+port)
+	program, err := writeOwnBundle(filepath.Join(dir, "traffic"), "/proc/self/ns/net", trafficVerb, slirpHost+":"+port)
 	if err != nil {
 		return err
 	}
@@ -145,19 +144,6 @@ func (m match) playEgress(ctx context.Context, bin, dir, program, address string
 		results[name] = traffic{median(times[0]), median(times[1]), median(times[2])}
 	}
 	return results, nil
-}
-
-// writeTrafficBundle copies this program, which make builds with no C library, to where sandboxes can run it.
-func writeTrafficBundle(dir, address string) (program string, _ error) {
-	program = filepath.Join(dir, "traffic", "root", "bench")
-	self, err := os.ReadFile("/proc/self/exe")
-	config, configErr := json.Marshal(specs.Spec{
-		Version: "1.0.2", Root: &specs.Root{Path: "root", Readonly: true},
-		Process: &specs.Process{Args: []string{"/bench", trafficVerb, address}, Cwd: "/", Env: []string{"HOME=/"}},
-		Linux:   &specs.Linux{Namespaces: []specs.LinuxNamespace{{Type: specs.NetworkNamespace, Path: "/proc/self/ns/net"}}},
-	})
-	return program, errors.Join(err, configErr, os.MkdirAll(filepath.Dir(program), 0o755), os.WriteFile(program, self, 0o755), os.Chmod(program, 0o755),
-		os.WriteFile(filepath.Join(dir, "traffic", "config.json"), config, 0o644))
 }
 
 // underSlirp runs a program in a new network namespace, behind slirp4netns with the MTU at which that is fastest.

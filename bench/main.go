@@ -1,4 +1,4 @@
-// Command bench times Paddock against the bare runtimes that it is built on, and against Podman, slirp4netns and git.
+// Command bench times Paddock against the bare runtimes that it is built on, and against Podman, slirp4netns, bubblewrap, npm and git.
 // Rivals take turns within one run, so only their ratios mean anything.
 package main
 
@@ -17,10 +17,23 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/fstree"
 )
 
+// part prints one table.
+type part struct {
+	name string
+	run  func(ctx context.Context, bin, dir string, rounds int) error
+}
+
+var parts = []part{
+	{"start", benchStart}, {"exec", benchExec}, {"egress", benchEgress}, {"clone", benchClone},
+	{"restore", benchRestore}, {"pool", benchPool}, {"prepared", benchPrepared}, {"fork", benchFork},
+}
+
+const partNames = "start, exec, egress, clone, restore, pool, prepared or fork"
+
 func main() {
 	rounds := flag.Int("rounds", 40, "how many times to run each side")
 	bin := flag.String("bin", "bin", "the directory of Paddock's programs")
-	only := flag.String("only", "", "run only this part: start, exec, egress or clone")
+	only := flag.String("only", "", "run only this part: "+partNames)
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	var err error
@@ -31,6 +44,16 @@ func main() {
 		err = makeTraffic(ctx, flag.Arg(1))
 	case cloneVerb:
 		err = compareClones(ctx, *bin, flag.Arg(1), *rounds)
+	case forkVerb:
+		err = compareForks(ctx, *bin, flag.Arg(1), *rounds)
+	case fillVerb:
+		err = fill(flag.Arg(1), flag.Arg(2))
+	case countVerb:
+		err = serveCount(ctx)
+	case askVerb:
+		err = askCount(ctx)
+	case restoreVerb:
+		err = restoreInside(ctx, flag.Arg(1), flag.Arg(2))
 	case podmanVerb:
 		err = servePodman(ctx, flag.Arg(1), flag.Arg(2), flag.Args()[3:])
 	default:
@@ -43,7 +66,9 @@ func main() {
 }
 
 func run(ctx context.Context, bin, only string, rounds int) (err error) {
-	if bin, err = filepath.Abs(bin); err != nil {
+	if only != "" && !slices.ContainsFunc(parts, func(p part) bool { return p.name == only }) {
+		return fmt.Errorf("-only is %q; write %s", only, partNames)
+	} else if bin, err = filepath.Abs(bin); err != nil {
 		return err
 	}
 	dir, err := os.MkdirTemp("", "paddock-bench-")
@@ -54,24 +79,11 @@ func run(ctx context.Context, bin, only string, rounds int) (err error) {
 	if err := writeBundle(ctx, dir); err != nil {
 		return err
 	}
-	var parts []func(context.Context, string, string, int) error
-	switch only {
-	case "":
-		parts = append(parts, benchStart, benchExec, benchEgress, benchClone)
-	case "start":
-		parts = append(parts, benchStart)
-	case "exec":
-		parts = append(parts, benchExec)
-	case "egress":
-		parts = append(parts, benchEgress)
-	case "clone":
-		parts = append(parts, benchClone)
-	default:
-		return fmt.Errorf("-only is %q; write start, exec, egress or clone", only)
-	}
-	for _, part := range parts {
-		if err := part(ctx, bin, dir, rounds); err != nil {
-			return err
+	for _, p := range parts {
+		if only != "" && only != p.name {
+			continue
+		} else if err := p.run(ctx, bin, dir, rounds); err != nil {
+			return fmt.Errorf("%s: %w", p.name, err)
 		}
 		fmt.Println()
 	}
@@ -87,6 +99,15 @@ func ms(d time.Duration) float64 { return d.Seconds() * 1000 }
 
 func median(times []time.Duration) time.Duration {
 	return slices.Sorted(slices.Values(times))[len(times)/2]
+}
+
+// medianOf is the median of one figure of each turn.
+func medianOf[Turn any](turns []Turn, figure func(Turn) time.Duration) time.Duration {
+	times := make([]time.Duration, len(turns))
+	for i, turn := range turns {
+		times[i] = figure(turn)
+	}
+	return median(times)
 }
 
 func timed(cmd *exec.Cmd) (time.Duration, error) {

@@ -23,10 +23,12 @@ type match struct {
 	meets   func(ours, bare time.Duration) bool
 }
 
+var leastRunsc = []string{"--network=none", "--ignore-cgroups", "--host-settings=ignore"}
+
 func matches(bin string) []match {
 	within25ms := func(ours, bare time.Duration) bool { return ours-bare <= 25*time.Millisecond }
 	return []match{
-		{"gvisor", filepath.Join(bin, "paddock-runsc"), []string{"--network=none", "--ignore-cgroups", "--host-settings=ignore"}, "1.25x",
+		{"gvisor", filepath.Join(bin, "paddock-runsc"), leastRunsc, "1.25x",
 			func(ours, bare time.Duration) bool { return float64(ours) <= 1.25*float64(bare) }},
 		{"container", "crun", []string{"--cgroup-manager=disabled"}, "+25 ms", within25ms},
 		{"container", "runc", []string{"--rootless=true"}, "+25 ms", within25ms},

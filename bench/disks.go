@@ -1,0 +1,62 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+
+	"golang.org/x/sys/unix"
+)
+
+// nobody stands for an ordinary user.
+const nobody = "65534"
+
+// onEachDisk runs a verb of this program in a new directory on the disk of dir and, for root, on XFS
+// and as an ordinary user too. If source is set, the directory has a copy of it as repo.
+func onEachDisk(ctx context.Context, bin, dir, verb, source string, rounds int) error {
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	// An ordinary user may not be able to reach the programs where they are.
+	script := `chmod 755 "$dir"; cp -r "$bin/." "$dir/bin"; cp "$self" "$dir/bench"
+		compare() { mkdir "$1/own"; [ -z "$source" ] || cp -r "$source" "$1/own/repo"; chown -R "$2" "$1/own"
+			as=; [ "$2" = "$(id -u)" ] || as="setpriv --reuid $2 --regid $2 --clear-groups"
+			HOME="$1/own" $as "$dir/bench" -bin "$dir/bin" -rounds "$rounds" "$verb" "$1/own"; rm -rf "$1/own"; }
+		compare "$dir" "$(id -u)"
+		[ "$(id -u)" = 0 ] || { echo 'xfs: mounting it needs root'; exit 0; }
+		compare "$dir" ` + nobody + `
+		command -v mkfs.xfs >/dev/null || { echo 'xfs: mkfs.xfs is not installed'; exit 0; }
+		truncate -s 8G "$dir/image"; mkfs.xfs -q "$dir/image"; mkdir -p "$dir/xfs"; mount -o loop "$dir/image" "$dir/xfs"; rm "$dir/image"
+		compare "$dir/xfs" 0; compare "$dir/xfs" ` + nobody
+	args := []string{"sh", "-ec", script}
+	if os.Geteuid() == 0 {
+		args = append([]string{"unshare", "--mount"}, args...)
+	}
+	cmd := exec.CommandContext(ctx, args[0], args[1:]...)
+	cmd.Env = append(os.Environ(), "dir="+dir, "bin="+bin, "self="+self, "verb="+verb, "source="+source, fmt.Sprint("rounds=", rounds))
+	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
+	return cmd.Run()
+}
+
+func diskName(dir string) (string, error) {
+	var st unix.Statfs_t
+	err := unix.Statfs(dir, &st)
+	return cmp.Or(map[int64]string{unix.EXT4_SUPER_MAGIC: "ext4", unix.XFS_SUPER_MAGIC: "xfs", unix.BTRFS_SUPER_MAGIC: "btrfs"}[st.Type], "other"), err
+}
+
+func hasReflinks(dir string) (bool, error) {
+	var fds [2]int
+	for i := range fds {
+		f, err := os.CreateTemp(dir, "reflink-")
+		if err != nil {
+			return false, err
+		}
+		defer os.Remove(f.Name())
+		defer f.Close()
+		fds[i] = int(f.Fd())
+	}
+	return unix.IoctlFileClone(fds[0], fds[1]) == nil, nil
+}

@@ -1,0 +1,205 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"text/tabwriter"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/sys/unix"
+)
+
+const (
+	restoreVerb = "restore-inside"
+	brood       = 20
+)
+
+// restoring is what one turn of either side took.
+type restoring struct {
+	// Save is a pause or a checkpoint, and Restore undoes it.
+	Save, Restore time.Duration
+	// One and Many are the whole of making one child and a brood, from a server that runs on.
+	One, Many time.Duration
+}
+
+func benchRestore(ctx context.Context, bin, dir string, rounds int) error {
+	bundle := filepath.Join(dir, "counter")
+	program, err := writeOwnBundle(bundle, "", countVerb)
+	if err != nil {
+		return err
+	}
+	rounds = max(1, rounds/4)
+	fmt.Printf("Restoring a server that holds a counter: medians of %d turns each, on %d CPUs, as user %d\n\n", rounds, runtime.NumCPU(), os.Getuid())
+	var ours, bare []restoring
+	if err := withSession(ctx, bin, dir, func(s session) error {
+		for range 1 + rounds {
+			our, err := s.playRestore(ctx, program)
+			if err != nil {
+				return err
+			}
+			var their restoring
+			if out, err := inNamespaces(context.WithoutCancel(ctx), restoreVerb, s.runtime, bundle).Output(); err != nil || json.Unmarshal(out, &their) != nil {
+				return fmt.Errorf("bare runsc printed %q: %w", out, err)
+			}
+			ours, bare = append(ours, our), append(bare, their)
+		}
+		return nil
+	}); err != nil {
+		return err
+	}
+	return reportRestore(ours[1:], bare[1:]) // the first turn warms up
+}
+
+func reportRestore(ours, bare []restoring) error {
+	save := func(r restoring) time.Duration { return r.Save }
+	restore := func(r restoring) time.Duration { return r.Restore }
+	one := func(r restoring) time.Duration { return r.One }
+	each := func(r restoring) time.Duration { return r.Many / brood }
+	child := fmt.Sprint("a child, in a fork of ", brood)
+	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "MEASURE\tPEER\tPADDOCK\tBARE\tRATIO\tTARGET")
+	for _, row := range []struct {
+		measure, peer string
+		ours, bare    func(restoring) time.Duration
+		hasTarget     bool
+	}{
+		{"resume", "runsc restore", restore, restore, true},
+		{"a child, in a fork of 1", "runsc restore", one, restore, true},
+		{"a child, in a fork of 1", "a checkpoint and a restore", one, one, true},
+		{child, "runsc restore", each, restore, true},
+		{child, fmt.Sprintf("a checkpoint and %d restores, %d at a time", brood, restoresAtOnce()), each, each, true},
+		{"pause", "runsc checkpoint", save, save, false},
+	} {
+		our, their := medianOf(ours, row.ours), medianOf(bare, row.bare)
+		ratio, target := float64(our)/float64(their), "none"
+		if row.hasTarget {
+			target = "1.25x: " + verdict(ratio <= 1.25)
+		}
+		fmt.Fprintf(table, "%s\t%s\t%.1f ms\t%.1f ms\t%.2fx\t%s\n", row.measure, row.peer, ms(our), ms(their), ratio, target)
+	}
+	err := table.Flush()
+	fmt.Println("\nA child's time is the whole fork's, with its checkpoint, divided by the number of children. A pause syncs its image, and runsc does not.")
+	return err
+}
+
+// restoresAtOnce is how many sandboxes the daemon starts at a time.
+func restoresAtOnce() int { return 2 * runtime.NumCPU() }
+
+func (s session) playRestore(ctx context.Context, program string) (r restoring, _ error) {
+	box, err := s.createCounting(ctx, program)
+	if err != nil {
+		return r, err
+	}
+	rest()
+	began := time.Now()
+	if _, err = s.Pause(ctx, box.ID); err != nil {
+		return r, err
+	}
+	r.Save = time.Since(began)
+	rest()
+	began = time.Now()
+	if _, err = s.Resume(ctx, box.ID); err != nil {
+		return r, err
+	}
+	r.Restore = time.Since(began)
+	if err := s.expectCount(ctx, box, "2"); err != nil {
+		return r, err
+	} else if r.One, err = s.timeFork(ctx, box, 1, "3"); err != nil {
+		return r, err
+	} else if r.Many, err = s.timeFork(ctx, box, brood, "3"); err != nil {
+		return r, err
+	}
+	return r, s.discard(ctx, box)
+}
+
+// bareRunsc runs runsc with no Paddock. After a failure it does nothing.
+type bareRunsc struct {
+	ctx                      context.Context
+	program, bundle, scratch string
+	err                      error
+}
+
+func (b *bareRunsc) command(ctx context.Context, args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, b.program, slices.Concat([]string{"--root", filepath.Join(b.scratch, "state")}, leastRunsc, args)...)
+	cmd.Stderr = os.Stderr // a file, since a detached sandbox would hold a pipe of ours open
+	return cmd
+}
+
+// each times a command for each id, as many at a time as the daemon would.
+func (b *bareRunsc) each(ids []string, args ...string) time.Duration {
+	if b.err != nil {
+		return 0
+	}
+	rest()
+	var group errgroup.Group
+	group.SetLimit(restoresAtOnce())
+	began := time.Now()
+	for _, id := range ids {
+		group.Go(b.command(b.ctx, append(slices.Clone(args), id)...).Run)
+	}
+	if err := group.Wait(); err != nil {
+		b.err = fmt.Errorf("runsc %s: %w", args[0], err)
+	}
+	return time.Since(began)
+}
+
+func (b *bareRunsc) checkpoint(id, image string, flags ...string) time.Duration {
+	return b.each([]string{id}, append([]string{"checkpoint", "--image-path", filepath.Join(b.scratch, image)}, flags...)...)
+}
+
+// restore returns once the restored servers run, and then checks that they count on to want.
+func (b *bareRunsc) restore(ids []string, image, want string) time.Duration {
+	defer b.expectCount(ids, want)
+	return b.each(ids, "restore", "--detach", "--bundle", b.bundle, "--image-path", filepath.Join(b.scratch, image))
+}
+
+func (b *bareRunsc) expectCount(ids []string, want string) {
+	for _, id := range ids {
+		if b.err == nil {
+			got, err := b.command(b.ctx, "exec", id, "/bench", askVerb).Output()
+			b.err = cmp.Or(err, checkCount(string(got), want))
+		}
+	}
+}
+
+// remove works after a failure too, and on what was never made.
+func (b *bareRunsc) remove(ids ...string) {
+	for _, id := range ids {
+		b.err = cmp.Or(b.err, b.command(context.WithoutCancel(b.ctx), "delete", "--force", id).Run())
+	}
+}
+
+// restoreInside prints the bare side of playRestore.
+func restoreInside(ctx context.Context, program, bundle string) error {
+	scratch, err := os.MkdirTemp(bundle, "turn-")
+	if err != nil {
+		return err
+	}
+	ids := make([]string, 3+brood)
+	for i := range ids {
+		ids[i] = fmt.Sprintf("bench-%d-%02d", os.Getpid(), i) // runsc takes an id for a prefix
+	}
+	first, resumed, only, many := ids[:1], ids[1:2], ids[2:3], ids[3:]
+	b := &bareRunsc{ctx: ctx, program: program, bundle: bundle, scratch: scratch}
+	var r restoring
+	b.each(first, "run", "--detach", "--bundle", bundle)
+	b.expectCount(first, "1")
+	r.Save = b.checkpoint(first[0], "paused")
+	b.remove(first...)
+	r.Restore = b.restore(resumed, "paused", "2")
+	r.One = b.checkpoint(resumed[0], "one", "--leave-running") + b.restore(only, "one", "3")
+	b.remove(only...)
+	r.Many = b.checkpoint(resumed[0], "many", "--leave-running") + b.restore(many, "many", "3")
+	b.remove(slices.Concat(resumed, many)...)
+	_ = unix.Unmount(filepath.Join(scratch, "state", "null-netns"), unix.MNT_DETACH) // only some versions keep one
+	return errors.Join(b.err, os.RemoveAll(scratch), json.NewEncoder(os.Stdout).Encode(r))
+}
