@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -13,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/paddock-sandbox/paddock/client"
+	"github.com/paddock-sandbox/paddock/internal/fstree"
 	"github.com/paddock-sandbox/paddock/internal/home"
 	"github.com/paddock-sandbox/paddock/internal/proctree"
 	"github.com/paddock-sandbox/paddock/internal/testenv"
@@ -34,7 +36,7 @@ func TestCrashes(t *testing.T) {
 	o.awaitServing()
 	boundaries, err := o.own.Boundaries(t.Context())
 	must(t, err)
-	shared := &workload{t: t, api: o.own, repo: testenv.NewRepo(t, map[string]string{"file": "text"}), cut: make(map[string]int)}
+	shared := &workload{t: t, api: o.own, repo: testenv.NewRepo(t, map[string]string{"file": "text"}), cut: make(map[string]int), seen: make(map[string]int)}
 	for _, b := range boundaries {
 		if b.Available {
 			shared.boundaries = append(shared.boundaries, b.Name)
@@ -43,35 +45,102 @@ func TestCrashes(t *testing.T) {
 		}
 	}
 
+	testenv.Tool(t, "perl")
+	_, err = o.own.SetPool(t.Context(), "", client.TemplateBase, client.PoolRequest{Size: 1})
+	must(t, err)
+
 	var workers sync.WaitGroup
 	for n := range uint64(4) {
-		workers.Go(func() { (&worker{workload: shared, number: n, random: rand.New(rand.NewPCG(*seed, n))}).run() })
+		workers.Go(func() { (&worker{workload: shared, random: rand.New(rand.NewPCG(*seed, n))}).run() })
 	}
 	func() {
 		defer workers.Wait()
 		defer shared.done.Store(true)
 		random := rand.New(rand.NewPCG(*seed, 99))
+		var halves []string
 		for i := 0; i < *crashes && !t.Failed(); i++ {
 			most := 40 * time.Millisecond // which is while it recovers
 			if random.IntN(5) > 0 {
 				// Counting answers, not time, gives a slow machine the same mix of calls.
 				goal := shared.answered.Load() + random.Int64N(20)
-				o.awaitServing()
+				o.awaitCleared(halves)
 				testenv.Eventually(t, "the workers get on", func() bool { return shared.answered.Load() >= goal || t.Failed() })
 				most = 200 * time.Millisecond
 			}
 			time.Sleep(time.Duration(random.Int64N(int64(most)))) // this picks the point, and waits for nothing
 			o.kill()
+			halves = o.halfMade()
+			for _, dir := range o.glob("sandboxes/*") { // no worker hears of a spare, or of a create that was undone
+				shared.remember(filepath.Base(dir))
+			}
 			o.launch()
 		}
-		o.awaitServing()
+		o.awaitCleared(halves)
 	}()
-	t.Logf("seed %d: %d kills, %d sandboxes on %v, %d edits found again; calls cut off: %v", *seed, *crashes, len(shared.ids), shared.boundaries, shared.edits, shared.cut)
+	t.Logf("seed %d: %d kills, %d sandboxes on %v, %d edits found again; checked: %v; calls cut off: %v",
+		*seed, *crashes, len(shared.ids), shared.boundaries, shared.edits, shared.seen, shared.cut)
+	if t.Failed() {
+		return // a worker that gave up has left its sandbox
+	}
 	if len(shared.cut) == 0 || shared.edits == 0 {
 		t.Error("the kills cut off no call, or no edit was made")
 	}
+	for _, kind := range []string{"pause", "resume", "wake by a use", "forked memory", "restored memory", "prepared and built", "prepared and reused", client.StartWarm} {
+		if *crashes >= 200 && shared.seen[kind] == 0 { // a short run may miss some by chance
+			t.Errorf("the workload had no %q", kind)
+		}
+	}
+	o.removeTemplates()
 	o.checkNothingLeft(shared.ids)
 	checkRecords(o, shared.repo)
+}
+
+// glob matches in the data directory.
+func (o *operator) glob(pattern string) []string {
+	found, err := filepath.Glob(filepath.Join(home.Dir(o.Home).Data(), pattern))
+	must(o.t, err)
+	return found
+}
+
+// halfMade lists the images and the templates that a dead daemon was writing or deleting.
+func (o *operator) halfMade() []string {
+	return append(o.glob("spool-*"), slices.DeleteFunc(o.glob("templates/*"), func(dir string) bool { return fstree.Exists(filepath.Join(dir, "about.json")) })...)
+}
+
+// awaitCleared waits for the daemon, which must have deleted those before it serves.
+func (o *operator) awaitCleared(halves []string) {
+	o.awaitServing()
+	for _, half := range halves {
+		if fstree.Exists(half) {
+			o.t.Errorf("%s is left after a restart", half)
+		}
+	}
+}
+
+// removeTemplates ends the pool and the prepared templates. The workers have removed every snapshot that they found.
+func (o *operator) removeTemplates() {
+	t := o.t
+	testenv.Eventually(t, "the pool is full again", func() bool {
+		base, err := o.own.Template(t.Context(), "", client.TemplateBase)
+		if must(t, err); base.Pool == nil || base.Pool.Failure != "" {
+			t.Fatalf("the pool is %+v", base.Pool)
+		}
+		return base.Pool.Ready == 1
+	})
+	_, err := o.own.SetPool(t.Context(), "", client.TemplateBase, client.PoolRequest{})
+	templates, listErr := o.own.Templates(t.Context(), "")
+	must(t, err, listErr)
+	for _, template := range templates {
+		switch template.Kind {
+		case client.TemplateSnapshot:
+			t.Errorf("a snapshot has appeared, or has come back: %+v", template)
+		case client.TemplatePrepared:
+			must(t, o.own.RemoveTemplate(t.Context(), "", template.ID))
+		}
+	}
+	for _, pattern := range []string{"sandboxes/*", "templates/*", "spool-*"} { // they are deleted in the background
+		testenv.Eventually(t, "nothing matches data/"+pattern, func() bool { return len(o.glob(pattern)) == 0 })
+	}
 }
 
 // checkRecords looks for leaks that are not a sandbox's files.
@@ -85,6 +154,7 @@ func checkRecords(o *operator, repo testenv.Repo) {
 		}
 		return open == 0
 	})
+	// This finds a helper that was to thaw a sandbox too, though it has a session of its own.
 	all, err := proctree.List()
 	must(t, err)
 	for _, p := range proctree.Trees(all, func(p proctree.Proc) bool { return p.Parent == os.Getpid() }) {

@@ -28,25 +28,43 @@ type workload struct {
 	boundaries []string
 	done       atomic.Bool
 	answered   atomic.Int64
+	named      atomic.Int64
 
 	mu    sync.Mutex
 	ids   []string
 	edits int
 	// cut counts, by kind, the calls that a kill cut off.
 	cut map[string]int
+	// seen counts, by kind, the pauses and the copies that were checked.
+	seen map[string]int
 }
+
+func (w *workload) note(kind string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.seen[kind]++
+}
+
+// newName returns one that is no other's prefix.
+func (w *workload) newName() string { return fmt.Sprintf("n%dx", w.named.Add(1)) }
 
 // worker takes one sandbox after another through a random life.
 type worker struct {
 	*workload
-	number uint64
 	random *rand.Rand
+	told
+	// snapshots has, by name, what the sandbox was when each was taken.
+	snapshots map[string]told
+}
 
-	// This is what it has been told of its sandbox.
+// told is what a worker has been told of its sandbox.
+type told struct {
 	box       client.Sandbox
 	files     []string
 	process   int
 	committed bool
+	// count is the last answer of the counter in its memory, or 0 if it has none.
+	count int
 	// brief is set if a clock may end the sandbox at any time.
 	brief bool
 }
@@ -79,21 +97,42 @@ func (w *worker) insist(kind string, call func(context.Context) error, expected 
 	}
 }
 
+// once is insist, but leaves a call that a kill cut off as it is. It reports whether the call succeeded.
+func (w *worker) once(kind string, call func(context.Context) error, expected ...client.Code) (acknowledged bool) {
+	sent := false
+	w.insist(kind, func(ctx context.Context) error {
+		if sent {
+			return nil
+		}
+		err := call(ctx)
+		sent, acknowledged = !errors.Is(err, client.ErrNoDaemon), err == nil
+		return err
+	}, expected...)
+	return acknowledged
+}
+
 func (w *worker) run() {
-	for n := 0; !w.done.Load() && !w.t.Failed(); n++ {
-		w.create(fmt.Sprintf("w%dn%dx", w.number, n))
+	for !w.done.Load() && !w.t.Failed() {
+		w.create(w.newName())
 		steps := []func(){w.write, w.write, w.edit, w.commit, w.save, w.detach, w.extend, w.restart}
-		for range 2 + w.random.IntN(8) {
+		if !w.brief {
+			steps = append(steps, w.pauseAndWake, w.pauseAndWake, w.snapshot, w.fork)
+		}
+		for left := 2 + w.random.IntN(8); left > 0 && !w.done.Load(); left-- {
 			if steps[w.random.IntN(len(steps))](); !w.brief {
 				w.check()
 			}
 		}
+		if !w.brief && w.random.IntN(6) == 0 {
+			w.pause()
+		}
 		w.end()
+		w.restoreSnapshots()
 	}
 }
 
 func (w *worker) create(name string) {
-	w.box, w.files, w.process, w.committed, w.brief = client.Sandbox{Name: name}, nil, 0, false, false
+	w.told, w.snapshots = told{box: client.Sandbox{Name: name}}, make(map[string]told)
 	request := client.CreateRequest{Name: name, IdempotencyKey: name, Trusted: true, Boundary: w.boundaries[w.random.IntN(len(w.boundaries))]}
 	if w.random.IntN(3) > 0 {
 		request.Repo = w.repo.Dir
@@ -103,15 +142,28 @@ func (w *worker) create(name string) {
 		request.TTLSeconds = 1
 	case 1:
 		request.LifetimeSeconds = 2
+	case 2, 3: // the command changes now and then, so that templates are built as well as reused
+		request.Prepare = []string{fmt.Sprint("printf prepared >prepared # ", w.named.Load()/40)}
 	}
 	w.insist("create", func(ctx context.Context) (err error) {
 		w.box, err = w.api.Create(ctx, request)
 		return err
 	})
 	w.brief = request.TTLSeconds+request.LifetimeSeconds > 0
+	w.remember(w.box.ID)
+	if w.note(w.box.Start); request.Prepare != nil {
+		w.note("prepared and " + w.box.Prepared)
+		w.checkFiles("prepared")
+	}
+	w.startCounter()
+}
+
+func (w *workload) remember(id string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.ids = append(w.ids, w.box.ID)
+	if !slices.Contains(w.ids, id) {
+		w.ids = append(w.ids, id)
+	}
 }
 
 // nextFile returns a new file's name, which is also its content.
@@ -191,6 +243,7 @@ func (w *worker) restart() {
 			return err
 		})
 	}
+	w.startCounter()
 }
 
 func (w *worker) check() {
@@ -206,6 +259,7 @@ func (w *worker) check() {
 	if !s.ExpiresAt.Equal(w.box.ExpiresAt) || w.process != 0 && !runs {
 		w.fail("it was %+v with process %d, and is %+v with %+v", w.box, w.process, s, processes)
 	}
+	w.checkCounter()
 }
 
 // end leaves a brief sandbox to its clock. Any other it asks to remove only
