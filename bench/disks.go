@@ -21,7 +21,7 @@ func onEachDisk(ctx context.Context, bin, dir, verb, source string, rounds int) 
 		return err
 	}
 	// An ordinary user may not be able to reach the programs where they are.
-	script := `chmod 755 "$dir"; cp -r "$bin/." "$dir/bin"; cp "$self" "$dir/bench"
+	script := `trap 'exit 130' INT; chmod 755 "$dir"; cp -r "$bin/." "$dir/bin"; cp "$self" "$dir/bench"
 		compare() { mkdir "$1/own"; [ -z "$source" ] || cp -r "$source" "$1/own/repo"; chown -R "$2" "$1/own"
 			as=; [ "$2" = "$(id -u)" ] || as="setpriv --reuid $2 --regid $2 --clear-groups"
 			HOME="$1/own" $as "$dir/bench" -bin "$dir/bin" -rounds "$rounds" "$verb" "$1/own"; rm -rf "$1/own"; }
@@ -35,7 +35,8 @@ func onEachDisk(ctx context.Context, bin, dir, verb, source string, rounds int) 
 	if os.Geteuid() == 0 {
 		args = append([]string{"unshare", "--mount"}, args...)
 	}
-	cmd := exec.CommandContext(ctx, args[0], args[1:]...)
+	// An interrupt reaches the verb too, which must remove its sandboxes before dir goes.
+	cmd := exec.CommandContext(context.WithoutCancel(ctx), args[0], args[1:]...)
 	cmd.Env = append(os.Environ(), "dir="+dir, "bin="+bin, "self="+self, "verb="+verb, "source="+source, fmt.Sprint("rounds=", rounds))
 	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
 	return cmd.Run()
@@ -54,7 +55,7 @@ func hasReflinks(dir string) (bool, error) {
 		if err != nil {
 			return false, err
 		}
-		defer os.Remove(f.Name())
+		defer os.Remove(f.Name()) //nolint:errcheck // It goes with dir.
 		defer f.Close()
 		fds[i] = int(f.Fd())
 	}

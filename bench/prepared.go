@@ -60,7 +60,7 @@ func benchPrepared(ctx context.Context, bin, dir string, rounds int) error {
 		return err
 	}
 	server := &http.Server{Handler: packages, ReadHeaderTimeout: time.Minute}
-	defer server.Close()
+	defer server.Close()      //nolint:errcheck // Nobody is connected by then.
 	go server.Serve(listener) //nolint:errcheck // An install would fail.
 	commit := exec.CommandContext(ctx, "sh", "-ec", "git init -q -b main; git add -A; git -c user.name=Bench -c user.email=bench@example.com commit -qm App")
 	commit.Dir, commit.Env = project, append(os.Environ(), "GIT_CONFIG_GLOBAL=/dev/null", "GIT_CONFIG_NOSYSTEM=1")

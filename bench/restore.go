@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
+	"syscall"
 	"text/tabwriter"
 	"time"
 
@@ -130,7 +131,8 @@ type bareRunsc struct {
 
 func (b *bareRunsc) command(ctx context.Context, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, b.program, slices.Concat([]string{"--root", filepath.Join(b.scratch, "state")}, leastRunsc, args)...)
-	cmd.Stderr = os.Stderr // a file, since a detached sandbox would hold a pipe of ours open
+	cmd.Stderr = os.Stderr                                // a file, since a detached sandbox would hold a pipe of ours open
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} // an interrupt must not end a removal
 	return cmd
 }
 
