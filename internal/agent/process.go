@@ -15,10 +15,11 @@ import (
 
 // process is a started command: its streams and how it ended.
 type process struct {
-	info   sandbox.Process // without Exit, which output holds
-	first  proctree.Proc
-	stdio  *stdio
-	output *output
+	info     sandbox.Process // without Exit, which output holds
+	first    proctree.Proc
+	stdio    *stdio
+	output   *output
+	unlisted bool
 	// activity is the whole sandbox's.
 	activity *activity
 	// flushed counts the pumps that have yet to hand over all that the command wrote.

@@ -104,7 +104,7 @@ func (t *table) start(command sandbox.Command) (*process, error) {
 		s.closeOurs()
 		return nil, sandbox.Errorf(sandbox.Exhausted, "the sandbox is already running %d commands; end some with paddock kill", link.MaxRunning)
 	}
-	p := &process{stdio: s, output: newOutput(), activity: t.activity, done: make(chan struct{}), oomBefore: t.oom.count()}
+	p := &process{unlisted: command.Unlisted, stdio: s, output: newOutput(), activity: t.activity, done: make(chan struct{}), oomBefore: t.oom.count()}
 	pid, err := t.spawnLocked(l, s, t.lastID+1)
 	if err != nil {
 		s.closeOurs()
@@ -182,6 +182,11 @@ func (t *table) exitLocked(p *process, status syscall.WaitStatus) sandbox.Exit {
 func (t *table) retire(p *process) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	if p.unlisted {
+		p.output.forget()
+		delete(t.byID, p.info.ID)
+		return
+	}
 	t.finished = append(t.finished, p)
 	if len(t.finished) > link.MaxFinished {
 		t.finished[0].output.forget()
@@ -211,7 +216,9 @@ func (t *table) list() []sandbox.Process {
 	defer t.mu.Unlock()
 	var list []sandbox.Process
 	for _, id := range slices.Sorted(maps.Keys(t.byID)) {
-		list = append(list, t.byID[id].describe())
+		if p := t.byID[id]; !p.unlisted {
+			list = append(list, p.describe())
+		}
 	}
 	return list
 }

@@ -39,7 +39,7 @@ func TestNoByteIsLostBetweenSockets(t *testing.T) {
 	var all sync.WaitGroup
 	var stop atomic.Bool
 	for i, end := range ends {
-		defer end.Close()
+		t.Cleanup(func() { _ = end.Close() })
 		all.Go(func() {
 			sizes, source := rand.New(rand.NewPCG(1, uint64(i))), rand.NewChaCha8([32]byte{byte(i)})
 			for last := false; !last; {
@@ -64,7 +64,7 @@ func TestNoByteIsLostBetweenSockets(t *testing.T) {
 				_, _ = source.Read(want)
 				if _, readErr := io.ReadFull(end, got); err != nil || readErr != nil || !bytes.Equal(got, want) {
 					t.Errorf("end %d read other bytes than were written: %v, %v", i, err, readErr)
-					ends[1-i].Close()
+					_ = ends[1-i].Close()
 					return
 				}
 			}
@@ -86,7 +86,7 @@ func TestNoByteIsLostBetweenSockets(t *testing.T) {
 func TestAnEndThatNobodyAnnouncedIsABreak(t *testing.T) {
 	a, b := socketPair(t)
 	end := NewTransport(a)
-	defer end.Close()
+	t.Cleanup(func() { _ = end.Close() })
 	b.Close()
 	if _, err := end.Read(make([]byte, 1)); !errors.Is(err, io.EOF) {
 		t.Errorf("got %v", err)
@@ -111,7 +111,7 @@ func TestAnAgentThatNeverLetsGoLosesItsLink(t *testing.T) {
 		held.Expect()
 		_ = call.Reply(Reply{})
 	})
-	defer held.Close()
+	t.Cleanup(func() { _ = held.Close() })
 	conn, err := Connect(a)
 	if err != nil {
 		t.Fatal(err)

@@ -48,9 +48,9 @@ func (m *Manager) preparedKey(b *box, r *store.Record, from *basis, s checkout.S
 		secrets[i].Placeholder = ""
 	}
 	hash := sha256.New()
-	fmt.Fprintf(hash, "1 %q %q %q %q %+v %t\n", r.Project, s.Label, template, r.Boundary, b.hostUse(), r.Trusted)
-	fmt.Fprintf(hash, "%q %q %q %q\n", r.Prepare, tracked.Inputs(r.Prepare, r.PrepareInputs), r.Env, root.Env)
-	fmt.Fprintf(hash, "%q %q %#v %#v %s\n", slices.Sorted(slices.Values(r.Allow)), r.AddHosts, secrets, root.Mounts, root.Fingerprint())
+	hash.Write(fmt.Appendf(nil, "1 %q %q %q %q %+v %t\n", r.Project, s.Label, template, r.Boundary, b.hostUse(), r.Trusted))
+	hash.Write(fmt.Appendf(nil, "%q %q %q %q\n", r.Prepare, tracked.Inputs(r.Prepare, r.PrepareInputs), r.Env, root.Env))
+	hash.Write(fmt.Appendf(nil, "%q %q %#v %#v %s\n", slices.Sorted(slices.Values(r.Allow)), r.AddHosts, secrets, root.Mounts, root.Fingerprint()))
 	if s.Carried != "" {
 		err = workspace.DigestCarried(hash, s.Carried)
 	}

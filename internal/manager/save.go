@@ -147,7 +147,7 @@ func (l *live) inside(top string) workspace.Inside {
 // gitIn runs git inside, without the variables that the caller set.
 func (l *live) gitIn(dir string) git.Runner {
 	return func(ctx context.Context, call git.Call) (int, error) {
-		command := sandbox.Command{Argv: append([]string{"git"}, call.Args...), Dir: dir, Env: make(map[string]string)}
+		command := sandbox.Command{Argv: append([]string{"git"}, call.Args...), Dir: dir, Env: make(map[string]string), Unlisted: true}
 		for _, variable := range call.Env {
 			key, value, _ := strings.Cut(variable, "=")
 			command.Env[key] = value

@@ -20,6 +20,8 @@ type Command struct {
 	Timeout  time.Duration `json:"timeout,omitempty"`
 	// Detach runs it with no client: nothing slows its output or ends it.
 	Detach bool `json:"detach,omitempty"`
+	// Unlisted is for the daemon's own errands, of which nothing is shown or kept.
+	Unlisted bool `json:"unlisted,omitempty"`
 	// Tag is the daemon's own number for it, by which a later daemon finds it again.
 	Tag int64 `json:"tag,omitempty"`
 }

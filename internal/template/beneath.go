@@ -39,7 +39,7 @@ func (r *Root) Fingerprint() string {
 	}
 	for _, name := range names {
 		if info, err := os.Stat(name); err == nil {
-			fmt.Fprintln(hash, name, info.ModTime().UnixNano())
+			hash.Write(fmt.Appendln(nil, name, info.ModTime().UnixNano()))
 		}
 	}
 	return hex.EncodeToString(hash.Sum(nil)[:8])

@@ -6,7 +6,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
-	"fmt"
+	"hash"
 	"io"
 	"os"
 	"path/filepath"
@@ -26,12 +26,12 @@ func carriedFile(dir string) string { return filepath.Join(dir, "carried") }
 func nameDigest(name string) string { return digest("", strings.NewReader(name)) }
 
 func digest(name string, content io.Reader) string {
-	hash := sha256.New()
-	hash.Write([]byte(name + "\x00"))
-	if _, err := io.Copy(hash, content); err != nil {
+	sum := sha256.New()
+	sum.Write([]byte(name + "\x00"))
+	if _, err := io.Copy(sum, content); err != nil {
 		return ""
 	}
-	return hex.EncodeToString(hash.Sum(nil))
+	return hex.EncodeToString(sum.Sum(nil))
 }
 
 // carryIn adds the ignored files that the user asked for. No git runs here after that.
@@ -67,7 +67,7 @@ func (w *Workspace) carryIn(s checkout.Snapshot, used, room int64) error {
 }
 
 // DigestCarried writes a digest of each file in a snapshot's Carried.
-func DigestCarried(w io.Writer, carried string) error {
+func DigestCarried(sum hash.Hash, carried string) error {
 	f, err := os.Open(carried)
 	if err != nil {
 		return err
@@ -80,7 +80,7 @@ func DigestCarried(w io.Writer, carried string) error {
 		} else if err != nil {
 			return err
 		}
-		fmt.Fprintln(w, digestEntry(header, entries))
+		sum.Write([]byte(digestEntry(header, entries)))
 	}
 }
 

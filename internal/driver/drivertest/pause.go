@@ -4,7 +4,9 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -172,6 +174,9 @@ func idleIntoPause(r *rig) {
 	}
 	b.checkClock("the time at the first command after a pause")
 	equal(r, "the count", b.count(), r.ifMemory("3", "none"))
+	processes, err := r.api.Processes(r.ctx, b.ID)
+	r.must(err)
+	equal(r, "the git that saved its work is listed", slices.ContainsFunc(processes, func(p client.Process) bool { return strings.HasPrefix(p.Command, "git") }), false)
 }
 
 func clocksInAPause(r *rig) {

@@ -92,14 +92,14 @@ func preparedTemplates(r *rig) {
 	equal(r, "a failure leaves no template", r.templateDirs() <= before, true)
 }
 
-// awaitPool returns once a template has so many sandboxes ready.
-func (r *rig) awaitPool(name string, ready int) {
+// awaitPool returns once a template's pool is full.
+func (r *rig) awaitPool(name string) {
 	r.Helper()
 	testenv.Eventually(r, "the pool is full", func() bool {
 		t, err := r.api.Template(r.ctx, "", name)
 		r.must(err)
 		equal(r, "the pool's failure", t.Pool.Failure, "")
-		return t.Pool.Ready == ready
+		return t.Pool.Ready == t.Pool.Size
 	})
 }
 
@@ -113,7 +113,7 @@ func warmPools(r *rig) {
 		return
 	}
 	r.must(err)
-	r.awaitPool("base", 1)
+	r.awaitPool("base")
 	list, err := r.api.List(r.ctx, client.ListOptions{})
 	r.must(err)
 	equal(r, "the sandboxes that callers see", len(list), 1)
@@ -132,11 +132,11 @@ func warmPools(r *rig) {
 
 	r.stopDaemon()
 	r.startDaemon()
-	r.awaitPool("base", 1)
+	r.awaitPool("base")
 	next := r.empty()
 	equal(r, "the next, under another daemon", next.Start+next.sh("ls -A . ~ /tmp | grep scattered || true"), client.StartWarm)
 	next.withProbe().cannotConnect("./probe talk example.com:7")
-	r.awaitPool("base", 1)
+	r.awaitPool("base")
 	named := r.create(client.CreateRequest{Name: "named"})
 	equal(r, "one with a name", named.Start+" "+named.sh("uname -n"), r.ifMemory(client.StartWarm, client.StartCold)+" named")
 	r.must(second(r.api.SetPool(r.ctx, "", "base", client.PoolRequest{})))
@@ -144,7 +144,7 @@ func warmPools(r *rig) {
 	source := r.create(client.CreateRequest{Repo: repo.Dir}).withCounter()
 	source.snapshot(client.SnapshotRequest{Name: "counting"})
 	r.must(second(r.api.SetPool(r.ctx, "", "counting", pool)))
-	r.awaitPool("counting", 1)
+	r.awaitPool("counting")
 	b := r.create(client.CreateRequest{Template: "counting"})
 	equal(r, "one from a snapshot", b.Start+" "+b.count()+" "+b.sh("git branch --show-current"), "warm "+r.ifMemory("2", "none")+" paddock/"+b.Name)
 	r.must(r.api.RemoveTemplate(r.ctx, "", "counting"))

@@ -69,7 +69,7 @@ func count(address string) error {
 		if err != nil {
 			return err
 		}
-		fmt.Fprintln(conn, n)
+		_, _ = fmt.Fprintln(conn, n) // the caller may have hung up
 		conn.Close()
 	}
 }
