@@ -109,7 +109,8 @@ func (c *Client) Snapshot(ctx context.Context, id string, request SnapshotReques
 	return call[Template](ctx, c, http.MethodPost, route(nil, "sandboxes", id, "snapshot"), request)
 }
 
-// Fork returns copies of a sandbox, which is left as it was. If it fails, or ctx ends first, none is left.
+// Fork returns copies of a sandbox, which is left as it was. If it fails, or ctx ends first, none is left,
+// unless the daemon was killed. Each child names its Parent.
 func (c *Client) Fork(ctx context.Context, id string, request ForkRequest) ([]Sandbox, error) {
 	forked, err := callToMake(ctx, c, route(nil, "sandboxes", id, "fork"), make(http.Header), request, func(f Forked) []Sandbox { return f.Sandboxes })
 	return forked.Sandboxes, err

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/paddock-sandbox/paddock/internal/fstree"
+	"github.com/paddock-sandbox/paddock/internal/prepare"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 	"github.com/paddock-sandbox/paddock/internal/store"
 )
@@ -38,6 +39,8 @@ type About struct {
 	Key string `json:"key,omitempty"`
 	// Patched has, by path, the blobs of the tracked files that its commands changed, as they were before.
 	Patched map[string]string `json:"patched,omitempty"`
+	// Edits were not committed when they ran.
+	Edits map[string]prepare.Edit `json:"edits,omitempty"`
 }
 
 // Entry is a template or a draft. Its About does not change once it is published.

@@ -117,6 +117,8 @@ type Instance interface {
 // Ending is why an instance ended.
 type Ending struct {
 	OutOfMemory bool
+	// Unrestorable is set if it refused Spec.Memory for a reason that trying again will not mend.
+	Unrestorable bool
 	// Log is the last thing that the runtime or the agent said.
 	Log string
 }
@@ -142,6 +144,11 @@ type Freezer interface {
 	// Redial opens the transport on which a suspended link resumes.
 	Redial() (io.ReadWriteCloser, error)
 }
+
+// Unsavable is a failure of SaveMemory that lies in what the instance's processes hold, so that trying again will not mend it.
+type Unsavable struct{ Why string }
+
+func (u Unsavable) Error() string { return u.Why }
 
 // Restorer is a Driver that takes Spec.Memory.
 type Restorer interface {

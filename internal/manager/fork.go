@@ -47,8 +47,9 @@ func (m *Manager) Fork(ctx context.Context, ref string, f sandbox.Forking) (chil
 		return children, nil
 	}
 	for _, child := range children {
-		if child.ID != "" { // it holds nothing that its parent does not
-			if _, undoErr := m.Remove(context.WithoutCancel(ctx), child.ID, true); undoErr != nil {
+		if now, getErr := m.Get(access.With(ctx, access.Daemon()), child.ID); getErr == nil {
+			unused := now.UsedAt.Equal(child.UsedAt) // and so holds nothing that its parent does not
+			if _, undoErr := m.Remove(context.WithoutCancel(ctx), child.ID, unused); undoErr != nil {
 				m.Log.Error("undo a fork", "sandbox", child.ID, "error", undoErr)
 			}
 		}

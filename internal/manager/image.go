@@ -138,11 +138,13 @@ func (m *Manager) saveMemory(ctx context.Context, b *box, l *live, image string)
 	if err == nil {
 		err = freezer.SaveMemory(ctx, memoryDir(image))
 	}
-	if err == nil {
+	if _, lasting := errors.AsType[driver.Unsavable](err); err != nil && !lasting {
+		return cmp.Or(context.Cause(ctx), err)
+	} else if err == nil {
 		err = restorer.CanRestore(memoryDir(image), root)
 	}
-	if err == nil || ctx.Err() != nil || sandbox.CodeOf(err) == sandbox.NoSpace {
-		return cmp.Or(context.Cause(ctx), err)
+	if err == nil {
+		return context.Cause(ctx)
 	}
 	return errors.Join(lostError{err}, fstree.Remove(memoryDir(image)))
 }

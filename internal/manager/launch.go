@@ -116,13 +116,18 @@ func connectRestored(ctx context.Context, name string, instance driver.Instance)
 			return nil, context.Cause(ctx)
 		case ok && timeout.Timeout() && time.Since(began) < link.MaxSuspension:
 			continue
-		case !errors.Is(err, link.ErrBroken):
+		case sandbox.CodeOf(err) == sandbox.Unsupported: // its agent is too old to be spoken to
 			return nil, lostError{err}
+		case !errors.Is(err, link.ErrBroken):
+			return nil, err
 		}
 		why := whyEnded(instance).reason
-		if strings.Contains(strings.ToLower(why), syscall.ENOSPC.Error()) {
+		switch {
+		case instance.Ending().Unrestorable:
+			return nil, lostError{fmt.Errorf("the restore failed: %s", why)}
+		case strings.Contains(strings.ToLower(why), syscall.ENOSPC.Error()):
 			return nil, fmt.Errorf("restore the sandbox: %w", syscall.ENOSPC)
 		}
-		return nil, lostError{fmt.Errorf("the restore failed: %s", why)}
+		return nil, sandbox.Errorf(sandbox.Unavailable, "the processes of sandbox %s could not be restored: %s; try again, or go without them by a copy made with --files-only", name, why)
 	}
 }

@@ -29,7 +29,7 @@ func (m *Manager) Pause(ctx context.Context, ref string) (sandbox.Sandbox, error
 	if err != nil {
 		return sandbox.Sandbox{}, err
 	}
-	ctx, cancel := m.interruptible(ctx, b)
+	ctx, cancel := m.interruptible(context.WithoutCancel(ctx), b) // it may have ended processes by the time that its caller hangs up
 	defer cancel()
 	defer m.hold(b)()
 	reopen, _ := b.close(func() bool { return true })
@@ -124,12 +124,16 @@ func (m *Manager) pause(ctx context.Context, b *box, l *live, why string, filesW
 	}
 	killing, cancel := context.WithTimeout(ctx, 2*grace)
 	defer cancel()
-	if err := l.conn.KillAll(killing, sandbox.Killed); err != nil {
-		return err
-	} else if err := m.saveLayer(context.WithoutCancel(ctx), b, l, draft); err != nil {
-		return err
+	if err = l.conn.KillAll(killing, sandbox.Killed); err == nil {
+		err = m.saveLayer(ctx, b, l, draft)
 	}
-	return m.putAway(context.WithoutCancel(ctx), b, l, draft, why, kept)
+	if err == nil {
+		err = m.putAway(ctx, b, l, draft, why, kept)
+	}
+	if err != nil {
+		return fmt.Errorf("the commands of sandbox %s were ended, and then it could not be paused: %w", b.name, err)
+	}
+	return nil
 }
 
 // contextCause returns why ctx ended, if err may have come of that.

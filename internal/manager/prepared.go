@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/paddock-sandbox/paddock/internal/access"
 	"github.com/paddock-sandbox/paddock/internal/audit"
 	"github.com/paddock-sandbox/paddock/internal/catalog"
 	"github.com/paddock-sandbox/paddock/internal/checkout"
@@ -44,8 +45,13 @@ func (m *Manager) preparedKey(b *box, r *store.Record, from *basis, s checkout.S
 		template = from.template.ID
 	}
 	secrets := slices.Clone(r.Secrets)
-	for i := range secrets {
+	for i, secret := range secrets {
 		secrets[i].Placeholder = ""
+		if !secret.Stored && r.Project != access.LocalProject { // or a key with a wrong value would get what a right one had fetched
+			if secrets[i].Value, err = m.vault.Open(ownLabel(r.ID, secret.Name), r.Sealed[secret.Name]); err != nil {
+				return "", err
+			}
+		}
 	}
 	hash := sha256.New()
 	hash.Write(fmt.Appendf(nil, "1 %q %q %q %q %+v %t\n", r.Project, s.Label, template, r.Boundary, b.hostUse(), r.Trusted))
@@ -58,10 +64,11 @@ func (m *Manager) preparedKey(b *box, r *store.Record, from *basis, s checkout.S
 }
 
 // findPrepared returns the latest fitting template, in use, or nil. One is for code that descends from the commit that it was made
-// on. So no other repository gets it, and nor does the main branch get what a pull request's code has prepared.
+// on, and from its uncommitted edits. So no other repository gets it, and nor does the main branch get what a pull request's code has prepared.
 func (m *Manager) findPrepared(ctx context.Context, key string, s checkout.Snapshot, tracked prepare.Tracked, after time.Time) *catalog.Entry {
 	for _, e := range slices.Backward(m.templates.All()) {
-		if e.Key == key && e.CreatedAt.After(after) && tracked.Has(e.Patched) && descends(ctx, s, e.MadeBy.Commit) && e.Use() {
+		if e.Key == key && e.CreatedAt.After(after) && tracked.Has(e.Patched) && tracked.Continues(e.Edits, headOf(s) == e.MadeBy.Commit) &&
+			descends(ctx, s, e.MadeBy.Commit) && e.Use() {
 			return e
 		}
 	}
@@ -69,10 +76,14 @@ func (m *Manager) findPrepared(ctx context.Context, key string, s checkout.Snaps
 }
 
 func descends(ctx context.Context, s checkout.Snapshot, commit string) bool {
-	if len(s.Parts) == 0 || s.Parts[0].Head == commit {
-		return true
+	return headOf(s) == commit || commit != "" && s.Parts[0].Git().Descends(ctx, headOf(s), commit)
+}
+
+func headOf(s checkout.Snapshot) string {
+	if len(s.Parts) == 0 {
+		return ""
 	}
-	return commit != "" && s.Parts[0].Git().Descends(ctx, s.Parts[0].Head, commit)
+	return s.Parts[0].Head
 }
 
 // furnishPrepared places the code on top of a prepared template, which it builds first if need be.
@@ -167,7 +178,10 @@ func (m *Manager) buildPrepared(ctx context.Context, b *box, r store.Record, fro
 		return nil, err
 	}
 	e.Kind, e.Name, e.Key, e.MadeBy.Commands, e.Source.Sealed = sandbox.KindPrepared, "prepared-"+e.ID, key, r.Prepare, nil
-	if err = m.harvest(ctx, b, l, e, &result); err == nil {
+	if e.Edits, err = tracked.Edits(ctx, s); err == nil {
+		err = m.harvest(ctx, b, l, e, &result)
+	}
+	if err == nil {
 		m.noteRuntime(ctx, b, e)
 		err = m.templates.Publish(e, func(*catalog.Entry) error { return rollback.Checkpoint(ctx, "publish") })
 	}
@@ -213,7 +227,7 @@ func (m *Manager) trimPrepared() {
 		count[e.Project]++
 		bytes[e.Project] += e.Bytes
 		replaced := slices.ContainsFunc(all[:i], func(later *catalog.Entry) bool {
-			return later.Key == e.Key && later.MadeBy.Commit == e.MadeBy.Commit && later.CreatedAt.After(e.CreatedAt) && maps.Equal(later.Patched, e.Patched)
+			return later.Key == e.Key && later.MadeBy.Commit == e.MadeBy.Commit && later.CreatedAt.After(e.CreatedAt) && maps.Equal(later.Patched, e.Patched) && maps.Equal(later.Edits, e.Edits)
 		})
 		if replaced || count[e.Project] > maxPrepared || count[e.Project] > 1 && bytes[e.Project] > preparedBudget || time.Since(e.Describe().UsedAt) > preparedLife {
 			m.Audit.Note(m.closing, templateEntry(e, audit.TemplateRemove), m.templates.Drop(e))

@@ -48,15 +48,15 @@ func (m *Manager) remove(ctx context.Context, b *box, discard bool, why string) 
 	if b.record.State == sandbox.Creating {
 		return removal, m.undoCreate(ctx, b)
 	}
-	if b.record.State == sandbox.Paused {
-		_ = m.halt(ctx, b, ending{reason: "it was being removed"}) // on a full disk it must go ahead all the same
-	}
 	r := b.record
 	if r.Pending = store.PendingRemove; discard {
 		r.Pending, why = store.PendingDiscard, "its work was discarded"
 	}
 	b.change(r, b.live)
-	_ = m.store.Put(ctx, r) // on a full disk it must go ahead all the same
+	if b.record.State == sandbox.Paused {
+		_ = m.halt(ctx, b, ending{reason: "it was being removed"}) // on a full disk it must go ahead all the same
+	}
+	_ = m.store.Put(ctx, b.record) // on a full disk it must go ahead all the same
 	defer func() {
 		m.Audit.Note(ctx, b.entry(audit.SandboxRemove, why), err)
 	}()

@@ -37,7 +37,7 @@ func (m *Manager) Snapshot(ctx context.Context, ref string, s sandbox.Snapshotti
 		m.Audit.Note(ctx, b.entry(audit.TemplateAdd, s.Name), err)
 		err = m.explainDisk(ctx, err)
 	}()
-	if err := m.admitSnapshot(b.project, s, 0); err != nil {
+	if err := m.admitSnapshot(access.From(ctx), b.project, s, 0); err != nil {
 		return sandbox.Template{}, err
 	}
 	e, err := m.capture(ctx, b, capturing{memory: !s.FilesOnly, layer: true})
@@ -48,7 +48,7 @@ func (m *Manager) Snapshot(ctx context.Context, ref string, s sandbox.Snapshotti
 	m.noteRuntime(ctx, b, e)
 	e.Name, e.Kind, e.Source.Sealed, e.Source.History = s.Name, sandbox.KindSnapshot, nil, nil
 	if err := m.templates.Publish(e, func(*catalog.Entry) error {
-		return cmp.Or(rollback.Checkpoint(ctx, "publish"), m.admitSnapshot(b.project, s, e.Bytes))
+		return cmp.Or(rollback.Checkpoint(ctx, "publish"), m.admitSnapshot(access.From(ctx), b.project, s, e.Bytes))
 	}); err != nil {
 		return sandbox.Template{}, err
 	}
@@ -57,13 +57,15 @@ func (m *Manager) Snapshot(ctx context.Context, ref string, s sandbox.Snapshotti
 }
 
 // admitSnapshot fails if a project has no room for one more of that name and size.
-func (m *Manager) admitSnapshot(project string, s sandbox.Snapshotting, bytes int64) error {
+func (m *Manager) admitSnapshot(c access.Caller, project string, s sandbox.Snapshotting, bytes int64) error {
 	count := 0
 	for _, e := range m.templates.All() {
 		switch {
 		case e.Project != project:
 		case e.Name == s.Name && !s.Replace:
 			return sandbox.Conflict.At("name", "there is already a template %s; choose another --name, or add --replace", s.Name)
+		case e.Name == s.Name && c.MayReach(e.Host) != nil:
+			return c.MayReach(e.Host)
 		case e.Name == s.Name:
 			bytes -= e.Bytes
 		case e.Kind == sandbox.KindSnapshot:

@@ -20,6 +20,8 @@ const refillDelay = 100 * time.Millisecond
 func (m *Manager) keepPools() {
 	for m.closing.Err() == nil {
 		m.dropSpares(func(s spare) bool { return m.pools.isSurplusLocked(s) || m.isStale(s) })
+		for m.isCrowded() && m.dropSpare(anySpare) {
+		}
 		setting, lacking := m.pools.lacking()
 		if load := m.queue.Load(); lacking && load.Running < load.Capacity && load.Waiting == 0 {
 			if err := m.addSpare(m.closing, setting); err != nil && m.closing.Err() == nil {
@@ -29,7 +31,7 @@ func (m *Manager) keepPools() {
 			continue
 		}
 		wait := retrySpare
-		if lacking {
+		if lacking || m.queue.Load().Waiting > 0 {
 			wait = time.Second
 		}
 		select {
@@ -39,6 +41,12 @@ func (m *Manager) keepPools() {
 		}
 	}
 	m.dropSpares(anySpare)
+}
+
+// isCrowded reports whether a caller waits for a place that a spare could give up.
+func (m *Manager) isCrowded() bool {
+	load := m.queue.Load()
+	return load.Waiting > 0 && load.Running >= load.Capacity
 }
 
 // isStale reports whether a spare's template has been replaced, or its instance has ended.
@@ -169,5 +177,6 @@ func (m *Manager) enter(ctx context.Context, project string) (*admit.Place, erro
 	if load := m.queue.Load(); load.Running+load.Waiting >= load.Capacity {
 		m.dropSpare(anySpare)
 	}
+	defer time.AfterFunc(refillDelay, m.pools.nudge).Stop() // another caller, or a spare that was starting, may have come first
 	return m.queue.Enter(ctx, project)
 }

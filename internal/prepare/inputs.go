@@ -16,14 +16,14 @@ import (
 
 // Tracked is the code of a workspace as git has it, submodules included.
 type Tracked struct {
-	// blobs are by path. dirs are those that hold them, and modules those of submodules.
-	blobs         map[string]string
-	dirs, modules map[string]bool
+	// blobs are by path, as are the commits of modules. dirs are those that hold them.
+	blobs, modules map[string]string
+	dirs           map[string]bool
 }
 
 // Track lists the files of a snapshot, its uncommitted edits included.
 func Track(ctx context.Context, s checkout.Snapshot) (Tracked, error) {
-	t := Tracked{make(map[string]string), make(map[string]bool), make(map[string]bool)}
+	t := Tracked{make(map[string]string), make(map[string]string), make(map[string]bool)}
 	for _, part := range s.Parts {
 		entries, err := part.Git().Tree(ctx, part.Tree)
 		if err != nil {
@@ -31,7 +31,7 @@ func Track(ctx context.Context, s checkout.Snapshot) (Tracked, error) {
 		}
 		for name, entry := range entries {
 			if name = path.Join(part.Path, name); entry.Mode == git.Gitlink {
-				t.dirs[name], t.modules[name] = true, true
+				t.dirs[name], t.modules[name] = true, entry.ID
 			} else {
 				t.blobs[name] = entry.ID
 			}

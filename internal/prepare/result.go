@@ -46,7 +46,7 @@ func (r *Result) Skip(name string, st *unix.Stat_t) bool {
 }
 
 func (t Tracked) isGits(name string) bool {
-	return name == ".git" || path.Base(name) == ".git" && t.modules[path.Dir(name)]
+	return name == ".git" || path.Base(name) == ".git" && t.modules[path.Dir(name)] != ""
 }
 
 // Finish deletes from a copy the directories that held only code. It returns, by path, the blobs of the tracked files that the copy replaces.

@@ -62,7 +62,7 @@ func (p *Proxy) ServeHTTP(rw http.ResponseWriter, r *http.Request) {
 		tokens = append(tokens, inCookies...)
 	}
 	clean := t.address(r, query)
-	if arrival != "" && slices.ContainsFunc(inCookies, func(token string) bool { return arrivalOf(token) == arrival }) {
+	if arrival != "" && p.hasArrived(r.Context(), t, inCookies, arrival) {
 		sendOn(w, clean)
 		return
 	}
@@ -91,6 +91,20 @@ func (p *Proxy) ServeHTTP(rw http.ResponseWriter, r *http.Request) {
 	}
 	defer w.endWith(ctx)()
 	p.forward(w, r.WithContext(ctx), t, pass)
+}
+
+// hasArrived reports whether a browser came by a link whose token it now has as a cookie. That
+// must be a good one, since another preview's page can plant a cookie of any value.
+func (p *Proxy) hasArrived(ctx context.Context, t target, cookies []string, arrival string) bool {
+	i := slices.IndexFunc(cookies, func(token string) bool { return arrivalOf(token) == arrival })
+	if i < 0 {
+		return false
+	}
+	_, _, leave, err := p.sandboxes.AdmitVisitor(ctx, t.id, t.port, cookies[i:i+1])
+	if err == nil {
+		leave()
+	}
+	return err == nil
 }
 
 // address is that of a request, with another query. It is whole, since a path that begins with // would name a host.

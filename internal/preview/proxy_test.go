@@ -27,6 +27,7 @@ func TestANavigationTradesItsTokenForACookie(t *testing.T) {
 	equal(t, "a page of ours goes on from there", strings.Contains(r.Get(stop, fromAfar...).Body, `url=`+r.origin+`/?x=&#34;&gt;&lt;b&gt;"`), true)
 	equal(t, "that address without the cookie", r.Get(stop).Refusal, "private")
 	equal(t, "a guess at it", r.Get(stop+"0", fromAfar...).Refusal, "cross_origin")
+	equal(t, "that of a cookie that another preview planted", r.Get(r.origin+"/?paddock_arrival="+arrivalOf("planted"), append(fromAfar[:4:4], "Cookie", "paddock-preview=planted; "+fromAfar[5])...).Refusal, "cross_origin")
 	equal(t, "uses so far", r.uses.Load(), 0)
 
 	equal(t, "with the cookie", r.Get(r.origin, "Cookie", "paddock-preview=planted; "+cookie.Name+"="+cookie.Value).Status, http.StatusOK)

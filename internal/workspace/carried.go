@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
+	"fmt"
 	"hash"
 	"io"
 	"os"
@@ -20,10 +21,12 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 )
 
-// carriedFile lists two digests for each file that was carried in: of its name, and of that with its content.
+// carriedFile lists two digests for each file that was carried in: of its name and size, and of its name and content.
 func carriedFile(dir string) string { return filepath.Join(dir, "carried") }
 
-func nameDigest(name string) string { return digest("", strings.NewReader(name)) }
+func nameDigest(name string, size int64) string {
+	return digest(name, strings.NewReader(fmt.Sprint("size ", size)))
+}
 
 func digest(name string, content io.Reader) string {
 	sum := sha256.New()
@@ -58,7 +61,7 @@ func (w *Workspace) carryIn(s checkout.Snapshot, used, room int64) error {
 		} else if err := tooLarge(used, room); err != nil {
 			return err
 		}
-		digests = append(digests, nameDigest(header.Name), digestEntry(header, entries))
+		digests = append(digests, nameDigest(header.Name, header.Size+int64(len(header.Linkname))), digestEntry(header, entries))
 	}
 	if _, err := f.Seek(0, io.SeekStart); err != nil {
 		return err
@@ -105,7 +108,7 @@ func AsCarried(dir string) (test func(name string) bool, done func()) {
 		digests[line] = true
 	}
 	return func(name string) bool {
-		if !digests[nameDigest(name)] {
+		if info, err := root.Lstat(name); err != nil || !digests[nameDigest(name, info.Size())] { // so no more is read than was carried
 			return false
 		} else if target, err := root.Readlink(name); err == nil {
 			return digests[digest(name, strings.NewReader(target))]

@@ -68,9 +68,10 @@ func preparedTemplates(r *rig) {
 		make func(*client.CreateRequest)
 	}{
 		{"another repository with the same files", func(c *client.CreateRequest) { c.Repo = unrelated.Dir }},
-		{"a rebuild", func(c *client.CreateRequest) { c.Rebuild = true }},
 		{"other commands", func(c *client.CreateRequest) { c.Prepare = []string{install, "true"} }},
 		{"a changed input", func(*client.CreateRequest) { repo.Write("input", "b") }},
+		{"a rebuild", func(c *client.CreateRequest) { c.Rebuild = true }},
+		{"the same inputs, once an edit that it was built with is taken back", func(*client.CreateRequest) { repo.Git("checkout", "code") }},
 		{"a changed lockfile, on a branch", func(*client.CreateRequest) {
 			repo.Sh("git checkout -q .; git checkout -qb pull; echo 2 >lock/package-lock.json; git commit -qam pull")
 		}},

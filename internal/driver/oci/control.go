@@ -18,6 +18,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/paddock-sandbox/paddock/internal/driver"
 	"github.com/paddock-sandbox/paddock/internal/jail"
 	"github.com/paddock-sandbox/paddock/internal/link"
 )
@@ -44,12 +45,29 @@ func readAnswer(r io.Reader) error {
 		return fmt.Errorf("gVisor did not answer: %w", err)
 	} else if answer.Success {
 		return nil
-	} else if strings.Contains(answer.Err, syscall.ENOSPC.Error()) {
-		return syscall.ENOSPC
+	} else if errno := shortageIn(answer.Err); errno != 0 {
+		return errno
 	}
 	cause, _, _ := strings.Cut(answer.Err, " for object ") // a dump of its state follows
 	cause, _, _ = strings.Cut(cause, "\n")
-	return fmt.Errorf("gVisor says: %.300s", link.Printable(strings.TrimSuffix(cause, ":")))
+	return driver.Unsavable{Why: fmt.Sprintf("gVisor says: %.300s", link.Printable(strings.TrimSuffix(cause, ":")))}
+}
+
+// shortageIn finds in gVisor's words a failure of the host's that may pass, or returns 0.
+func shortageIn(text string) syscall.Errno {
+	for _, errno := range []syscall.Errno{unix.ENOSPC, unix.EDQUOT, unix.ENOMEM, unix.EMFILE, unix.ENFILE, unix.EAGAIN, unix.EIO} {
+		if strings.Contains(text, errno.Error()) {
+			return errno
+		}
+	}
+	return 0
+}
+
+// Ending implements driver.Instance. A kernel that was killed while it loaded gives no reason of its own.
+func (s *sentry) Ending() driver.Ending {
+	e := s.instance.Ending()
+	e.Unrestorable = !e.OutOfMemory && shortageIn(e.Log) == 0 && strings.Contains(e.Log, "restoring container") && !strings.Contains(e.Log, "urpc method")
+	return e
 }
 
 // inJail names a file as the jail sees it.
