@@ -17,7 +17,9 @@ import (
 const tally = `perl -e '$SIG{PIPE} = "IGNORE"; socket S, 2, 1, 0; bind S, pack("S n C4 x8", 2, 8000, 127, 0, 0, 1) or exit; listen S, 9; fork and exit;
 	while (1) { accept C, S or next; print C ++$n; close C }' </dev/null >/dev/null 2>&1`
 
-func (w *worker) keepsMemory() bool { return w.box.Boundary == "gvisor" }
+const gVisor = "gvisor"
+
+func (w *worker) keepsMemory() bool { return w.box.Boundary == gVisor }
 
 func (w *worker) startCounter() {
 	if w.count = 0; w.keepsMemory() && !w.brief {

@@ -51,7 +51,7 @@ func TestCrashes(t *testing.T) {
 
 	var workers sync.WaitGroup
 	for n := range uint64(4) {
-		workers.Go(func() { (&worker{workload: shared, random: rand.New(rand.NewPCG(*seed, n))}).run() })
+		workers.Go(func() { (&worker{workload: shared, copier: n == 0, random: rand.New(rand.NewPCG(*seed, n))}).run() })
 	}
 	func() {
 		defer workers.Wait()

@@ -52,6 +52,8 @@ func (w *workload) newName() string { return fmt.Sprintf("n%dx", w.named.Add(1))
 type worker struct {
 	*workload
 	random *rand.Rand
+	// copier keeps to gVisor, and to the steps that freeze it, which few kills would otherwise hit.
+	copier bool
 	told
 	// snapshots has, by name, what the sandbox was when each was taken.
 	snapshots map[string]told
@@ -115,6 +117,9 @@ func (w *worker) run() {
 	for !w.done.Load() && !w.t.Failed() {
 		w.create(w.newName())
 		steps := []func(){w.write, w.write, w.edit, w.commit, w.save, w.detach, w.extend, w.restart}
+		if w.copier {
+			steps = []func(){w.write}
+		}
 		if !w.brief {
 			steps = append(steps, w.pauseAndWake, w.pauseAndWake, w.snapshot, w.fork)
 		}
@@ -134,6 +139,9 @@ func (w *worker) run() {
 func (w *worker) create(name string) {
 	w.told, w.snapshots = told{box: client.Sandbox{Name: name}}, make(map[string]told)
 	request := client.CreateRequest{Name: name, IdempotencyKey: name, Trusted: true, Boundary: w.boundaries[w.random.IntN(len(w.boundaries))]}
+	if w.copier {
+		request.Boundary = gVisor
+	}
 	if w.random.IntN(3) > 0 {
 		request.Repo = w.repo.Dir
 	}
