@@ -277,7 +277,6 @@ func (w *worker) end() {
 	if discard {
 		remove = w.api.Discard
 	}
-	errLingers := client.ErrNoDaemon // which insist takes for no news
 	w.insist("remove", func(ctx context.Context) error {
 		s, err := w.api.Get(ctx, w.box.ID)
 		if err != nil {
@@ -286,7 +285,7 @@ func (w *worker) end() {
 			if strings.Contains(s.Reason, "could not") {
 				w.fail("%s", s.Reason)
 			}
-			return errLingers
+			return fmt.Errorf("it is still %s (%s): %w", s.State, s.Reason, client.ErrNoDaemon) // which insist takes for no news
 		}
 		_, err = remove(ctx, w.box.ID)
 		return err
