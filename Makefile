@@ -28,9 +28,12 @@ build: bin/paddock-runsc
 	@$(BUILD) -ldflags='$(LDFLAGS)' -o bin/ ./cmd/...
 	@chmod 755 bin $(PROGRAMS)
 
-bin/paddock-runsc: third_party/runsc/go.mod third_party/runsc/go.sum
+# The module cache cannot be patched, so it is built from a copy.
+bin/paddock-runsc: third_party/runsc/go.mod third_party/runsc/go.sum third_party/runsc/restore.patch
 	@echo "Building gVisor. That takes a few minutes, once." >&2
-	@cd third_party/runsc && $(BUILD) -ldflags='-s -w' -o ../../$@ gvisor.dev/gvisor/runsc
+	@copy=$$(mktemp -d) && trap 'rm -rf "$$copy"' EXIT && cp $^ "$$copy" && cd "$$copy" && $(GO) mod vendor && \
+	GIT_DIR=none git apply --directory=vendor/gvisor.dev/gvisor restore.patch && \
+	$(BUILD) -mod=vendor -buildvcs=false -ldflags='-s -w' -o "$(CURDIR)/$@" gvisor.dev/gvisor/runsc
 	@touch $@
 
 # The tests run the programs in bin/, which go test's cache cannot see.

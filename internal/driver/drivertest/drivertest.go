@@ -85,6 +85,7 @@ var cases = map[string]func(*rig){
 	"pause and resume":                            pauseAndResume,
 	"pause: the host changes beneath":             hostChangesBeneath,
 	"pause: a live mount, which no fork may have": pausedMount,
+	"pause: a busy server goes on":                busyThroughPauses,
 	"fork twenty ways":                            twentyForks,
 	"fork: each child has its own work":           forkedWork,
 	"fork: the parent's streams go on":            parentRunsOn,

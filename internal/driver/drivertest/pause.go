@@ -257,3 +257,22 @@ func pausedMount(r *rig) {
 	equal(r, "the count", b.count(), r.ifMemory("2", "none"))
 	equal(r, "its guards", b.sh("touch new; ! echo 2>/dev/null >.git/hooks/pre-commit"), "")
 }
+
+func busyThroughPauses(r *rig) {
+	if !r.traits.KeepsMemory {
+		r.Skip("it keeps no memory")
+	}
+	b := r.empty().withProbe()
+	process := b.detach("./probe churn 2>&1")
+	for round := range 4 {
+		t := b.attach(process)
+		t.say("\n")
+		t.expect(strings.Repeat("well\n", round+1))
+		t.Close()
+		if round%2 == 0 {
+			b.pause()
+		} else {
+			b.snapshot(client.SnapshotRequest{Name: "busy", Replace: true})
+		}
+	}
+}

@@ -33,6 +33,8 @@ func run(verb string, args []string) error {
 		return echo(args[0])
 	case "ask":
 		return ask(args[0])
+	case "churn":
+		return churn()
 	case "count":
 		return count(args[0])
 	case "hold":
