@@ -37,8 +37,11 @@ type About struct {
 	Closed bool `json:"closed,omitempty"`
 	// Key is a hash of what a prepared template was made from.
 	Key string `json:"key,omitempty"`
-	// Patched has, by path, the blobs of the tracked files that its commands changed, as they were before.
+	// Patched has, by path, the blobs of the tracked files that its commands changed or deleted, as they were before.
 	Patched map[string]string `json:"patched,omitempty"`
+	Deletes bool              `json:"deletes,omitempty"`
+	// ChangedGit is set if they also did what it does not keep.
+	ChangedGit bool `json:"changed_git,omitempty"`
 	// Edits were not committed when they ran.
 	Edits map[string]prepare.Edit `json:"edits,omitempty"`
 }

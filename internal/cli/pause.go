@@ -22,7 +22,7 @@ files, and say so.`,
 		RunE: a.does(func(ctx context.Context, ids []string) error {
 			return a.change(ctx, ids, func(ctx context.Context, id string) (client.Sandbox, error) {
 				s, err := a.Pause(ctx, id)
-				tellKept("sandbox "+s.Name, s.Kept)
+				tellKept("sandbox "+s.Name+" is paused, and", s.Kept)
 				return s, err
 			})
 		}),

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -84,7 +83,7 @@ func (a *app) createAloud(ctx context.Context, r client.CreateRequest, each []st
 	said := make(chan struct{})
 	slow := time.AfterFunc(patience, func() {
 		defer close(said)
-		notice("this may take a while, unless there is a prepared template for: %.200s", strings.Join(r.Prepare, "; "))
+		notice("running the set-up, or copying its result from a prepared template")
 	})
 	s, err := a.Create(ctx, r)
 	if !slow.Stop() {

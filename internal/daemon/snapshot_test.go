@@ -67,7 +67,10 @@ func TestSnapshotsAfterAnUpgrade(t *testing.T) {
 	restart()
 	later := create(client.CreateRequest{Template: "old"})
 	resumed, err := o.own.Resume(ctx, s.ID)
-	must(t, err)
+	old, oldErr := o.own.Template(ctx, "", "old")
+	if must(t, err, oldErr); old.Kept.What != client.KeptFiles {
+		t.Errorf("the snapshot still promises %+v", old.Kept)
+	}
 	for _, s := range []client.Sandbox{later, resumed} {
 		expect("with another gVisor", s.ID, "none")
 		if s.Kept.What != client.KeptFiles || !strings.Contains(s.Kept.Why, "gVisor has been replaced") {

@@ -170,6 +170,12 @@ func (m *Manager) raise(ctx context.Context, b *box, r *store.Record, from *basi
 	if from.spare != nil {
 		l, awaitNetwork = b.live, func() error { return nil }
 		r.Workspace, r.Workdir = from.spare.record.Workspace, path.Join(from.spare.record.Workspace, from.subdir)
+		if from.template != nil && !from.whole { // it is a prepared one
+			notices, err := l.loadLayer(ctx, imageDir(from.template.Dir))
+			if r.Notices = append(r.Notices, notices...); err != nil {
+				return nil, nil, l.explainHeld(err)
+			}
+		}
 	} else if l, err = m.boot(ctx, b, r, from); err != nil {
 		return nil, nil, err
 	} else {

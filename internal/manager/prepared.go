@@ -99,23 +99,29 @@ func (m *Manager) furnishPrepared(ctx context.Context, b *box, r *store.Record, 
 		return err
 	}
 	e, err := m.sharePrepared(ctx, b, r, key, func(after time.Time) *catalog.Entry { return m.findPrepared(ctx, key, s, tracked, after) }, func() (*catalog.Entry, error) {
+		if err := m.coolDown(ctx, b, r, from); err != nil {
+			return nil, err
+		}
 		return m.buildPrepared(ctx, b, *r, from, s, tracked, key)
 	})
 	if err != nil {
 		return err
 	}
+	if e.ChangedGit && r.Prepared == sandbox.PreparedNow {
+		r.Notices = append(r.Notices, "its set-up changed git's settings, hooks or branch, which no prepared template keeps; put that command under start in paddock.yaml")
+	}
 	from.template, from.done = e, append(from.done, e.Release)
 	from.inherit(r)
 	r.PreparedTemplate = e.Name
-	if err := m.furnishWith(ctx, b, r, from, s, true); err != nil {
+	if err := m.furnishWith(ctx, b, r, from, s, from.spare == nil && !e.Deletes); err != nil {
 		return err
 	}
-	b.change(*r, nil) // the gate is to know the placeholders in its files
+	b.change(*r, b.live) // the gate is to know the placeholders in its files
 	skip, err := tracked.Beneath(workspace.Files(b.dir), e.Patched)
 	if err != nil {
 		return err
 	}
-	return m.giveTree(ctx, b, e, workspace.Files, fstree.Copying{Skip: skip})
+	return workspace.NotePrepared(b.dir, func() error { return m.giveTree(ctx, b, e, workspace.Files, fstree.Copying{Skip: skip}) })
 }
 
 // sharePrepared finds a template, or waits for the caller who is building one, or else builds it.
@@ -212,9 +218,10 @@ func (m *Manager) harvest(ctx context.Context, b *box, l *live, e *catalog.Entry
 		return err
 	} else if err := cmp.Or(m.keepTree(ctx, b, e, workspace.Files, fstree.Copying{Skip: result.Skip}), m.keepTree(ctx, b, e, homeDir, fstree.Copying{})); err != nil {
 		return err
-	} else if e.Patched, err = result.Finish(workspace.Files(e.Dir)); err != nil {
+	} else if e.Patched, e.Deletes, err = result.Finish(workspace.Files(e.Dir)); err != nil {
 		return err
 	}
+	e.ChangedGit = result.ChangedGit(workspace.Files(b.dir))
 	return cmp.Or(workspace.Clear(b.dir), fstree.Remove(homeDir(b.dir)))
 }
 

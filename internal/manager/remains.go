@@ -40,8 +40,10 @@ func (m *Manager) leaveRemains(ctx context.Context, remains sandbox.Remains, noS
 		err = fstree.Remove(dir)
 	} else if _, err = fstree.Unlock(files); err == nil {
 		asCarried, done := workspace.AsCarried(dir)
-		err = fstree.Prune(files, func(name string) bool { return covers(name) || asCarried(name) })
+		asPrepared, alsoDone := workspace.AsPrepared(dir)
+		err = fstree.Prune(files, func(name string) bool { return covers(name) || asCarried(name) || asPrepared(name) })
 		done()
+		alsoDone()
 	}
 	if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fstree.ErrTooDeep) {
 		return nil, err

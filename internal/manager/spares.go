@@ -1,6 +1,7 @@
 package manager
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -9,8 +10,10 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/access"
 	"github.com/paddock-sandbox/paddock/internal/admit"
 	"github.com/paddock-sandbox/paddock/internal/catalog"
+	"github.com/paddock-sandbox/paddock/internal/fstree"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 	"github.com/paddock-sandbox/paddock/internal/store"
+	"github.com/paddock-sandbox/paddock/internal/workspace"
 )
 
 // refillDelay lets a warm sandbox's first commands have the CPUs before its successor is started.
@@ -126,7 +129,7 @@ func (m *Manager) loseSpare(b *box, why string) {
 // takeSpare returns in place of a planned sandbox one that is to take a spare over, if a spare is just what it asks for.
 func (m *Manager) takeSpare(b *box, from *basis, named bool) *box {
 	r := b.record
-	if m.pools.ready() == 0 || from.template != nil && !from.whole || isPreparedAhead(b, &r) && !from.whole || r.History != nil || r.WritesHost() ||
+	if m.pools.ready() == 0 || from.template != nil && !from.whole || r.History != nil || r.WritesHost() ||
 		m.intercepts(r.Sandbox) || named && !b.driver.Traits().KeepsMemory {
 		return b
 	}
@@ -170,6 +173,18 @@ func (m *Manager) takeOver(b *box, from *basis) {
 	m.setGate(b)
 	m.background.Go(func() { m.haltOnRelease(b, l) })
 	time.AfterFunc(refillDelay, m.pools.nudge)
+}
+
+// coolDown ends the instance of a spare that a sandbox has taken over and cannot use.
+func (m *Manager) coolDown(ctx context.Context, b *box, r *store.Record, from *basis) error {
+	if from.spare == nil {
+		return nil
+	}
+	l := b.detach()
+	defer close(l.gone)
+	l.release(ending{})
+	from.spare, r.Warm = nil, false
+	return cmp.Or(m.clear(ctx, b), fstree.Remove(homeDir(b.dir)), workspace.Clear(b.dir))
 }
 
 // enter is admit.Queue.Enter, for which a spare gives up its place on a full host.

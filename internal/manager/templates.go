@@ -9,6 +9,7 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/access"
 	"github.com/paddock-sandbox/paddock/internal/audit"
 	"github.com/paddock-sandbox/paddock/internal/catalog"
+	"github.com/paddock-sandbox/paddock/internal/driver"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 )
 
@@ -33,6 +34,14 @@ func (m *Manager) findTemplate(c access.Caller, project, ref string) (*catalog.E
 func (m *Manager) describeTemplate(e *catalog.Entry) sandbox.Template {
 	t := e.Describe()
 	t.Pool = m.pools.describe(e.Project, e.Name)
+	d, _ := m.driverNamed(e.Source.Boundary) // creating from it reports one that is unknown
+	if restorer, ok := d.(driver.Restorer); ok && t.Kept.What == sandbox.KeptMemory {
+		if root, err := m.rootFor(d, e.Source.Request); err == nil {
+			if err := restorer.CanRestore(memoryDir(imageDir(e.Dir)), root); err != nil {
+				t.Kept = sandbox.Kept{What: sandbox.KeptFiles, Why: err.Error()}
+			}
+		}
+	}
 	return t
 }
 
@@ -100,6 +109,9 @@ func (m *Manager) SetPool(ctx context.Context, project, ref string, pool sandbox
 	t, err := m.Template(ctx, project, ref)
 	if err != nil {
 		return t, err
+	}
+	if t.Kind == sandbox.KindPrepared {
+		return t, sandbox.Invalid.At("template", "a prepared template is laid on a sandbox from base, and has no pool of its own; give base one")
 	}
 	setting := poolSetting{Project: t.Project, Template: t.Name, Pool: pool}
 	if pool.Size > 0 {

@@ -21,39 +21,52 @@ type Result struct {
 	// AsCarried picks the ignored files that were copied in, and are unchanged.
 	AsCarried func(name string) bool
 
-	mu      sync.Mutex
-	patched map[string]string
+	mu sync.Mutex
+	// untouched has the tracked files that were found, and whether each is as it was placed.
+	untouched map[string]bool
 }
 
 // Skip is for fstree.Copying.
 func (r *Result) Skip(name string, st *unix.Stat_t) bool {
-	blob, tracked := r.Tracked.blobs[name]
+	_, tracked := r.Tracked.blobs[name]
 	switch {
 	case r.Tracked.isGits(name):
 		return true
 	case !tracked:
 		return st.Mode&unix.S_IFMT != unix.S_IFDIR && r.AsCarried(name)
-	case st.Ctim.Nano() <= r.Placed.UnixNano():
-		return true
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.patched == nil {
-		r.patched = make(map[string]string)
+	if r.untouched == nil {
+		r.untouched = make(map[string]bool)
 	}
-	r.patched[name] = blob
-	return false
+	r.untouched[name] = st.Ctim.Nano() <= r.Placed.UnixNano()
+	return r.untouched[name]
+}
+
+// ChangedGit reports whether the commands changed what they would expect git to remember.
+func (r *Result) ChangedGit(files string) bool {
+	root, err := os.OpenRoot(files)
+	if err != nil {
+		return false
+	}
+	defer root.Close()
+	return len(r.Tracked.blobs) > 0 && slices.ContainsFunc([]string{"config", "hooks", "HEAD", "logs"}, func(name string) bool {
+		info, err := root.Lstat(".git/" + name)
+		return err == nil && info.ModTime().After(r.Placed)
+	})
 }
 
 func (t Tracked) isGits(name string) bool {
 	return name == ".git" || path.Base(name) == ".git" && t.modules[path.Dir(name)] != ""
 }
 
-// Finish deletes from a copy the directories that held only code. It returns, by path, the blobs of the tracked files that the copy replaces.
-func (r *Result) Finish(copied string) (patched map[string]string, _ error) {
+// Finish deletes from a copy the directories that held only code. It returns, by path, the blobs of the tracked files that
+// the commands changed or deleted, and whether they deleted any.
+func (r *Result) Finish(copied string) (patched map[string]string, deletes bool, _ error) {
 	root, err := os.OpenRoot(copied)
 	if err != nil {
-		return nil, err
+		return nil, false, err
 	}
 	defer root.Close()
 	for _, dir := range slices.Backward(slices.Sorted(maps.Keys(r.Tracked.dirs))) {
@@ -61,7 +74,13 @@ func (r *Result) Finish(copied string) (patched map[string]string, _ error) {
 			_ = root.Remove(dir) // unless it holds something
 		}
 	}
-	return r.patched, nil
+	patched = make(map[string]string)
+	for name, blob := range r.Tracked.blobs {
+		if untouched, found := r.untouched[name]; !untouched {
+			patched[name], deletes = blob, deletes || !found
+		}
+	}
+	return patched, deletes, nil
 }
 
 // Beneath readies a workspace of fresh code for a copy of a result, and returns what that copy is to skip: whatever the

@@ -51,6 +51,7 @@ func twentyForks(r *rig) {
 	if !r.traits.KeepsMemory {
 		r.Skip("it keeps no memory")
 	}
+	testenv.Bulk(r)
 	parent := r.empty().withCounter()
 	equal(r, "the parent's count", parent.count(), "2")
 	children := parent.fork(client.ForkRequest{Count: 20, Name: "child"})

@@ -15,10 +15,10 @@ import (
 // install leaves a new random word in each place that a set-up command can write. It does not spell
 // out "generated", since a file that a command names is an input.
 const install = `word=$(od -An -N8 -tx /dev/urandom | tr -d ' '); mkdir -p deps/lib; cat lock/package-lock.json >deps/lib/version
-for f in deps/word gen""erated ~/word /tmp/word; do echo $word >$f; done; echo patched >>patched`
+for f in deps/word gen""erated ~/word /tmp/word; do echo $word >$f; done; echo patched >>patched; rm -f un""wanted`
 
 func preparedTemplates(r *rig) {
-	files := map[string]string{".gitignore": "deps\ngenerated\n", "lock/package-lock.json": "1", "code": "one", "old/code": "", "patched": "", "input": "a"}
+	files := map[string]string{".gitignore": "deps\ngenerated\n", "lock/package-lock.json": "1", "code": "one", "old/code": "", "patched": "", "unwanted": "", "input": "a"}
 	repo := testenv.NewRepo(r, files)
 	if !r.traits.OwnRoot {
 		b := r.create(client.CreateRequest{Repo: repo.Dir, Prepare: []string{"echo 1 >order"}, Setup: []string{"echo 2 >>order"}})
@@ -60,7 +60,12 @@ func preparedTemplates(r *rig) {
 	later := r.create(request)
 	outcome, its := made(later)
 	equal(r, "a later sandbox", outcome+" "+its, "reused "+word)
-	equal(r, "its code", later.sh("cat code generated; ls | xargs; git status --short"), "two\ntracked\ncode deps generated input lock patched\n M patched")
+	equal(r, "its code", later.sh("cat code generated; ls | xargs; git status --short"), "two\ntracked\ncode deps generated input lock patched\n M patched\n D unwanted")
+	later.sh("echo mine >>deps/word; echo mine >deps/new; rm deps/each")
+	r.must(second(r.api.Remove(r.ctx, later.ID)))
+	remains, err := filepath.Glob(filepath.Join(r.home.Data(), "ended", later.ID, "workspace", "deps", "*"))
+	r.must(err)
+	equal(r, fmt.Sprint("only what it changed is kept among ", remains), len(remains), 2)
 
 	unrelated := testenv.NewRepo(r, files)
 	for _, change := range []struct {
@@ -87,8 +92,9 @@ func preparedTemplates(r *rig) {
 		r.must(second(r.api.Discard(r.ctx, b.ID)))
 	}
 
+	r.contains("the notice of what is not kept", fmt.Sprint(r.create(client.CreateRequest{Repo: repo.Dir, Prepare: []string{"git config core.hooksPath hooks"}}).Notices), "under start")
 	before := r.templateDirs()
-	_, err := r.tryCreate(client.CreateRequest{Repo: repo.Dir, Prepare: []string{"echo broken; exit 3"}})
+	_, err = r.tryCreate(client.CreateRequest{Repo: repo.Dir, Prepare: []string{"echo broken; exit 3"}})
 	r.contains("a failure", fmt.Sprint(err), "status 3: broken")
 	equal(r, "a failure leaves no template", r.templateDirs() <= before, true)
 }
@@ -140,6 +146,11 @@ func warmPools(r *rig) {
 	r.awaitPool("base")
 	named := r.create(client.CreateRequest{Name: "named"})
 	equal(r, "one with a name", named.Start+" "+named.sh("uname -n"), r.ifMemory(client.StartWarm, client.StartCold)+" named")
+	for _, want := range []string{"cold built", "warm reused"} {
+		r.awaitPool("base")
+		b := r.create(client.CreateRequest{Repo: repo.Dir, Prepare: []string{"echo made | tee made ~/made >/tmp/made"}})
+		equal(r, "one with set-up", b.Start+" "+b.Prepared+" "+b.sh("cat made ~/made /tmp/made sub/file | xargs"), want+" made made made old")
+	}
 	r.must(second(r.api.SetPool(r.ctx, "", "base", client.PoolRequest{})))
 
 	source := r.create(client.CreateRequest{Repo: repo.Dir}).withCounter()

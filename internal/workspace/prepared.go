@@ -1,0 +1,55 @@
+package workspace
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// preparedFile says when a prepared template's files were copied in. The kernel sets a file's time of change, and no sandbox can.
+func preparedFile(dir string) string { return filepath.Join(dir, "prepared") }
+
+// NotePrepared has fill add the files of a prepared template to a workspace, and notes them for AsPrepared.
+func NotePrepared(dir string, fill func() error) error {
+	from := nextTick()
+	if err := fill(); err != nil {
+		return err
+	}
+	return writeFile(preparedFile(dir), fmt.Sprintln(from, nextTick()))
+}
+
+// nextTick returns a time that comes after every change to a file so far, and no later than any to come.
+func nextTick() int64 {
+	now := time.Now().UnixNano() + 1
+	for coarse := new(unix.Timespec); unix.ClockGettime(unix.CLOCK_REALTIME_COARSE, coarse) == nil && coarse.Nano() < now && now-coarse.Nano() < int64(time.Second); {
+		time.Sleep(500 * time.Microsecond)
+	}
+	return now
+}
+
+// AsPrepared is AsCarried for the files of a prepared template. A repository among them is left whole.
+func AsPrepared(dir string) (test func(name string) bool, done func()) {
+	var from, until int64
+	text, _ := readIfThere(preparedFile(dir)) // without it, they are kept
+	root, err := os.OpenRoot(Files(dir))
+	if err != nil {
+		return func(string) bool { return false }, func() {}
+	}
+	_, err = fmt.Sscan(text, &from, &until)
+	return func(name string) bool {
+		if err != nil || strings.Contains("/"+name+"/", "/.git/") {
+			return false
+		}
+		info, err := root.Lstat(name)
+		if err != nil {
+			return false
+		}
+		st, ok := info.Sys().(*syscall.Stat_t)
+		return ok && st.Ctim.Nano() >= from && st.Ctim.Nano() < until
+	}, func() { root.Close() }
+}
