@@ -23,7 +23,8 @@ const refillDelay = 100 * time.Millisecond
 func (m *Manager) keepPools() {
 	for m.closing.Err() == nil {
 		m.dropSpares(func(s spare) bool { return m.pools.isSurplusLocked(s) || m.isStale(s) })
-		for m.isCrowded() && m.dropSpare(anySpare) {
+		if m.isCrowded() && m.dropSpare(anySpare) {
+			continue
 		}
 		setting, lacking := m.pools.lacking()
 		if load := m.queue.Load(); lacking && load.Running < load.Capacity && load.Waiting == 0 {
