@@ -15,6 +15,7 @@ import (
 	"strings"
 	"sync"
 
+	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 
 	"github.com/paddock-sandbox/paddock/internal/fstree"
@@ -64,19 +65,24 @@ func (s *sentry) SaveMemory(ctx context.Context, dir string) (err error) {
 		return err
 	} else if err := mkdirExact(dir, 0o755); err != nil {
 		return err
-	} else if err := s.checkpoint(ctx, dir); err != nil {
+	}
+	var beside errgroup.Group
+	beside.Go(func() error {
+		agent, err := os.ReadFile(s.inJail(agentOutside))
+		return cmp.Or(err, os.WriteFile(filepath.Join(dir, imageAgent), agent, 0o755))
+	})
+	if err := cmp.Or(s.checkpoint(ctx, dir), beside.Wait()); err != nil {
 		return err
 	} else if err := s.noteOpenFiles(&about); err != nil { // a checkpoint closes those that were only cached
 		return err
 	}
-	agent, err := os.ReadFile(s.inJail(agentOutside))
 	data, _ := json.Marshal(about) // it is plain data
-	return cmp.Or(err, os.WriteFile(filepath.Join(dir, imageAgent), agent, 0o755), os.WriteFile(filepath.Join(dir, imageAbout), data, 0o644))
+	return os.WriteFile(filepath.Join(dir, imageAbout), data, 0o644)
 }
 
 func (s *sentry) noteOpenFiles(about *image) error {
 	seen := make(map[string]bool)
-	return s.eachDescriptor(func(_, descriptor string) {
+	return s.eachDescriptor(s.kernel(), func(_, descriptor string) {
 		name, _ := os.Readlink(descriptor)
 		inside := []byte(strings.TrimSuffix(strings.TrimPrefix(name, "/root"), " (deleted)")) // the gofer serves the root from there
 		var st, access unix.Stat_t

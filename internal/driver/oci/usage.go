@@ -28,7 +28,8 @@ type instance struct {
 
 // eachDescriptor visits the open files of the jail's processes, through the
 // jail's own /proc. Processes and files that vanish meanwhile are passed over.
-func (i instance) eachDescriptor(visit func(process, descriptor string)) error {
+// It stops after the process last, if that is set.
+func (i instance) eachDescriptor(last string, visit func(process, descriptor string)) error {
 	proc := i.inJail("/proc")
 	pids, err := proctree.PIDs(proc)
 	for _, pid := range pids {
@@ -37,12 +38,19 @@ func (i instance) eachDescriptor(visit func(process, descriptor string)) error {
 		for _, fd := range fds {
 			visit(process, fmt.Sprintf("%s/fd/%d", process, fd))
 		}
+		if process == last {
+			break
+		}
 	}
 	return err
 }
 
 // DiskUsed implements driver.DiskMeter.
 func (i instance) DiskUsed(ctx context.Context, dir string) (int64, error) {
+	return i.diskUsed(ctx, dir, "")
+}
+
+func (i instance) diskUsed(ctx context.Context, dir, last string) (int64, error) {
 	total, err := fstree.Size(dir)
 	if errors.Is(err, fs.ErrPermission) {
 		total, err = i.sizeAsRoot(ctx, dir)
@@ -52,7 +60,7 @@ func (i instance) DiskUsed(ctx context.Context, dir string) (int64, error) {
 		return 0, err
 	}
 	deleted := make(map[uint64]bool)
-	err = i.eachDescriptor(func(_, descriptor string) {
+	err = i.eachDescriptor(last, func(_, descriptor string) {
 		var st unix.Stat_t
 		if unix.Stat(descriptor, &st) == nil && st.Nlink == 0 && (st.Dev == top.Dev || isOverlaid(descriptor)) && !deleted[st.Ino] {
 			deleted[st.Ino] = true
@@ -103,6 +111,20 @@ func (s *sentry) Usage() (u sandbox.Usage, err error) {
 	return u, err
 }
 
+// kernel returns the process of gVisor's kernel, or "". Its gofer comes before it, and
+// the many that come after share its descriptors.
+func (s *sentry) kernel() string {
+	_, _ = s.MemoryUsed() // that finds it
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.process
+}
+
+// DiskUsed implements driver.DiskMeter.
+func (s *sentry) DiskUsed(ctx context.Context, dir string) (int64, error) {
+	return s.diskUsed(ctx, dir, s.kernel())
+}
+
 // MemoryUsed implements driver.MemoryMeter. All the guest's pages are in one
 // memfd, which no process's resident size shows; to that it adds the heap of
 // gVisor's kernel, where pipes and sockets live.
@@ -110,7 +132,7 @@ func (s *sentry) MemoryUsed() (int64, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.memoryFile == "" {
-		err := s.eachDescriptor(func(process, descriptor string) {
+		err := s.eachDescriptor("", func(process, descriptor string) {
 			if target, _ := os.Readlink(descriptor); s.memoryFile == "" && strings.HasPrefix(target, "/memfd:runsc-memory") {
 				s.process, s.memoryFile = process, descriptor
 			}
