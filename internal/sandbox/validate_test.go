@@ -45,6 +45,8 @@ func TestValidate(t *testing.T) {
 			Command{Script: text(maxArgumentBytes)}, Command{Argv: slices.Repeat([]string{text(maxArgumentBytes - 1)}, 8)},
 		},
 		Invalid: {
+			Request{Rebuild: true}, Request{Prepare: []string{" "}}, Forking{}, Forking{Count: MaxForks + 1}, Forking{Count: 10, Name: text(61)},
+			Snapshotting{Name: BaseTemplate}, Snapshotting{Name: "prepared-x"}, Pool{Size: -1}, Pool{Size: MaxPool + 1},
 			Request{Name: text(64)}, Request{Code: "copy"}, Request{Code: PlaceClone}, Request{Code: PlaceNone, Repo: "/repo"},
 			Request{Repo: "relative/repo"}, Request{Repo: "-oProxyCommand:x"}, Request{Code: PlaceWorktree}, Request{Code: PlaceMount, Repo: "https://example.com/repo"},
 			Request{Ref: "main"}, Request{Code: PlaceMount, Repo: "/repo", Ref: "main"}, Request{Repo: "/repo", Ref: "--all"}, Request{Repo: "/repo", Ref: "a:b"},
@@ -63,7 +65,6 @@ func TestValidate(t *testing.T) {
 			Command{Script: "a", Dir: "\x00"}, Command{Argv: []string{"a", "\x00"}}, Command{Script: "a", Env: one("\x00", "")},
 			Command{Script: text(maxArgumentBytes + 1)}, Command{Argv: slices.Repeat([]string{text(maxArgumentBytes)}, 8)},
 		},
-		NotFound: {Request{Template: "ubuntu"}},
 	} {
 		for i, c := range cases {
 			if err := c.Validate(); (err == nil) != (want == "") || err != nil && CodeOf(err) != want {
