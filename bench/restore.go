@@ -175,9 +175,11 @@ func (b *bareRunsc) expectCount(ids []string, want string) {
 
 // remove works after a failure too, and on what was never made.
 func (b *bareRunsc) remove(ids ...string) {
+	var group errgroup.Group // each waits for the host's init to reap its processes, which can take seconds
 	for _, id := range ids {
-		b.err = cmp.Or(b.err, b.command(context.WithoutCancel(b.ctx), "delete", "--force", id).Run())
+		group.Go(b.command(context.WithoutCancel(b.ctx), "delete", "--force", id).Run)
 	}
+	b.err = cmp.Or(b.err, group.Wait())
 }
 
 // restoreInside prints the bare side of playRestore.
