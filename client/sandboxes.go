@@ -33,6 +33,7 @@ type CreateRequest struct {
 	AddHosts      map[string]string `json:"add_hosts,omitempty" doc:"The addresses of names, in place of DNS. Each still needs a rule."`
 	Secrets       []SecretRequest   `json:"secrets,omitempty" doc:"A host that no rule names is allowed by its secret."`
 	History       *History          `json:"history,omitempty" doc:"A key needs the scope files."`
+	Recipe
 	Limits
 	TTLSeconds      float64 `json:"ttl_seconds,omitempty" minimum:"1" maximum:"31536000" doc:"The idle clock: how long it may go unused. The default is 900."`
 	LifetimeSeconds float64 `json:"lifetime_seconds,omitempty" minimum:"1" maximum:"31536000" doc:"A hard cap, which only extend moves. The default is 28800, or the project's quota if that is less."`

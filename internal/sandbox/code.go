@@ -79,7 +79,7 @@ func validatePatterns(field string, patterns []string) error {
 }
 
 func (r Request) validateLists() error {
-	if len(r.Prepare) == 0 && (r.Rebuild || len(r.PrepareInputs) > 0) {
+	if len(r.Prepare) == 0 && (r.Rebuild && !r.HasImage() || len(r.PrepareInputs) > 0) {
 		return Invalid.At("prepare", "there are no commands to prepare a template with; give them as setup in paddock.yaml, or as prepare in a request")
 	}
 	return cmp.Or(validateScripts("setup", r.Setup), validateScripts("prepare", r.Prepare), validatePatterns("hide", r.Hide), validatePatterns("prepare_inputs", r.PrepareInputs))

@@ -36,6 +36,8 @@ type Error struct {
 	Message string `json:"message"`
 	// Field is the API's name for the part of the request that is at fault, if one is.
 	Field string `json:"-"`
+	// Registry is set if a login to that one might mend it.
+	Registry string `json:"-"`
 }
 
 func (e *Error) Error() string { return e.Message }

@@ -61,6 +61,7 @@ type Mount struct {
 
 // Request is what a caller asks of a new sandbox. Zero values take defaults.
 type Request struct {
+	Recipe
 	Name     string    `json:"name,omitempty"`
 	Trusted  bool      `json:"trusted,omitempty"`
 	Boundary string    `json:"boundary,omitempty"`
