@@ -157,6 +157,22 @@ func (s Source) ReadFile(ctx context.Context, commit, name string, limit int64) 
 	return content.Bytes(), nil
 }
 
+// ListDir returns the names in a directory of a commit, or fs.ErrNotExist. Those of directories end with a slash.
+func (s Source) ListDir(ctx context.Context, commit, dir string) (names []string, _ error) {
+	listing, err := s.git().With("GIT_LITERAL_PATHSPECS=1").Output(ctx, "ls-tree", "--full-tree", "-z", commit, "--", path.Clean(dir)+"/")
+	for _, line := range git.Split(listing, "\x00") {
+		about, name, _ := strings.Cut(line, "\t")
+		if name = path.Base(name); strings.Contains(about, " tree ") {
+			name += "/"
+		}
+		names = append(names, name)
+	}
+	if len(names) == 0 {
+		return nil, cmp.Or(err, fs.ErrNotExist)
+	}
+	return names, err
+}
+
 // OriginURL returns the address of its remote origin, or "".
 func (s Source) OriginURL(ctx context.Context) string {
 	address, _ := s.git().Output(ctx, "config", "remote.origin.url") // it may have none

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path"
 	"path/filepath"
 	"syscall"
 	"unicode/utf8"
@@ -27,6 +28,8 @@ type code struct {
 	// read returns a file at the top of the code, from the ref if one is named,
 	// or fs.ErrNotExist. It refuses one of more than limit bytes.
 	read func(name string, limit int64) ([]byte, error)
+	// list returns the names in a directory of the code. Those of directories end with a slash.
+	list func(dir string) ([]string, error)
 
 	// dir is the caller's directory, and inGit is set if that is in a checkout.
 	dir   string
@@ -55,6 +58,7 @@ func locateCode(ctx context.Context, r *client.CreateRequest) (c code, err error
 	}
 	c.repo, c.inGit = checkout.TopOf(c.dir)
 	c.read = func(name string, limit int64) ([]byte, error) { return readWithin(c.repo, name, limit) }
+	c.list = func(dir string) ([]string, error) { return listWithin(c.repo, dir) }
 	if !c.inGit || r.Ref == "" {
 		return c, nil
 	}
@@ -68,8 +72,13 @@ func locateCode(ctx context.Context, r *client.CreateRequest) (c code, err error
 			return c, c.fetch(ctx, origin, r.Ref)
 		}
 	}
-	c.read = func(name string, limit int64) ([]byte, error) { return source.ReadFile(ctx, commit, name, limit) }
+	c.readFrom(ctx, source, commit)
 	return c, err
+}
+
+func (c *code) readFrom(ctx context.Context, source checkout.Source, commit string) {
+	c.read = func(name string, limit int64) ([]byte, error) { return source.ReadFile(ctx, commit, name, limit) }
+	c.list = func(dir string) ([]string, error) { return source.ListDir(ctx, commit, dir) }
 }
 
 func (c *code) fetch(ctx context.Context, url, ref string) error {
@@ -80,7 +89,7 @@ func (c *code) fetch(ctx context.Context, url, ref string) error {
 	}
 	c.url = url
 	c.commit, err = source.Resolve(ctx, ref)
-	c.read = func(name string, limit int64) ([]byte, error) { return source.ReadFile(ctx, c.commit, name, limit) }
+	c.readFrom(ctx, source, c.commit)
 	return err
 }
 
@@ -99,6 +108,26 @@ func readWithin(dir, name string, limit int64) ([]byte, error) {
 		return nil, fmt.Errorf("%s is not a regular file of up to %s; make it one", name, sandbox.FormatSize(limit))
 	}
 	return root.ReadFile(name)
+}
+
+func listWithin(dir, name string) (names []string, _ error) {
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return nil, err
+	}
+	defer root.Close()
+	if info, err := root.Stat(name); err != nil || !info.IsDir() { // opening a pipe would wait for ever
+		return nil, fs.ErrNotExist
+	}
+	entries, err := fs.ReadDir(root.FS(), path.Clean(name))
+	for _, e := range entries {
+		if info, err := root.Stat(path.Join(name, e.Name())); err == nil && info.IsDir() {
+			names = append(names, e.Name()+"/")
+		} else {
+			names = append(names, e.Name())
+		}
+	}
+	return names, err
 }
 
 // sendCode completes the request with the place where the daemon finds the code.

@@ -45,6 +45,8 @@ type createFlags struct {
 	request  client.CreateRequest
 	profile  string
 	noConfig bool
+	// grants are what the caller allows a devcontainer, besides what is approved.
+	grants []string
 	// buildOnly is set if the sandbox serves only to make a prepared template.
 	buildOnly bool
 	// changed reports whether a flag was given.
