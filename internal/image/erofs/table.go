@@ -1,0 +1,170 @@
+package erofs
+
+import (
+	"io/fs"
+	"slices"
+	"strings"
+
+	"github.com/paddock-sandbox/paddock/internal/image/tree"
+)
+
+const (
+	slotSize   = 32
+	inodeSize  = 64
+	direntSize = 12
+	// Bits of an inode's format. An extended one has 32-bit owners and a time of its own.
+	extended = 1
+	inline   = 2 << 1
+)
+
+type inode struct {
+	*tree.Node
+	links uint32
+	size  int64
+	// offset is where it lies in the table, and data where a directory's entries or a link's target do.
+	offset, data int64
+	// block is the first of a regular file's.
+	block uint32
+	// pages are a directory's entries, in order, by block.
+	pages [][]dirent
+}
+
+type dirent struct {
+	name string
+	*inode
+}
+
+func (in *inode) id() uint64 { return uint64(in.offset / slotSize) }
+
+// isInline reports whether its data follows it. A block for each directory and link would make the table many times larger.
+func (in *inode) isInline() bool {
+	return !in.Mode.IsRegular() && in.size > 0 && in.size <= blockSize-inodeSize
+}
+
+// table is the inodes of a tree, the root first, followed by the directories and links that are not inline.
+type table struct {
+	inodes []*inode
+	byNode map[*tree.Node]*inode
+	size   int64
+}
+
+func layOut(root *tree.Node) *table {
+	// Programs take an entry whose inode number is 0 for a deleted one, so the first slots stay empty.
+	t := &table{byNode: map[*tree.Node]*inode{}, size: inodeSize}
+	t.add(root, nil)
+	for _, in := range t.inodes {
+		length := int64(inodeSize)
+		if in.isInline() {
+			length += in.size
+		}
+		if t.size%blockSize+length > blockSize {
+			t.size = roundUp(t.size, blockSize)
+		}
+		in.offset, in.data = t.size, t.size+inodeSize
+		t.size += roundUp(length, slotSize)
+	}
+	t.size = roundUp(t.size, blockSize)
+	for _, in := range t.inodes {
+		if !in.Mode.IsRegular() && !in.isInline() {
+			in.data = t.size
+			t.size += roundUp(in.size, blockSize)
+		}
+	}
+	return t
+}
+
+func (t *table) add(n *tree.Node, parent *inode) *inode {
+	in := t.byNode[n]
+	if in == nil {
+		in = &inode{Node: n, size: n.Size + int64(len(n.Link))}
+		t.byNode[n], t.inodes = in, append(t.inodes, in)
+	}
+	in.links++
+	if !n.Mode.IsDir() {
+		return in
+	}
+	in.links++
+	if parent == nil {
+		parent = in
+	} else {
+		parent.links++
+	}
+	entries := []dirent{{".", in}, {"..", parent}}
+	for _, name := range n.Names() {
+		entries = append(entries, dirent{name, t.add(n.Child(name), in)})
+	}
+	// Readers search by halves, and some names sort before the dots.
+	slices.SortFunc(entries, func(a, b dirent) int { return strings.Compare(a.name, b.name) })
+	first, used := 0, 0
+	for i, e := range entries {
+		if used+direntSize+len(e.name) > blockSize {
+			in.pages, first, used = append(in.pages, entries[first:i]), i, 0
+		}
+		used += direntSize + len(e.name)
+	}
+	in.size = int64(len(in.pages)*blockSize + used)
+	in.pages = append(in.pages, entries[first:])
+	return in
+}
+
+// encode returns the table as it is when it begins at the block start.
+func (t *table) encode(start uint32) []byte {
+	out := make([]byte, t.size)
+	for i, in := range t.inodes {
+		format, block := uint16(extended), in.block
+		if in.isInline() {
+			format |= inline
+		} else if !in.Mode.IsRegular() && in.size > 0 {
+			block = start + uint32(in.data/blockSize)
+		}
+		mode, _ := modeOf(in.Mode)
+		b := out[in.offset:]
+		le.PutUint16(b[0:], format)
+		le.PutUint16(b[4:], mode)
+		le.PutUint64(b[8:], uint64(in.size))
+		le.PutUint32(b[16:], block)
+		le.PutUint32(b[20:], uint32(i+1))
+		le.PutUint32(b[24:], uint32(in.UID))
+		le.PutUint32(b[28:], uint32(in.GID))
+		le.PutUint64(b[32:], uint64(in.ModTime.Unix()))
+		le.PutUint32(b[40:], uint32(in.ModTime.Nanosecond()))
+		le.PutUint32(b[44:], in.links)
+		copy(out[in.data:], in.Link)
+		for p, page := range in.pages {
+			encodePage(out[in.data+int64(p)*blockSize:], page)
+		}
+	}
+	return out
+}
+
+// encodePage writes one block of a directory: its entries, and then their names.
+func encodePage(out []byte, page []dirent) {
+	names := len(page) * direntSize
+	for i, e := range page {
+		b := out[i*direntSize:]
+		le.PutUint64(b, e.id())
+		le.PutUint16(b[8:], uint16(names))
+		_, b[10] = modeOf(e.Mode)
+		names += copy(out[names:], e.name)
+	}
+}
+
+// modeOf returns Linux's mode, and the type that a directory's entry gives.
+func modeOf(m fs.FileMode) (mode uint16, fileType byte) {
+	switch m.Type() {
+	case fs.ModeDir:
+		mode, fileType = 0o040000, 2
+	case fs.ModeNamedPipe:
+		mode, fileType = 0o010000, 5
+	case fs.ModeSymlink:
+		mode, fileType = 0o120000, 7
+	default:
+		mode, fileType = 0o100000, 1
+	}
+	for i, bit := range []fs.FileMode{fs.ModeSticky, fs.ModeSetgid, fs.ModeSetuid} {
+		if m&bit != 0 {
+			mode |= 0o1000 << i
+		}
+	}
+	return mode | uint16(m.Perm()), fileType
+}
