@@ -61,11 +61,11 @@ func run(name string, args []string) error {
 		}
 		return err
 	case len(args) > 2 && args[0] == "nest":
-		inherited, err := strconv.Atoi(args[1])
-		if err != nil {
+		var inherited, uid, gid int
+		if _, err := fmt.Sscan(args[1], &inherited, &uid, &gid); err != nil {
 			return err
 		}
-		return agent.Nest(append([]string{os.Args[0]}, args[2:]...), inherited)
+		return agent.Nest(append([]string{os.Args[0]}, args[2:]...), inherited, uid, gid)
 	case len(args) >= 2 && args[0] == "serve":
 		return serve(args[1], args[2:])
 	}

@@ -3,14 +3,18 @@ package agent
 import (
 	"cmp"
 	"fmt"
+	"iter"
 	"os"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/paddock-sandbox/paddock/internal/link"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 )
 
@@ -18,42 +22,81 @@ import (
 type account struct {
 	name, home, shell string
 	uid, gid          int
+	groups            []uint32
 }
 
-// lookUp finds a user by name or number. The empty name is the agent's own
-// user, who need not be listed.
-func lookUp(name string) (account, error) {
+// lookUp finds a user by name or number, perhaps with :GROUP, as an image names one. The empty name is the agent's own user.
+func lookUp(written string, setup link.Setup) (account, error) {
+	name, group, _ := strings.Cut(written, ":")
 	wanted := cmp.Or(name, strconv.Itoa(os.Getuid()))
-	passwd, _ := os.ReadFile("/etc/passwd") // without it nobody is listed
-	for line := range strings.Lines(string(passwd)) {
-		f := strings.Split(strings.TrimSpace(line), ":")
-		if len(f) != 7 || f[0] != wanted && f[2] != wanted {
-			continue
+	a := account{name: wanted, home: "/", shell: "/bin/sh"}
+	uid, known := parseID(wanted)
+	if a.uid, known = uid, known && (name == "" || setup.Layer.Image); name == "" { // only an image runs as a number that is not listed
+		a.gid = os.Getgid()
+	}
+	for f := range records("/etc/passwd", 7) {
+		uid, isUID := parseID(f[2])
+		if gid, isGID := parseID(f[3]); isUID && isGID && (f[0] == wanted || f[2] == wanted) {
+			a, known = account{name: f[0], home: cmp.Or(f[5], a.home), shell: cmp.Or(f[6], a.shell), uid: uid, gid: gid}, true
+			break
 		}
-		uid, uidErr := strconv.Atoi(f[2])
-		gid, gidErr := strconv.Atoi(f[3])
-		if uidErr != nil || gidErr != nil {
-			continue
-		}
-		a := account{name: f[0], home: f[5], shell: f[6], uid: uid, gid: gid}
-		if !a.isAgent() && os.Getuid() != 0 {
-			return account{}, sandbox.Errorf(sandbox.Unsupported, "this sandbox has a single user and cannot run commands as %s", a.name)
-		}
+	}
+	switch alone := setup.OneUser || os.Getuid() != 0; {
+	case !known:
+		return account{}, sandbox.Errorf(sandbox.Invalid, "there is no user %q in this sandbox; name one from its /etc/passwd", name)
+	case alone && a.uid != os.Getuid():
+		return account{}, sandbox.Errorf(sandbox.Unsupported, "this sandbox has a single user and cannot run commands as %s", a.name)
+	case alone, group == "" && !setup.Layer.Image && a.uid == os.Getuid():
+		a.gid = os.Getgid()
 		return a, nil
 	}
-	if name == "" {
-		return account{name: wanted, home: "/", shell: "/bin/sh", uid: os.Getuid(), gid: os.Getgid()}, nil
-	}
-	return account{}, sandbox.Errorf(sandbox.Invalid, "there is no user %q in this sandbox; name one from its /etc/passwd", name)
+	return a, a.join(group)
 }
 
-func (a account) isAgent() bool { return a.uid == os.Getuid() }
+// join gives a user the one group that is named, or else those that list it.
+func (a *account) join(group string) error {
+	gid, known := parseID(group)
+	for f := range records("/etc/group", 4) {
+		if id, ok := parseID(f[2]); ok && group == "" && slices.Contains(strings.Split(f[3], ","), a.name) {
+			a.groups = append(a.groups, uint32(id))
+		} else if ok && !known && group != "" && f[0] == group {
+			gid, known = id, true
+		}
+	}
+	if known {
+		a.gid = gid
+	} else if group != "" {
+		return sandbox.Errorf(sandbox.Invalid, "there is no group %q in this sandbox; name one from its /etc/group", group)
+	}
+	return nil
+}
+
+func parseID(text string) (int, bool) {
+	id, err := strconv.ParseUint(text, 10, 31)
+	return int(id), err == nil
+}
+
+// records yields the lines of a file such as /etc/passwd that have so many fields. A missing file has none.
+func records(name string, fields int) iter.Seq[[]string] {
+	return func(yield func([]string) bool) {
+		data, _ := os.ReadFile(name)
+		for line := range strings.Lines(string(data)) {
+			if f := strings.Split(strings.TrimSpace(line), ":"); len(f) == fields && !yield(f) {
+				return
+			}
+		}
+	}
+}
+
+func (a account) isAgent() bool {
+	return a.uid == os.Getuid() && a.gid == os.Getgid() && len(a.groups) == 0
+}
 
 func (a account) credential() *syscall.Credential {
 	if a.isAgent() {
 		return nil
 	}
-	return &syscall.Credential{Uid: uint32(a.uid), Gid: uint32(a.gid)}
+	return &syscall.Credential{Uid: uint32(a.uid), Gid: uint32(a.gid), Groups: a.groups}
 }
 
 // own gives the user a pipe or terminal, without which /dev/stdout cannot be opened.
@@ -74,6 +117,12 @@ func (a account) do(work func() error) error {
 		// The raw calls change one thread. It is never unlocked, so it ends with the goroutine.
 		runtime.LockOSThread()
 		const keep = ^uintptr(0)
+		if len(a.groups) > 0 {
+			if _, _, errno := unix.RawSyscall(unix.SYS_SETGROUPS, uintptr(len(a.groups)), uintptr(unsafe.Pointer(&a.groups[0])), 0); errno != 0 { //nolint:gosec // The call takes a pointer.
+				done <- fmt.Errorf("join the groups of %s: %w", a.name, errno)
+				return
+			}
+		}
 		for _, change := range [][2]uintptr{{unix.SYS_SETRESGID, uintptr(a.gid)}, {unix.SYS_SETRESUID, uintptr(a.uid)}} {
 			if _, _, errno := unix.RawSyscall(change[0], keep, change[1], keep); errno != 0 {
 				done <- fmt.Errorf("become %s: %w", a.name, errno)

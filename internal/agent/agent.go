@@ -161,15 +161,8 @@ func (t *table) serveProcess(call *link.Call) (link.Reply, error) {
 }
 
 func (a *agent) apply(setup link.Setup) error {
-	for _, dir := range setup.Remove {
-		if err := os.Remove(dir); err != nil {
-			return err
-		}
-	}
-	for _, name := range setup.GiveToRoot {
-		if err := os.Lchown(name, 0, 0); err != nil {
-			return err
-		}
+	if err := errors.Join(completeRoot(setup), relayPorts(setup.Relays)); err != nil {
+		return err
 	}
 	t, err := newTable(setup)
 	if err != nil {

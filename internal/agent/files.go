@@ -19,7 +19,7 @@ import (
 
 // serveFiles answers a call about files, with the rights of the default user.
 func serveFiles(call *link.Call, setup link.Setup) (reply link.Reply, err error) {
-	user, err := lookUp(setup.User)
+	user, err := lookUp(setup.User, setup)
 	if err != nil {
 		return reply, err
 	}

@@ -33,7 +33,7 @@ func (t *table) assume(id link.Identity) (link.Reply, error) {
 	if id.Branch == nil {
 		return link.Reply{}, nil
 	}
-	user, err := lookUp(t.setup.User)
+	user, err := lookUp(t.setup.User, t.setup)
 	if err == nil {
 		err = user.do(id.Branch.Do)
 	}
@@ -58,9 +58,9 @@ func rename(was, name string) error {
 }
 
 // withholdAdmin keeps from this thread's children the capability with which the agent renames the host.
-// It would lift the limit on processes. Only root could regain it.
+// It would lift the limit on processes. Only root could regain it, or a set-id program of an image's.
 func (t *table) withholdAdmin(user account) error {
-	if !t.setup.Admin || user.uid != 0 {
+	if !t.setup.Admin || user.uid != 0 && !t.setup.Layer.Image {
 		return nil
 	}
 	return unix.Prctl(unix.PR_CAPBSET_DROP, unix.CAP_SYS_ADMIN, 0, 0, 0)

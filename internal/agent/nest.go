@@ -10,14 +10,13 @@ import (
 
 	"github.com/paddock-sandbox/paddock/internal/link"
 	"github.com/paddock-sandbox/paddock/internal/nic"
-	"github.com/paddock-sandbox/paddock/internal/sandbox"
 )
 
-// Nest runs argv as the sandbox's user, in a user namespace where that user is
+// Nest runs argv as the user with these ids, in a user namespace where that user is
 // the present root, and returns when it ends. It serves a runtime that insists
 // on starting as root where the host has only one id to give. The descriptors
 // that the runtime passed on keep their numbers, and the next one brings a link.NestedPair.
-func Nest(argv []string, inherited int) error {
+func Nest(argv []string, inherited, uid, gid int) error {
 	files := []*os.File{os.Stdin, os.Stdout, os.Stderr}
 	for fd := 3; fd < 3+inherited; fd++ {
 		files = append(files, os.NewFile(uintptr(fd), "inherited"))
@@ -28,10 +27,12 @@ func Nest(argv []string, inherited int) error {
 	}
 	files = append(files, os.NewFile(uintptr(pair[1]), "parent"))
 	swallowSignals()
-	ids := []syscall.SysProcIDMap{{ContainerID: sandbox.UserID, HostID: 0, Size: 1}}
+	fromRoot := func(id int) []syscall.SysProcIDMap {
+		return []syscall.SysProcIDMap{{ContainerID: id, HostID: 0, Size: 1}}
+	}
 	child, err := os.StartProcess(argv[0], argv, &os.ProcAttr{
 		Files: files,
-		Sys:   &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWUSER, UidMappings: ids, GidMappings: ids},
+		Sys:   &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWUSER, UidMappings: fromRoot(uid), GidMappings: fromRoot(gid)},
 	})
 	if err != nil {
 		return err

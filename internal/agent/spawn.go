@@ -29,7 +29,7 @@ type launch struct {
 }
 
 func prepare(command sandbox.Command, setup link.Setup) (launch, error) {
-	user, err := lookUp(cmp.Or(command.User, setup.User))
+	user, err := lookUp(cmp.Or(command.User, setup.User), setup)
 	if err != nil {
 		return launch{}, err
 	}
@@ -41,7 +41,9 @@ func prepare(command sandbox.Command, setup link.Setup) (launch, error) {
 	if command.Terminal != nil {
 		env["TERM"] = "xterm-256color"
 	}
-	maps.Copy(env, setup.Env)
+	if !command.OwnEnv {
+		maps.Copy(env, setup.Env)
+	}
 	maps.Copy(env, command.Env)
 	for _, key := range slices.Sorted(maps.Keys(env)) {
 		l.env = append(l.env, key+"="+env[key])
@@ -50,6 +52,9 @@ func prepare(command sandbox.Command, setup link.Setup) (launch, error) {
 		l.argv = []string{"/bin/bash", "-c", "--", command.Script}
 		if _, err := os.Stat(l.argv[0]); err != nil {
 			l.argv[0] = "/bin/sh"
+			if _, err := os.Stat(l.argv[0]); err != nil {
+				return launch{}, sandbox.Errorf(sandbox.CommandNotFound, "this sandbox has no shell; name a program and its arguments")
+			}
 		}
 	}
 	l.program, err = findProgram(l.argv[0], l.dir, env["PATH"])

@@ -64,6 +64,8 @@ type Traits struct {
 	MissesHostEdits bool
 	// RootUser is set if a command can run as root.
 	RootUser bool
+	// TakesDisk is set if it takes an image as an EROFS file, and not as a directory.
+	TakesDisk bool
 	// KeepsMemory is set if it is a Restorer, whose instances are Freezers and can change their host's name.
 	KeepsMemory bool
 }
@@ -80,6 +82,8 @@ type Support struct {
 // Spec describes an instance.
 type Spec struct {
 	ID, Name string
+	// Role, if set, tells it from the sandbox's own instance, beside which it runs.
+	Role string
 	// Dir is an empty directory that belongs to the driver until Destroy.
 	Dir string
 	// Workspace is a host directory, which the instance may change freely.

@@ -102,7 +102,8 @@ func holds(outer, inner netip.Prefix) bool {
 }
 
 // isMetadataName matters behind an upstream proxy, which looks names up itself.
-func isMetadataName(name string) bool {
+// IsMetadataName reports whether clouds give a name to their metadata service.
+func IsMetadataName(name string) bool {
 	switch name {
 	case "metadata.google.internal", "metadata.goog", "metadata.tencentyun.com", "api.metadata.cloud.ibm.com", "metadata.platformequinix.com", "metadata.packet.net", "instance-data":
 		return true

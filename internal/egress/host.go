@@ -148,7 +148,7 @@ func (r *Rule) setHost(host string) (err error) {
 		return corrected("a name has single dots", strings.Join(strings.FieldsFunc(withoutSecrets(host), func(c rune) bool { return c == '.' }), "."))
 	} else if err != nil && (host == "" || consistsOf(host, digits) && len(host) <= 5) {
 		return suchAs("a host comes before the port", strings.TrimSuffix(HostName+":"+host, ":"))
-	} else if isMetadataName(r.Name) {
+	} else if IsMetadataName(r.Name) {
 		return errMetadata
 	}
 	return err

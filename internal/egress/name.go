@@ -96,7 +96,7 @@ func ParseHost(name, address string) (string, netip.Addr, error) {
 		err = suchAs("a host's name comes first, with no port or wildcard", "db.example.com=10.2.0.5")
 	case host == HostName || isLocalName(host):
 		err = errors.New("that name has a fixed meaning; choose another")
-	case class == Metadata || isMetadataName(host):
+	case class == Metadata || IsMetadataName(host):
 		err = errMetadata
 	case address == "host-gateway" || address == "localhost" || address == HostName:
 		err = corrected("the host's loopback is given by its address", host+"=127.0.0.1")

@@ -124,7 +124,7 @@ func (p Policy) match(t Target, own []netip.Addr) (mine, top func(Rule) bool, ne
 	class := Classify(addr, own)
 	if name, err := ParseName(t.Name); t.Name != "" && (err != nil || name != t.Name) {
 		return nil, nil, "it is not a valid name" // a resolver or a proxy might read it as another
-	} else if isMetadataName(t.Name) {
+	} else if IsMetadataName(t.Name) {
 		return nil, nil, "it is " + string(Metadata)
 	} else if pinned && (class == Metadata || class == Unusable) {
 		return nil, nil, "it is " + string(class)

@@ -4,6 +4,7 @@ package egress
 
 import (
 	"cmp"
+	"errors"
 	"net/netip"
 	"slices"
 	"strconv"
@@ -178,4 +179,18 @@ func (t Target) Rule() Rule {
 		r.Ports = WebPorts
 	}
 	return r
+}
+
+// ParseTarget reads HOST:PORT, as a dialer is given it.
+func ParseTarget(address string) (t Target, _ error) {
+	host, port, _ := splitPort(address)
+	number, err := strconv.ParseUint(port, 10, 16)
+	if t.Port = uint16(number); err != nil {
+		return t, errors.New("a port is a number up to 65535")
+	} else if addr, err := netip.ParseAddr(strings.Trim(host, "[]")); err == nil {
+		t.Addr = plain(addr)
+		return t, nil
+	}
+	t.Name, err = ParseName(host)
+	return t, err
 }

@@ -35,7 +35,9 @@ func (p *Passage) carry() {
 	o := &opening{Passage: p}
 	look := p.target.Name != "" || p.isForwarded()
 	first := p.advance(func(inspect, secrets bool) stage {
-		if look = look || secrets; inspect {
+		if look = look || secrets; p.peer != nil {
+			return unwatched
+		} else if inspect {
 			return watched
 		} else if look {
 			return opaque

@@ -45,8 +45,10 @@ func (g *Gate) Dial(ctx context.Context, t egress.Target) (*Passage, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(p.ctx, cancel)()
-	err := p.plan(ctx, own)
-	if err == nil {
+	var err error
+	if p.peer != nil {
+		p.out, err = p.connectPeer(ctx)
+	} else if err = p.plan(ctx, own); err == nil {
 		p.out, err = p.connect(ctx)
 	}
 	if err = p.opened(v, err); err != nil {
@@ -61,8 +63,11 @@ func (g *Gate) enter(t egress.Target, own []netip.Addr) (*Passage, egress.Verdic
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.forgetLookupLocked(t.Name)
-	policy := g.rules.Load().Policy
+	policy, peer := g.rules.Load().Policy, g.rules.Load().Peers[t.Name]
 	v := policy.Decide(t, own)
+	if peer != nil {
+		v = egress.Verdict{Allow: true, Rule: byService}
+	}
 	switch {
 	case !v.Allow:
 		return nil, v
@@ -74,6 +79,7 @@ func (g *Gate) enter(t egress.Target, own []netip.Addr) (*Passage, egress.Verdic
 		return nil, egress.Verdict{Rule: byLimit, Reason: fmt.Sprintf("the sandbox has %d connections open; close some", MaxConnections)}
 	}
 	p := newPassage(g, t)
+	p.peer = peer
 	p.pin, _ = policy.Pinned(t)
 	g.passages[p] = struct{}{}
 	return p, v
@@ -92,9 +98,9 @@ func (p *Passage) plan(ctx context.Context, own []netip.Addr) (err error) {
 	case p.pin.IsValid():
 		found = []netip.Addr{p.pin}
 	case p.proxy != nil:
-		found, _ = g.resolve(ctx, t.Name, proxiedResolveWait) // the proxy may know it
+		found, _ = g.outside.resolve(ctx, t.Name, proxiedResolveWait) // the proxy may know it
 	default:
-		if found, err = g.resolve(ctx, t.Name, resolveWait); err != nil {
+		if found, err = g.outside.resolve(ctx, t.Name, resolveWait); err != nil {
 			return err
 		}
 	}
@@ -125,13 +131,13 @@ func (p *Passage) decideAddress(rules *Rules, addr netip.Addr, own []netip.Addr)
 	return rules.Policy.DecideAddress(p.target, addr, own)
 }
 
-func (g *Gate) resolve(ctx context.Context, name string, wait time.Duration) ([]netip.Addr, error) {
+func (o Outside) resolve(ctx context.Context, name string, wait time.Duration) ([]netip.Addr, error) {
 	ctx, cancel := context.WithTimeout(ctx, wait)
 	defer cancel()
 	if strings.Contains(name, ".") {
 		name += "." // so that no search domain is added
 	}
-	answer, err := g.outside.Resolver.LookupNetIP(ctx, "ip", name)
+	answer, err := o.Resolver.LookupNetIP(ctx, "ip", name)
 	if err == nil && len(answer) == 0 {
 		err = &net.DNSError{Err: "no such host", Name: name, IsNotFound: true}
 	}
@@ -228,6 +234,8 @@ func (p *Passage) opened(v egress.Verdict, err error) error {
 		d.Reason, err = p.reason, denial{egress.Verdict{Reason: p.reason}}
 	case err != nil:
 		d.Reason = err.Error()
+	case p.peer != nil:
+		d.Open, p.stage = true, waiting
 	case p.proxy != nil:
 		d.Open, d.Address, p.stage = true, p.proxy.address, waiting
 	default:

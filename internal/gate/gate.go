@@ -49,6 +49,8 @@ type Rules struct {
 	Secrets []Secret
 	// Branch is the one ref that a secret for a repository may push.
 	Branch string
+	// Peers are the other services of its group, by name. No rule is needed to reach one, and none applies.
+	Peers map[string]Peer
 }
 
 func (r *Rules) hasSecretFor(t egress.Target) bool {

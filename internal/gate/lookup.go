@@ -24,7 +24,7 @@ type lookup struct {
 // NoteLookup hears of a DNS question, and resolves nothing. If no rule knows the name and no connection follows, it logs a denial.
 func (g *Gate) NoteLookup(name string) {
 	policy := g.rules.Load().Policy
-	if policy.Knows(name) {
+	if policy.Knows(name) || g.rules.Load().Peers[name] != nil {
 		return
 	}
 	v := policy.Decide(egress.Target{Name: name, Port: 443}, nil)

@@ -50,6 +50,7 @@ type Passage struct {
 	// Dial sets these.
 	pin   netip.Addr // the address that needed no lookup
 	proxy *hop
+	peer  Peer
 	out   *server
 
 	// gate.mu guards the rest.
@@ -152,6 +153,9 @@ func (p *Passage) finish() {
 
 // objectionLocked says why the rules do not let the passage go on, if they do not.
 func (p *Passage) objectionLocked(rules *Rules, own []netip.Addr) string {
+	if p.peer != nil {
+		return ""
+	}
 	v := rules.Policy.Decide(p.target, own)
 	for _, addr := range p.addresses {
 		if v.Allow {

@@ -92,6 +92,12 @@ func (p Plan) build(trees []int) error {
 			return fmt.Errorf("bind %s: %w", b.Source, err)
 		}
 	}
+	if o := p.Overlay; o != nil {
+		options := fmt.Sprintf("lowerdir=%s,upperdir=%s,workdir=%s,userxattr,index=off,volatile", o.Lower, o.Upper, o.Work)
+		if err := unix.Mount("image", o.Target, "overlay", plain, options); err != nil {
+			return fmt.Errorf("lay a writable layer over the image, which takes Linux 5.11 and a PADDOCK_HOME that is not itself on an overlay; --boundary gvisor needs neither: %w", err)
+		}
+	}
 	for _, dir := range p.Covers {
 		// What cannot be reached to be covered cannot be reached by the sandbox either.
 		if err := unix.Mount("empty", dir, "tmpfs", plain|unix.MS_RDONLY, "mode=755"); err != nil && !os.IsNotExist(err) && unix.Access(dir, unix.F_OK) == nil {

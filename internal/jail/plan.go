@@ -45,6 +45,15 @@ type Bind struct {
 	Work    string `json:"-"`
 }
 
+// Overlay is the kernel's, which from Linux 5.11 on takes no root. Its paths are in the jail.
+type Overlay struct {
+	Lower string `json:"lower"`
+	// Upper and Work lie beneath one bind.
+	Upper  string `json:"upper"`
+	Work   string `json:"work"`
+	Target string `json:"target"`
+}
+
 // Plan is what the helper does, in the order of its fields.
 type Plan struct {
 	// Tasks are the cgroup v1 files to join through.
@@ -53,6 +62,7 @@ type Plan struct {
 	ID      int              `json:"id"`
 	Entries []template.Entry `json:"entries"`
 	Binds   []Bind           `json:"binds"`
+	Overlay *Overlay         `json:"overlay,omitempty"`
 	// Covers are directories to hide under an empty one.
 	Covers []string `json:"covers,omitempty"`
 	// MemTotal, if set, is the memory that /proc/meminfo shows the runtime.

@@ -51,7 +51,7 @@ func Start(c Config, plan Plan) error {
 		// Inside the namespace root cannot pass through other users' directories.
 		trees, err := openTrees(plan.Binds, func(b Bind) (int, error) { return openAsRoot(c.Helper, b, c.Owner) })
 		if errors.Is(err, unix.EPERM) && slices.ContainsFunc(plan.Binds, func(b Bind) bool { return b.AsOwner }) {
-			return sandbox.Errorf(sandbox.Unsupported, "a writable mount under a root daemon needs CAP_SYS_ADMIN; run Paddock as the directory's owner, or use --code clone")
+			return sandbox.Errorf(sandbox.Unsupported, "under a root daemon, a writable mount and a container from an image need CAP_SYS_ADMIN; run Paddock as an ordinary user, or use --code clone and --boundary gvisor")
 		} else if err != nil && !errors.Is(err, unix.EPERM) {
 			return err
 		}
@@ -72,6 +72,9 @@ func Start(c Config, plan Plan) error {
 		GidMappingsEnableSetgroups: plan.DropGroups,
 		// These hold in the new namespace only, and Enter clears them.
 		AmbientCaps: []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_SETUID, unix.CAP_SETGID},
+	}
+	if plan.Overlay != nil { // the kernel copies files up with the rights of whoever mounted it
+		sys.AmbientCaps = append(sys.AmbientCaps, unix.CAP_DAC_OVERRIDE, unix.CAP_FOWNER, unix.CAP_CHOWN, unix.CAP_FSETID)
 	}
 	for _, dir := range c.Group.Paths() {
 		if !c.Group.Unified {

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"io"
 	"io/fs"
-	"os"
 	"path"
 	"slices"
 	"strings"
@@ -25,7 +24,7 @@ func (l *Layer) Export(ctx context.Context, w io.Writer) (err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	e := &exporter{Layer: l, w: tarWriter{bufio.NewWriterSize(w, link.MaxData)}, original: l.originals(),
-		firstNames: make(map[inode]string), buffer: make([]byte, 256<<10), isRoot: os.Geteuid() == 0}
+		firstNames: make(map[inode]string), buffer: make([]byte, 256<<10)}
 	data, _ := json.Marshal(about{version, l.started.UTC()}) // it is plain data
 	if err := e.w.note(aboutMember, data); err != nil {
 		return err
@@ -55,7 +54,6 @@ type exporter struct {
 	original   map[string][]string
 	firstNames map[inode]string
 	buffer     []byte
-	isRoot     bool
 }
 
 // inode has the time too, since in a changing tree a number may pass to another file.
@@ -82,11 +80,18 @@ func (p place) fail(err error) error {
 //
 // All directories have one device. But the upper ones are on a tmpfs, which unlike the host's files has no times
 // of birth. Should a later gVisor treat the two alike, those that are much older than the sandbox are still skipped.
-func (e *exporter) isUpper(st *status) bool {
-	if !e.spec.Overlay {
+// Unlike an image's, they also take no blocks.
+func (e *exporter) isUpper(name string, st *status) bool {
+	switch {
+	case !e.spec.Overlay:
 		return true
-	} else if st.kind() != unix.S_IFDIR {
+	case e.spec.Upper != "":
+		_, err := lstat(unix.AT_FDCWD, e.spec.Upper+name)
+		return !isGone(err)
+	case st.kind() != unix.S_IFDIR:
 		return st.device() == e.upper
+	case e.spec.Image:
+		return st.Blocks == 0
 	}
 	const clockSlack = 24 * time.Hour
 	return (st.Mask^e.root.Mask)&unix.STATX_BTIME == 0 && toTime(st.Ctime).After(e.started.Add(-clockSlack))
@@ -163,7 +168,7 @@ func (e *exporter) survey(ctx context.Context, fd int, dir string) (s survey, er
 			}
 			ours = !e.isMount(whole, &st, &e.root)
 		}
-		changed := ours && e.isUpper(&st)
+		changed := ours && e.isUpper(whole, &st)
 		if changed {
 			s.upper++
 		} else if ours {
@@ -212,8 +217,10 @@ func (e *exporter) dir(ctx context.Context, p place, depth int, ofHost bool) err
 		return p.fail(err)
 	}
 	ofHost = ofHost || slices.Contains(e.spec.Shown, p.path)
-	if e.holds(p.path) && !e.isAsGenerated(p.path, &st) {
-		e.w.header(describe(typeDir, p.path, &st))
+	if e.holds(p.path) && (e.spec.Image || !e.isAsGenerated(p.path, &st)) {
+		m := describe(typeDir, p.path, &st)
+		m.xattrs = e.xattrsOf(fd)
+		e.w.header(m)
 		var deleted []byte
 		for _, name := range slices.Sorted(slices.Values(e.original[p.path])) {
 			if _, found := slices.BinarySearch(s.names, name); !found {
@@ -223,7 +230,7 @@ func (e *exporter) dir(ctx context.Context, p place, depth int, ofHost bool) err
 		if len(deleted) > 0 {
 			err = e.w.note(deletedMember, deleted)
 		}
-		if err == nil && ofHost && !hidesNothing(fd, &st, &s) {
+		if err == nil && (e.spec.Image || ofHost && !hidesNothing(fd, &st, &s)) {
 			err = e.w.note(keptMember, s.kept)
 		}
 	}
@@ -294,7 +301,7 @@ func (e *exporter) file(ctx context.Context, p place) error {
 		return nil
 	}
 	m := describe(typeFile, p.path, &st)
-	m.size = int64(st.Size)
+	m.size, m.xattrs = int64(st.Size), e.xattrsOf(fd)
 	if m.extents, err = findExtents(ctx, fd, m.size, e.buffer); err != nil {
 		return err
 	}

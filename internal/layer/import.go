@@ -28,7 +28,7 @@ var errNoPlace = errors.New("this sandbox has no place for it")
 func (l *Layer) Import(r io.Reader) (leftOut int, err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	in := &importer{Layer: l, r: &tarReader{r: bufio.NewReaderSize(r, link.MaxData)}, buffer: make([]byte, link.MaxData), isRoot: os.Geteuid() == 0}
+	in := &importer{Layer: l, r: &tarReader{r: bufio.NewReaderSize(r, link.MaxData)}, buffer: make([]byte, link.MaxData)}
 	if err := in.readAbout(); err != nil {
 		return 0, err
 	}
@@ -63,7 +63,6 @@ type importer struct {
 	about   about
 	root    status
 	buffer  []byte
-	isRoot  bool
 	leftOut int
 	// open are the directories from the root to the last that was reached.
 	open []place
@@ -211,6 +210,7 @@ func (in *importer) finish(p place, m *member) (err error) {
 		err = again(func() error { return unix.Fchownat(p.dir, p.name, int(m.uid), int(m.gid), unix.AT_SYMLINK_NOFOLLOW) })
 	}
 	if err == nil && m.kind != typeSymlink {
+		setXattrs(p, m.xattrs)                                                         // after the change of owner, which clears capabilities
 		if err = unix.Fchmodat(p.dir, p.name, m.mode, 0); errors.Is(err, unix.EPERM) { // a sandbox with a writable mount may make nothing set-id
 			err = unix.Fchmodat(p.dir, p.name, m.mode&^(unix.S_ISUID|unix.S_ISGID), 0)
 		}

@@ -8,6 +8,7 @@
 //   - .paddock/deleted follows a directory, and lists names to delete from it.
 //   - .paddock/kept follows a directory of the host's, whose deleted names cannot be seen from inside.
 //     It lists the names to spare. The rest are deleted, but for what the host has changed since about.Started.
+//     Over an image every directory has one, and the members carry their extended attributes.
 //
 // Each name in a list ends with a zero byte.
 package layer
@@ -51,6 +52,8 @@ type Layer struct {
 	generated map[string]unix.StatxTimestamp
 	// upper is the device of the files, other than directories, that an overlay has copied up.
 	upper device
+	// isRoot is set if no file is closed to this process, and it can give files away.
+	isRoot bool
 
 	// mu keeps one export from seeing the modes that another has opened.
 	mu sync.Mutex
@@ -59,13 +62,23 @@ type Layer struct {
 // Mark notes how the sandbox starts. Call it after the set-up, and before any command.
 func Mark(setup link.Setup) (*Layer, error) {
 	l := &Layer{spec: setup.Layer, started: time.Now(), generated: make(map[string]unix.StatxTimestamp, len(setup.GiveToRoot))}
-	for _, name := range setup.GiveToRoot {
+	l.isRoot = os.Geteuid() == 0 && !setup.OneUser
+	for name := range setup.Xattrs {
+		if st, err := lstat(unix.AT_FDCWD, name); err == nil {
+			l.generated[name] = st.Ctime
+		}
+	}
+	made := slices.Clone(setup.GiveToRoot)
+	for _, f := range setup.Files {
+		made = append(made, f.Path)
+	}
+	for _, name := range made {
 		st, err := lstat(unix.AT_FDCWD, name)
 		if err != nil {
 			return nil, &fs.PathError{Op: "stat", Path: name, Err: err}
 		}
 		if l.generated[name] = st.Ctime; st.kind() == unix.S_IFREG {
-			l.upper = st.device() // a change of owner has copied it up
+			l.upper = st.device() // the set-up has copied it up
 		}
 	}
 	return l, nil
@@ -89,6 +102,9 @@ func (l *Layer) isMount(name string, st, root *status) bool {
 // originals lists, by directory, the names that the root was generated with.
 func (l *Layer) originals() map[string][]string {
 	names := make(map[string][]string)
+	if l.spec.Image { // the lists of what is kept say it all
+		return names
+	}
 	add := func(name string) {
 		if name != "/" && l.holds(name) {
 			names[path.Dir(name)] = append(names[path.Dir(name)], path.Base(name))

@@ -27,7 +27,7 @@ func (in *importer) deletions(keep bool) error {
 		return err
 	}
 	var before time.Time
-	if keep {
+	if keep && !in.spec.Image {
 		before = in.about.Started
 	}
 	names, err := list(dir, in.buffer)

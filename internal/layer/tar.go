@@ -38,6 +38,7 @@ type member struct {
 	modified time.Time
 	size     int64
 	extents  []extent
+	xattrs   map[string]string
 }
 
 func (m *member) stored() (n int64) {
@@ -152,6 +153,9 @@ func (w tarWriter) header(m *member) {
 	if !b.setNumber(timeField, m.modified.Unix()) || m.modified.Nanosecond() != 0 {
 		record("mtime", formatTime(m.modified))
 	}
+	for key, value := range m.xattrs {
+		record(xattrRecord+key, value)
+	}
 	if len(records) > 0 {
 		var extended block
 		copy(extended.at(nameField), "PaxHeader")
@@ -263,6 +267,14 @@ func (r *tarReader) next() (*member, error) {
 		link: cmp.Or(records["linkpath"], b.text(linkField)), mode: uint32(number(modeField, "")) & 0o7777,
 		uid: uint32(number(uidField, "uid")), gid: uint32(number(gidField, "gid")), modified: time.Unix(number(timeField, ""), 0),
 		size: r.left, extents: []extent{{0, r.left}},
+	}
+	for key, value := range records {
+		if key, ok := strings.CutPrefix(key, xattrRecord); ok {
+			if m.xattrs == nil {
+				m.xattrs = make(map[string]string)
+			}
+			m.xattrs[key] = value
+		}
 	}
 	var err error
 	if m.kind == typeLink {

@@ -19,8 +19,12 @@ const (
 type Layer struct {
 	// Scratch are directories that start empty, and that the user can write.
 	Scratch []string `json:"scratch,omitempty"`
-	// Overlay is set if the root is gVisor's overlay, so that the layer is all that has changed in it.
+	// Overlay is set if the root is an overlay, so that the layer is all that has changed in it.
 	Overlay bool `json:"overlay,omitempty"`
+	// Image is set if an image lies beneath that, which unlike the host's system never changes.
+	Image bool `json:"image,omitempty"`
+	// Upper, if the overlay is the host kernel's and not gVisor's, is where its upper directory shows.
+	Upper string `json:"upper,omitempty"`
 	// Shown is what such a root starts with besides Setup.GiveToRoot: links, and the host's files and directories.
 	Shown []string `json:"shown,omitempty"`
 	// Omit is no part of the layer, nor is anything beneath it.

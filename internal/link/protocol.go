@@ -8,6 +8,7 @@
 package link
 
 import (
+	"net/netip"
 	"time"
 
 	"github.com/paddock-sandbox/paddock/internal/rebranch"
@@ -60,6 +61,13 @@ type Setup struct {
 	Dir string `json:"dir"`
 	// GiveToRoot lists files that the boundary shows as the user's.
 	GiveToRoot []string `json:"give_to_root,omitempty"`
+	// Files are written to a root that comes from an image, and Xattrs set there, by path and name.
+	Files  []File                       `json:"files,omitempty"`
+	Xattrs map[string]map[string][]byte `json:"xattrs,omitempty"`
+	// OneUser is set if the agent's is the only id, and has no powers even if it is 0.
+	OneUser bool `json:"one_user,omitempty"`
+	// Relays has, by port, the address to which the agent passes on connections to localhost.
+	Relays map[uint16]netip.Addr `json:"relays,omitempty"`
 	// Layer is what ExportLayer and ImportLayer are about.
 	Layer Layer `json:"layer,omitzero"`
 	// Remove lists empty directories that only the boundary needed.
@@ -76,6 +84,12 @@ type Setup struct {
 	// Device, if set, is the kind of network device to make. Parent is the inherited descriptor of a NestedPair.
 	Device Device `json:"device,omitempty"`
 	Parent int    `json:"parent,omitempty"`
+}
+
+// File is a small text file.
+type File struct {
+	Path    string `json:"path"`
+	Content string `json:"content"`
 }
 
 // Identity is what sets a sandbox apart from the one that its agent was started for.

@@ -22,6 +22,8 @@ type Command struct {
 	Detach bool `json:"detach,omitempty"`
 	// Unlisted is for the daemon's own errands, of which nothing is shown or kept.
 	Unlisted bool `json:"unlisted,omitempty"`
+	// OwnEnv has it start from Env, and not from the sandbox's variables too.
+	OwnEnv bool `json:"own_env,omitempty"`
 	// Tag is the daemon's own number for it, by which a later daemon finds it again.
 	Tag int64 `json:"tag,omitempty"`
 }

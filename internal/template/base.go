@@ -33,7 +33,7 @@ var defaultPath = []string{"/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/u
 // under a generated /etc. No part of the private host directories is shown,
 // wherever they lie.
 func Base(req sandbox.Request, private Private) (Root, error) {
-	r := Root{Scratch: []string{"/tmp", "/var/tmp"}}
+	r := Root{User: User, UID: sandbox.UserID, GID: sandbox.UserID, Workspace: Workspace, Home: Home, Scratch: []string{"/tmp", "/var/tmp"}}
 	for _, dir := range []string{"/dev", "/proc", "/sys", "/run", "/opt", "/mnt", Home, Workspace, OwnDir} {
 		r.addDir(dir, 0o755)
 	}
@@ -55,7 +55,7 @@ func Base(req sandbox.Request, private Private) (Root, error) {
 			return Root{}, err
 		}
 	}
-	r.Env = map[string]string{"PATH": r.searchPath(req.SearchPath), "LANG": "C.UTF-8"}
+	r.Env = map[string]string{"PATH": strings.Join(r.callersPath(slices.Concat(req.SearchPath, defaultPath)), ":"), "LANG": "C.UTF-8"}
 	return r, nil
 }
 
@@ -68,12 +68,23 @@ func (r *Root) addEtc(hostname string) {
 		"passwd": fmt.Sprintf("root:x:0:0:root:/root:%[1]s\n%[2]s:x:%[3]d:%[3]d::%[4]s:%[1]s\nnobody:x:65534:65534::/nonexistent:/bin/false\n",
 			shell, User, sandbox.UserID, Home),
 		"group":         fmt.Sprintf("root:x:0:\n%s:x:%d:\nnogroup:x:65534:\n", User, sandbox.UserID),
-		"hostname":      hostname + "\n",
-		"hosts":         "127.0.0.1 localhost " + hostname + "\n::1 localhost\n",
 		"nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\n",
-		"resolv.conf":   "nameserver " + sandbox.GateIPv4 + "\noptions no-aaaa\n", // the gate picks the family outside
 		"profile":       `[ -z "${BASH-}" ] || PS1='\u@\h:\w\$ '` + "\n",
 	}
+	r.addToEtc(files)
+	r.addNames(hostname)
+}
+
+// addNames adds the files that name the sandbox, and lead it to the gate for other names.
+func (r *Root) addNames(hostname string, aliases ...string) {
+	r.addToEtc(map[string]string{
+		"hostname":    hostname + "\n",
+		"hosts":       "127.0.0.1 localhost " + strings.Join(append([]string{hostname}, aliases...), " ") + "\n::1 localhost\n",
+		"resolv.conf": "nameserver " + sandbox.GateIPv4 + "\noptions no-aaaa\n", // the gate picks the family outside
+	})
+}
+
+func (r *Root) addToEtc(files map[string]string) {
 	for _, name := range slices.Sorted(maps.Keys(files)) {
 		r.add(Entry{Path: "/etc/" + name, Mode: 0o644, Content: files[name]})
 	}
@@ -104,11 +115,11 @@ func (r *Root) hide(dir string) {
 	}
 }
 
-// searchPath keeps the order of the caller's PATH, so that the same toolchain
+// callersPath keeps the order of the caller's PATH, so that the same toolchain
 // wins inside, and keeps only the entries that are there.
-func (r *Root) searchPath(callers []string) string {
+func (r *Root) callersPath(callers []string) []string {
 	var dirs []string
-	for _, dir := range slices.Concat(callers, defaultPath) {
+	for _, dir := range callers {
 		if dir == sandbox.LauncherDir {
 			dirs = append(dirs, dir)
 		}
@@ -131,5 +142,5 @@ func (r *Root) searchPath(callers []string) string {
 			unique = append(unique, dir)
 		}
 	}
-	return strings.Join(unique, ":")
+	return unique
 }

@@ -32,6 +32,9 @@ var installRecords = strings.Fields(`/var/lib/dpkg/status /var/lib/rpm/rpmdb.sql
 
 // Fingerprint changes when a package is installed on the host, or a program on the sandbox's PATH is added or replaced.
 func (r *Root) Fingerprint() string {
+	if r.Image != nil { // it shows nothing of the host's system
+		return ""
+	}
 	hash := sha256.New()
 	names := slices.Clone(installRecords)
 	for _, dir := range filepath.SplitList(r.Env["PATH"]) {

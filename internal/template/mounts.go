@@ -109,7 +109,10 @@ func (r *Root) addMount(m sandbox.Mount, private Private) error {
 }
 
 func (r *Root) unfitTarget(target string) string {
-	taken := []string{"/proc", "/sys", "/dev", Workspace, OwnDir}
+	taken := []string{"/proc", "/sys", "/dev", OwnDir}
+	if r.Workspace != "" {
+		taken = append(taken, r.Workspace)
+	}
 	for _, m := range r.Mounts {
 		taken = append(taken, m.Target)
 	}
@@ -126,7 +129,7 @@ func (r *Root) unfitTarget(target string) string {
 			return e.Path + " is not a directory"
 		}
 	}
-	if resolved, _ := filepath.EvalSymlinks(target); !r.shows(resolved) {
+	if resolved, _ := filepath.EvalSymlinks(target); r.Image == nil && !r.shows(resolved) {
 		readOnly := slices.Clone(systemPaths)
 		for _, m := range r.System { // what the patterns among those matched
 			readOnly = append(readOnly, m.Target)

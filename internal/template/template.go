@@ -56,6 +56,13 @@ const (
 
 // Root is a sandbox's root file system. Paths are as seen from inside.
 type Root struct {
+	// Image, if set, lies beneath the rest, in place of the host's system.
+	Image *Image
+	// User runs commands, and has the one id that the host gives the sandbox.
+	User     string
+	UID, GID int
+	// Workspace and Home are where those directories of the host's show, if they do.
+	Workspace, Home string
 	// Entries come parents first. All belong to root but Home.
 	Entries []Entry
 	// System are the host's directories and files that show through, read-only.

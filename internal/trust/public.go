@@ -21,13 +21,14 @@ const (
 	// javaStore has all that Bundle has.
 	javaStore = "cacerts.jks"
 	wgetrc    = "wgetrc"
+	aptConf   = "apt.conf"
 )
 
-// Inside is where a sandbox should see Public. Anywhere else, wget depends on Covers, since its setting must name a whole path.
+// Inside is where a sandbox should see Public. Anywhere else, wget and apt depend on Covers, since their settings must name a whole path.
 const Inside = "/.paddock/trust"
 
 // Env returns the variables that make tools use the files of Public, which a sandbox sees at inside.
-// Tools that have no such variable, such as apt, need Covers.
+// Tools that have no such variable, or that run without it, need Covers.
 func Env(inside string) map[string]string {
 	bundle := path.Join(inside, Bundle)
 	env := map[string]string{
@@ -47,6 +48,7 @@ func Env(inside string) map[string]string {
 	}
 	if path.Clean(inside) == Inside {
 		env["SYSTEM_WGETRC"] = path.Join(Inside, wgetrc) // built with GnuTLS, it ignores SSL_CERT_FILE
+		env["APT_CONFIG"] = path.Join(Inside, aptConf)
 	}
 	return env
 }
@@ -77,6 +79,7 @@ func (a *Authority) publish(usual, added []certificate) error {
 		refresh(filepath.Join(a.public, Bundle), encodePEM(all)),
 		refresh(filepath.Join(a.public, extra), encodePEM(few)),
 		refresh(filepath.Join(a.public, wgetrc), []byte("ca_certificate = "+path.Join(Inside, Bundle)+"\n")),
+		refresh(filepath.Join(a.public, aptConf), []byte(`Acquire::https::CaInfo "`+path.Join(Inside, Bundle)+"\";\n")),
 		refresh(filepath.Join(a.public, javaStore), encodeJKS(all)))
 }
 

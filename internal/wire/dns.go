@@ -63,5 +63,5 @@ func (w *Wire) record(q dnsmessage.Question) (dnsmessage.ResourceBody, dnsmessag
 	if q.Type != dnsmessage.TypeA {
 		return nil, dnsmessage.RCodeSuccess
 	}
-	return &dnsmessage.AResource{A: w.names.addressOf(name).As4()}, dnsmessage.RCodeSuccess
+	return &dnsmessage.AResource{A: w.names.AddressOf(name).As4()}, dnsmessage.RCodeSuccess
 }

@@ -50,7 +50,7 @@ func (n *Names) Begin(likely []string) string {
 	n.mu.Unlock()
 	var lines strings.Builder
 	for _, name := range likely {
-		if addr := n.addressOf(name); slotOf(addr) < keptSlots {
+		if addr := n.AddressOf(name); slotOf(addr) < keptSlots {
 			fmt.Fprintln(&lines, addr, name)
 		}
 	}
@@ -74,7 +74,8 @@ func (n *Names) loadLocked() {
 	n.next = len(n.slots)
 }
 
-func (n *Names) addressOf(name string) netip.Addr {
+// AddressOf gives a name an address, unless it has one.
+func (n *Names) AddressOf(name string) netip.Addr {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.loadLocked()

@@ -127,7 +127,7 @@ func TestWhatIsNotTCPIsRefusedAndLogged(t *testing.T) {
 	w, device := newWire(t)
 	ping, body := reply(from("192.0.2.1"), header.ICMPv4ProtocolNumber, 8)
 	body[0] = byte(header.ICMPv4Echo)
-	for _, data := range [][]byte{udpTo("192.0.2.1", 53, nil), udpTo("2001:db8::1", 443, nil), udpTo(w.names.addressOf("example.com").String(), 123, nil), ping, udpTo("ff02::fb", 5353, nil)} {
+	for _, data := range [][]byte{udpTo("192.0.2.1", 53, nil), udpTo("2001:db8::1", 443, nil), udpTo(w.names.AddressOf("example.com").String(), 123, nil), ping, udpTo("ff02::fb", 5353, nil)} {
 		w.receive(t.Context(), data)
 	}
 	var got []string
@@ -141,15 +141,15 @@ func TestWhatIsNotTCPIsRefusedAndLogged(t *testing.T) {
 
 func TestNamesOutliveADaemonAndAreBounded(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "egress", "names")
-	NewNames(file).addressOf("earlier.example.com")
+	NewNames(file).AddressOf("earlier.example.com")
 	first := netip.MustParseAddr(strings.TrimSuffix(NewNames(file).Begin([]string{"first.example.com"}), " first.example.com\n"))
 	names := NewNames(file)
-	if got := names.nameOf(first); got != "first.example.com" || names.addressOf("second.example.com") == first {
+	if got := names.nameOf(first); got != "first.example.com" || names.AddressOf("second.example.com") == first {
 		t.Fatalf("the next daemon takes %s for %q", first, got)
 	}
 	for i := range maxSlots {
 		name := fmt.Sprintf("n%d.example.com", i)
-		if got := names.nameOf(names.addressOf(name)); got != name {
+		if got := names.nameOf(names.AddressOf(name)); got != name {
 			t.Fatalf("%s came back as %q", name, got)
 		}
 	}

@@ -31,8 +31,8 @@ const agentThreads = 64
 func (h Host) newLaunch(spec driver.Spec, limits cgroup.Limits) (*launch, error) {
 	l := &launch{
 		host: h, dir: spec.Dir, owner: h.Owner(spec.ID), limits: limits,
-		group: h.Cgroups.Plan("paddock-"+spec.ID, limits),
-		setup: link.Setup{User: template.User, Dir: template.Workspace, Env: spec.Root.Env},
+		group: h.Cgroups.Plan("paddock-"+spec.ID+spec.Role, limits),
+		setup: link.Setup{User: spec.Root.User, Dir: cmp.Or(spec.Root.Workspace, "/"), Env: spec.Root.Env},
 	}
 	l.plan = jail.Plan{MaxProcesses: withinOwnLimit(unix.RLIMIT_NPROC, uint64(limits.Pids)), CPUs: pickCPUs(limits.CPUs)}
 	for _, e := range spec.Root.Entries {
@@ -77,17 +77,27 @@ func (h Host) newLaunch(spec driver.Spec, limits cgroup.Limits) (*launch, error)
 			{Type: specs.IPCNamespace}, {Type: specs.UTSNamespace}, {Type: specs.MountNamespace},
 		}},
 	}
-	if err := l.ownedDir(spec.Home, 0o755); err != nil && !errors.Is(err, fs.ErrExist) {
+	if err := l.addImage(spec.Root); err != nil {
 		return nil, err
 	}
-	if !slices.ContainsFunc(spec.Root.Live, func(m template.Live) bool { return m.Target == template.Workspace }) {
-		if err := l.mount(sandbox.Mount{Source: spec.Workspace, Target: template.Workspace, Writable: true}); err != nil {
-			return nil, err
+	return l, l.mountLasting(spec)
+}
+
+// mountLasting shows the directories that outlast the instance.
+func (l *launch) mountLasting(spec driver.Spec) error {
+	if at := spec.Root.Workspace; at != "" && !slices.ContainsFunc(spec.Root.Live, func(m template.Live) bool { return m.Target == at }) {
+		if err := l.mount(sandbox.Mount{Source: spec.Workspace, Target: at, Writable: true}); err != nil {
+			return err
 		}
 		bind := &l.plan.Binds[len(l.plan.Binds)-1]
 		bind.Beneath, bind.Work = spec.Beneath, filepath.Join(spec.Dir, "layer")
 	}
-	return l, l.mount(sandbox.Mount{Source: spec.Home, Target: template.Home, Writable: true})
+	if spec.Root.Home == "" {
+		return nil
+	} else if err := l.ownedDir(spec.Home, 0o755); err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	return l.mount(sandbox.Mount{Source: spec.Home, Target: spec.Root.Home, Writable: true})
 }
 
 // mountCallers shows the mounts that the caller asked for.
@@ -115,10 +125,10 @@ func (l *launch) mount(mounts ...sandbox.Mount) error {
 	return nil
 }
 
-// mapID makes the jail's one id appear inside as id.
-func (l *launch) mapID(id uint32) {
-	mapping := []specs.LinuxIDMapping{{ContainerID: id, HostID: uint32(l.plan.ID), Size: 1}}
-	l.config.Linux.UIDMappings, l.config.Linux.GIDMappings = mapping, mapping
+// mapID makes the jail's one id appear inside as uid and gid.
+func (l *launch) mapID(uid, gid int) {
+	l.config.Linux.UIDMappings = []specs.LinuxIDMapping{{ContainerID: uint32(uid), HostID: uint32(l.plan.ID), Size: 1}}
+	l.config.Linux.GIDMappings = []specs.LinuxIDMapping{{ContainerID: uint32(gid), HostID: uint32(l.plan.ID), Size: 1}}
 }
 
 func (l *launch) grant(capabilities ...string) {

@@ -1,7 +1,9 @@
 package oci
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"io/fs"
 	"os/exec"
 	"path/filepath"
@@ -101,13 +103,15 @@ func (c *Container) describe(spec driver.Spec) (*launch, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := l.addScratch(spec.Root); err != nil {
+	if image := spec.Root.Image; image != nil {
+		err = l.bootDir(image)
+	} else {
+		err = l.addScratch(spec.Root)
+	}
+	if err = cmp.Or(err, l.mountCallers(spec.Root)); err != nil {
 		return nil, err
 	}
-	if err := l.mountCallers(spec.Root); err != nil {
-		return nil, err
-	}
-	l.config.Root.Readonly, l.setup.Layer = true, scratchLayer(spec.Root)
+	l.setup.OneUser = true
 	l.config.Linux.Namespaces = append(l.config.Linux.Namespaces, specs.LinuxNamespace{Type: specs.CgroupNamespace})
 	l.config.Linux.Sysctl = map[string]string{"net.ipv4.ip_unprivileged_port_start": "0"}
 	// Most of /proc and /sys already refuses an id without privilege. These do not.
@@ -134,23 +138,15 @@ func (c *Container) describe(spec driver.Spec) (*launch, error) {
 	const cgroups = "/sys/fs/cgroup"
 	l.config.Process.Args = []string{agentInside, "serve", strconv.Itoa(l.doorbell)}
 	l.plan.Argv = []string{runtime, "--root", stateDir}
-	if strings.Contains(filepath.Base(runtime), "crun") {
-		l.mapID(sandbox.UserID)
-		l.config.Process.User = specs.User{UID: sandbox.UserID, GID: sandbox.UserID}
-		l.grant(deviceCapabilities...)
-		l.config.Process.Capabilities.Inheritable, l.config.Process.Capabilities.Ambient = deviceCapabilities, deviceCapabilities
-		l.setup.Device = link.Pair
-		if l.plan.Seccomp, err = crunFilter(len(spec.Root.Live) > 0); err != nil {
+	isCrun := strings.Contains(filepath.Base(runtime), "crun")
+	l.becomeUser(spec.Root.UID, spec.Root.GID, !isCrun, inherited)
+	if isCrun {
+		if l.plan.Seccomp, err = crunFilter(len(spec.Root.Live) > 0 || spec.Root.Image != nil); err != nil {
 			return nil, err
 		}
 		l.plan.Covers = append(l.plan.Covers, cgroups) // crun refuses a host that has both versions
 		l.plan.Argv = append(l.plan.Argv, "--cgroup-manager=disabled")
 	} else {
-		// runc starts only as root, so the agent nests a namespace in which that id is the user.
-		l.mapID(0)
-		l.config.Process.Args = slices.Insert(l.config.Process.Args, 1, "nest", strconv.Itoa(inherited))
-		l.grant(append([]string{"CAP_SETFCAP"}, deviceCapabilities...)...) // that one maps root's id, and is lost on the way in
-		l.setup.Device, l.setup.Parent = link.NestedPair, l.doorbell+inherited
 		// runc forgives cgroups that it cannot write, but not ones that are missing.
 		l.plan.Binds = append(l.plan.Binds, jail.Bind{Source: cgroups, Target: cgroups})
 		l.plan.Argv = append(l.plan.Argv, "--rootless=true")
@@ -159,9 +155,28 @@ func (c *Container) describe(spec driver.Spec) (*launch, error) {
 	return l, nil
 }
 
+// becomeUser has the agent start under the one id, with what it needs to make its device.
+func (l *launch) becomeUser(uid, gid int, startsAsRoot bool, inherited int) {
+	if startsAsRoot && uid != 0 { // the agent nests a namespace in which root's id is the user
+		l.mapID(0, 0)
+		l.config.Process.Args = slices.Insert(l.config.Process.Args, 1, "nest", fmt.Sprint(inherited, uid, gid))
+		l.grant(append([]string{"CAP_SETFCAP"}, deviceCapabilities...)...) // that one maps root's id, and is lost on the way in
+		l.setup.Device, l.setup.Parent = link.NestedPair, l.doorbell+inherited
+		return
+	} else if startsAsRoot {
+		gid = 0
+	}
+	l.mapID(uid, gid)
+	l.config.Process.User = specs.User{UID: uint32(uid), GID: uint32(gid)}
+	l.grant(deviceCapabilities...)
+	l.config.Process.Capabilities.Inheritable, l.config.Process.Capabilities.Ambient = deviceCapabilities, deviceCapabilities
+	l.setup.Device = link.Pair
+}
+
 // addScratch gives the user somewhere to write. The kernel cannot lay a
 // writable layer over directories whose owner has no id inside.
 func (l *launch) addScratch(root template.Root) error {
+	l.config.Root.Readonly, l.setup.Layer = true, scratchLayer(root)
 	for i, target := range root.Scratch {
 		dir := filepath.Join(l.dir, "scratch"+strconv.Itoa(i))
 		if err := l.ownedDir(dir, fs.ModeSticky|0o777); err != nil {

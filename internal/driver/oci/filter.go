@@ -107,9 +107,9 @@ func translateEntry(entry specs.LinuxSyscall) (seccomp.Rule, error) {
 	return rule, nil
 }
 
-// crunFilter has crun fall back to mount(2) where there are guards: with open_tree, version 1.8.1 leaves out the mounts beneath a bind.
-func crunFilter(guarded bool) ([]byte, error) {
-	if !guarded {
+// crunFilter has crun fall back to mount(2) where there are mounts beneath a bind, which with open_tree version 1.8.1 leaves out.
+func crunFilter(nested bool) ([]byte, error) {
+	if !nested {
 		return nil, nil
 	}
 	program, err := seccomp.Assemble([]seccomp.Rule{{Call: unix.SYS_OPEN_TREE, Action: seccomp.Return(unix.ENOSYS)}}, seccomp.Allow)

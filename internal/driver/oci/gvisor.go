@@ -29,7 +29,7 @@ type GVisor struct {
 
 // Traits implements driver.Driver.
 func (*GVisor) Traits() driver.Traits {
-	return driver.Traits{Name: "gvisor", Isolation: sandbox.OwnKernel, OwnRoot: true, OwnNetwork: true, MissesHostEdits: true, RootUser: true, KeepsMemory: true}
+	return driver.Traits{Name: "gvisor", Isolation: sandbox.OwnKernel, OwnRoot: true, OwnNetwork: true, MissesHostEdits: true, RootUser: true, TakesDisk: true, KeepsMemory: true}
 }
 
 // Probe implements driver.Driver.
@@ -101,20 +101,10 @@ func (g *GVisor) describe(spec driver.Spec) (*launch, error) {
 	// The one host id appears as the user, who therefore owns the workspace.
 	// Root inside is the sandbox's own kernel's business, and needs no host id.
 	l.plan.ID = sandbox.UserID
-	l.mapID(sandbox.UserID)
+	l.mapID(spec.Root.UID, spec.Root.GID)
 	if l.plan.Seccomp, err = runscFilter(len(spec.Root.Live) > 0); err != nil {
 		return nil, err
 	}
-	for _, e := range spec.Root.Entries {
-		if !l.isMountPoint(e.Path) && e.Mode.Type() != fs.ModeSymlink {
-			l.setup.GiveToRoot = append(l.setup.GiveToRoot, e.Path)
-		}
-	}
-	l.setup.Layer = overlayLayer(spec.Root, l.setup.GiveToRoot)
-	// runsc puts an empty /tmp in memory; with anything in it, it stays on the disk.
-	const placeholder = "/tmp/.paddock"
-	l.addEntry(rootDir+placeholder, fs.ModeDir|0o755, "")
-	l.setup.Remove = []string{placeholder}
 
 	l.config.Process.Args = []string{agentInside, "serve", "0"} // restoring passes on only the standard streams
 	l.config.Process.Rlimits = append(l.config.Process.Rlimits, specs.POSIXRlimit{
@@ -151,12 +141,29 @@ func (g *GVisor) describe(spec driver.Spec) (*launch, error) {
 		// A guard keeps its file from being deleted only in the namespace that has it, which is the gofer's.
 		fmt.Sprint("--directfs=", len(spec.Root.Live) == 0),
 	}
+	if image := spec.Root.Image; image != nil {
+		l.bootDisk(image, overlay, spec.Limits.Disk)
+		l.plan.Argv = append(l.plan.Argv, "--allow-suid")
+	} else {
+		l.bootBase(spec.Root)
+	}
 	command := []string{"run"}
 	if spec.Memory != "" {
 		command = l.restoreFrom(spec.Memory)
 	}
 	l.plan.Argv = append(append(l.plan.Argv, command...), "--bundle", bundleDir, spec.ID)
 	return l, nil
+}
+
+// bootBase has the agent mend what the one host id does to a root that is made of the host's files.
+func (l *launch) bootBase(root template.Root) {
+	for _, e := range root.Entries {
+		if !l.isMountPoint(e.Path) && e.Mode.Type() != fs.ModeSymlink {
+			l.setup.GiveToRoot = append(l.setup.GiveToRoot, e.Path)
+		}
+	}
+	l.setup.Layer, l.setup.Remove = overlayLayer(root, l.setup.GiveToRoot), []string{tmpPlaceholder}
+	l.addEntry(rootDir+tmpPlaceholder, fs.ModeDir|0o755, "")
 }
 
 // mountShared tells gVisor that the host may change these, so that it shows no stale copy.

@@ -10,9 +10,14 @@ import (
 // scratchLayer is the layer of a root that is read-only.
 func scratchLayer(root template.Root) link.Layer {
 	layer := link.Layer{Scratch: root.Scratch, Omit: []string{
-		"/proc", "/sys", "/dev", template.Workspace, template.Home, template.OwnDir,
+		"/proc", "/sys", "/dev", template.OwnDir,
 		"/etc/hosts", "/etc/hostname", // these name the sandbox
 	}}
+	for _, dir := range []string{root.Workspace, root.Home} {
+		if dir != "" {
+			layer.Omit = append(layer.Omit, dir)
+		}
+	}
 	for _, m := range root.Mounts {
 		layer.Omit = append(layer.Omit, m.Target)
 	}
@@ -30,6 +35,16 @@ func overlayLayer(root template.Root, givenToRoot []string) link.Layer {
 		if !slices.Contains(givenToRoot, e.Path) {
 			layer.Shown = append(layer.Shown, e.Path)
 		}
+	}
+	return layer
+}
+
+// imageLayer is the layer of a root that comes from an image.
+func imageLayer(root template.Root) link.Layer {
+	layer := scratchLayer(root)
+	layer.Overlay, layer.Image, layer.Omit = true, true, slices.Concat(layer.Omit, root.Image.Omit, []string{"/etc/resolv.conf"})
+	for _, m := range root.Image.Own {
+		layer.Omit = append(layer.Omit, m.Target)
 	}
 	return layer
 }

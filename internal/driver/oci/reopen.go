@@ -10,7 +10,6 @@ import (
 
 	"github.com/paddock-sandbox/paddock/internal/driver"
 	"github.com/paddock-sandbox/paddock/internal/fstree"
-	"github.com/paddock-sandbox/paddock/internal/template"
 )
 
 // A restore opens each file again by its name, with no privilege. So a file that is open for more than its mode now allows,
@@ -28,8 +27,8 @@ func reopen(spec driver.Spec) (reclose func()) {
 	about, _ := fstree.ReadJSON[image](filepath.Join(spec.Memory, imageAbout)) // the restore reports what is wrong
 	var undo []func()
 	for _, closed := range about.Closed {
-		for inside, dir := range map[string]string{template.Workspace + "/": spec.Workspace, template.Home + "/": spec.Home} {
-			if name, ok := strings.CutPrefix(string(closed.Path), inside); ok {
+		for inside, dir := range map[string]string{spec.Root.Workspace: spec.Workspace, spec.Root.Home: spec.Home} {
+			if name, ok := strings.CutPrefix(string(closed.Path), inside+"/"); ok && inside != "" {
 				undo = append(undo, widen(dir, name, closed.Needs&0o600))
 			}
 		}
