@@ -29,7 +29,7 @@ type Project struct {
 	// Profiles are those that COMPOSE_PROFILES in .env turns on.
 	Profiles []string  `json:"profiles,omitempty"`
 	Findings []Finding `json:"findings,omitempty"`
-	// HostEnv are the variables that were asked of LookupEnv, sorted. Each that it had is also a finding.
+	// HostEnv are the variables that were asked of LookupEnv, sorted. Each is a finding too, unless it is unset and has a default.
 	HostEnv []string `json:"host_env,omitempty"`
 }
 
