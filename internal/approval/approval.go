@@ -1,5 +1,5 @@
-// Package approval keeps what the user has allowed each checkout's paddock.yaml,
-// and their own trust in the checkout. It is kept outside every repository.
+// Package approval keeps what the user has allowed each checkout's paddock.yaml and
+// devcontainers, and their own trust in the checkout. It is kept outside every repository.
 package approval
 
 import (
@@ -24,6 +24,8 @@ type Approval struct {
 	Trusted bool `json:"trusted,omitempty"`
 	// Profiles has what each may loosen. The top level is "".
 	Profiles map[string][]config.Grant `json:"profiles,omitempty"`
+	// Devcontainers has the grants of each, by its path from the top.
+	Devcontainers map[string][]string `json:"devcontainers,omitempty"`
 }
 
 type record struct {

@@ -14,7 +14,8 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/testenv"
 )
 
-var sample = Approval{Trusted: true, Profiles: map[string][]config.Grant{"": {{Flag: "--carry .env"}}, "e2e": {{Flag: "--setup make", OnHost: true}}}}
+var sample = Approval{Trusted: true, Profiles: map[string][]config.Grant{"": {{Flag: "--carry .env"}}, "e2e": {{Flag: "--setup make", OnHost: true}}},
+	Devcontainers: map[string][]string{".devcontainer.json": {"env:HOME", "privileged"}}}
 
 func must(t *testing.T, err error) {
 	t.Helper()

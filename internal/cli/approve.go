@@ -24,8 +24,10 @@ type approveResult struct {
 type approvedSetting struct {
 	// Profile is "" for the top level.
 	Profile string `json:"profile"`
-	Flag    string `json:"flag"`
-	Effect  string `json:"effect"`
+	// Devcontainer is the path of the one that asks for it, if paddock.yaml does not.
+	Devcontainer string `json:"devcontainer,omitempty"`
+	Flag         string `json:"flag"`
+	Effect       string `json:"effect"`
 	config.Position
 }
 
@@ -34,11 +36,13 @@ func (a *app) approve() *cobra.Command {
 	var revoke, dryRun bool
 	cmd := &cobra.Command{
 		Use:   "approve",
-		Short: "Allow what paddock.yaml loosens, and print it",
+		Short: "Allow what paddock.yaml or a devcontainer loosens, and print it",
 		Long: `Allow the settings of paddock.yaml that loosen the boundary, and print them:
 hosts to reach, your secrets and variables, mounts, ignored files, snapshots,
-higher limits, and whatever runs on the host. The approval is for this checkout and
-exactly these settings. It never extends to a pull request's ref.`,
+higher limits, and whatever runs on the host. Likewise for the checkout's
+devcontainer: host commands, mounts and variables, privileges and engine sockets.
+The approval is for this checkout and exactly these settings. It never extends to
+a pull request's ref.`,
 		Example: `  paddock approve --dry-run
   paddock approve
   paddock approve --trusted`,
@@ -56,7 +60,7 @@ exactly these settings. It never extends to a pull request's ref.`,
 			} else if revoke {
 				return a.revoke(store)
 			}
-			return a.grant(c, flags, store, dryRun)
+			return a.grant(ctx, c, flags, store, dryRun)
 		}),
 	}
 	f, r := cmd.Flags(), &flags.request
@@ -65,13 +69,16 @@ exactly these settings. It never extends to a pull request's ref.`,
 	f.BoolVar(&r.Trusted, "trusted", false, "also record that you trust whatever this checkout holds, as --trusted does for one run")
 	f.BoolVar(&revoke, "revoke", false, "withdraw this checkout's approval and your trust in it")
 	f.StringVar(&flags.profile, "profile", "", "approve only the profile of this `NAME` (default: the top level and every profile)")
+	f.StringVar(&r.Devcontainer, "devcontainer", "", "approve only the devcontainer at this `PATH` (default: the usual one, and any that paddock.yaml names)")
 	f.StringVar(&r.Boundary, "boundary", "", "with `host`, also allow the file's commands and variables under --boundary host")
 	f.StringVar(&r.Repo, "repo", "", "the `PATH` of the checkout (default: the current one)")
 	f.StringVar(&r.Ref, "ref", "", "read the file from this `REF` (default: the working tree)")
-	for _, other := range []string{"dry-run", "trusted", "profile", "boundary", "ref"} {
+	for _, other := range []string{"dry-run", "trusted", "profile", "devcontainer", "boundary", "ref"} {
 		cmd.MarkFlagsMutuallyExclusive("revoke", other)
 	}
 	cmd.MarkFlagsMutuallyExclusive("trusted", "ref")
+	cmd.MarkFlagsMutuallyExclusive("devcontainer", "profile")
+	cmd.MarkFlagsMutuallyExclusive("devcontainer", "boundary")
 	offerProfiles(cmd)
 	offer(cmd, "boundary", "host")
 	return cmd
@@ -90,16 +97,23 @@ func (a *app) revoke(store approval.Store) error {
 	return report(a, approveResult{Repo: store.Repo, Approved: []approvedSetting{}, Revoked: found})
 }
 
-func (a *app) grant(c code, flags createFlags, store approval.Store, dryRun bool) error {
+func (a *app) grant(ctx context.Context, c code, flags createFlags, store approval.Store, dryRun bool) (err error) {
 	onHost := flags.request.Boundary == "host"
 	if !onHost && flags.request.Boundary != "" {
 		return errors.New("only the host boundary needs an approval of its own; leave out --boundary")
 	}
-	file, err := config.Load(c.read)
+	var file config.File
+	onlyDevcontainer := flags.request.Devcontainer != ""
+	if !onlyDevcontainer {
+		if file, err = config.Load(c.read); err != nil {
+			return err
+		}
+	}
+	devcontainers, err := a.devcontainersToApprove(ctx, c, flags, file, dryRun)
 	if err != nil {
 		return err
-	} else if file.Name == "" && !flags.changed("trusted") {
-		return fmt.Errorf("there is no %s in %s; write one with paddock init", config.FileName, c.repo)
+	} else if file.Name == "" && len(devcontainers) == 0 && !flags.changed("trusted") {
+		return fmt.Errorf("there is no %s in %s, and no devcontainer; write one with paddock init", config.FileName, c.repo)
 	}
 	record, err := store.Load()
 	if err != nil {
@@ -108,29 +122,47 @@ func (a *app) grant(c code, flags createFlags, store approval.Store, dryRun bool
 	if flags.changed("trusted") {
 		record.Trusted = flags.request.Trusted
 	}
-	if flags.profile == "" || record.Profiles == nil {
-		record.Profiles = make(map[string][]config.Grant)
-	}
 	result := approveResult{Repo: c.repo, Trusted: record.Trusted, Approved: []approvedSetting{}}
-	var rows [][]string
-	for _, profile := range profilesFor(file, flags.profile) {
-		settings, err := selectProfile(file, profile)
-		if err != nil {
-			return err
+	if !onlyDevcontainer {
+		if flags.profile == "" || record.Profiles == nil {
+			record.Profiles = make(map[string][]config.Grant)
 		}
-		delete(record.Profiles, profile)
-		for _, l := range settings.Locate(a.placeOf(c)).Loosenings(onHost || settings.OnHost()) {
-			record.Profiles[profile] = append(record.Profiles[profile], l.Grant)
-			result.Approved = append(result.Approved, approvedSetting{profile, l.Flag, l.Effect, l.At})
-			rows = append(rows, []string{cmp.Or(profile, topLevel), l.At.String(), l.Effect, l.Flag})
+		for _, profile := range profilesFor(file, flags.profile) {
+			settings, err := selectProfile(file, profile)
+			if err != nil {
+				return err
+			}
+			delete(record.Profiles, profile)
+			for _, l := range settings.Locate(a.placeOf(c)).Loosenings(onHost || settings.OnHost()) {
+				record.Profiles[profile] = append(record.Profiles[profile], l.Grant)
+				result.Approved = append(result.Approved, approvedSetting{Profile: profile, Flag: l.Flag, Effect: l.Effect, Position: l.At})
+			}
 		}
+	}
+	if record.Devcontainers == nil {
+		record.Devcontainers = make(map[string][]string)
+	}
+	for _, f := range devcontainers {
+		record.Devcontainers[f.Path], result.Approved = f.Grants(), append(result.Approved, devcontainerSettings(f)...)
 	}
 	if !dryRun {
 		if err := store.Save(record); err != nil {
 			return err
 		}
 	}
-	if record.Trusted {
+	return a.reportApproval(result, dryRun)
+}
+
+func (a *app) reportApproval(result approveResult, dryRun bool) error {
+	var rows [][]string
+	for _, s := range result.Approved {
+		scope := cmp.Or(s.Profile, topLevel)
+		if s.Devcontainer != "" {
+			scope = "(devcontainer)"
+		}
+		rows = append(rows, []string{scope, s.String(), s.Effect, s.Flag})
+	}
+	if result.Trusted {
 		rows = append(rows, []string{"(all)", "your word", "lets whatever is checked out share the host's kernel", "--trusted"})
 	}
 	switch {
@@ -139,7 +171,7 @@ func (a *app) grant(c code, flags createFlags, store approval.Store, dryRun bool
 	case dryRun:
 		notice("nothing is recorded; without --dry-run this is approved:")
 	default:
-		notice("approved for %s:", c.repo)
+		notice("approved for %s:", result.Repo)
 	}
 	return report(a, result, rows...)
 }

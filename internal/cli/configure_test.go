@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -58,7 +59,7 @@ func (c *configured) flags(line string) (flags createFlags) {
 func (c *configured) approve(line string) {
 	store, err := c.app.approvalOf(c.code)
 	c.must(err)
-	c.must(c.app.grant(c.code, c.flags(line), store, false))
+	c.must(c.app.grant(context.Background(), c.code, c.flags(line), store, false))
 }
 
 func (c *configured) gives(line string, want client.CreateRequest) {

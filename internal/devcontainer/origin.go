@@ -1,0 +1,171 @@
+package devcontainer
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/paddock-sandbox/paddock/internal/services"
+)
+
+// originProperties say where the image comes from.
+var originProperties = []string{"image", "build", "dockerFile", "context", "dockerComposeFile", "service", "runServices"}
+
+// origin reads them. Compose beats a Dockerfile, and a Dockerfile an image.
+func (l *loader) origin(ctx context.Context) {
+	f, top := l.file, l.top
+	var used []string
+	var volumes []services.Volume
+	switch image := l.text(top.member("image")); {
+	case !absent(top.member("dockerComposeFile")):
+		used = []string{"dockerComposeFile", "service", "runServices"}
+		volumes = l.compose(ctx)
+	case !absent(top.member("dockerFile")) || !absent(top.member("build").member("dockerfile")):
+		used = []string{"build", "dockerFile", "context"}
+		f.Build = l.build()
+	case image != "":
+		used, f.Image = []string{"image"}, image
+	default:
+		l.members(top.member("build"))
+		l.add(top, services.Finding{Kind: services.Unsupported, Property: "image", Fatal: true, Reason: "nothing says what to start from; give image, build.dockerfile or dockerComposeFile"})
+	}
+	for _, name := range originProperties {
+		if n := top.member(name); !absent(n) && len(used) > 0 && !slices.Contains(used, name) {
+			l.unsupported(n, "has no effect beside %s", used[0])
+		}
+	}
+	var bound bool
+	if f.Workspace, bound = l.folders.place(append(volumes, f.Metadata.Volumes...), f.Workdir); !bound && len(f.Services) > 0 {
+		l.unsupported(top.member("service"), "binds none of the code; the sandbox has a copy all the same, at %s", f.Workspace)
+	}
+	if _, strangers := f.Forwarded(f.Metadata); len(strangers) > 0 && (len(f.Services) > 0 || absent(top.member("dockerComposeFile"))) {
+		l.unsupported(top.member("forwardPorts"), "%.200s:%d is not forwarded, since no service of that name runs", strangers[0].Service, strangers[0].Port)
+	}
+}
+
+// build reads both the present names and the old dockerFile and context.
+func (l *loader) build() *services.Build {
+	b := services.Build{Args: make(map[string]string)}
+	file, context := l.top.member("dockerFile"), l.top.member("context")
+	either := func(into **node) func(*node) {
+		return func(n *node) {
+			if absent(*into) {
+				*into = n
+			} else {
+				l.unsupported(n, "has no effect beside %s", (*into).name)
+			}
+		}
+	}
+	var options []flag
+	l.object(l.top.member("build"), properties{
+		"dockerfile": either(&file),
+		"context":    either(&context),
+		"target":     func(n *node) { b.Target = l.text(n) },
+		"args":       func(n *node) { b.Args = l.values(n) },
+		"cacheFrom":  l.inert("has no effect; builds use the project's own cache of steps"),
+		"options":    func(n *node) { options = l.flags(n) },
+	})
+	for _, option := range options {
+		switch option.name {
+		case "--build-arg":
+			l.setVariable(option.at, option.value, b.Args)
+		case "--target":
+			b.Target = option.value
+		default:
+			l.otherFlag(option)
+		}
+	}
+	b.Dockerfile = l.relative(file, l.text(file))
+	l.read(file, b.Dockerfile)
+	if b.Context = path.Dir(b.Dockerfile); l.text(context) != "" {
+		b.Context = l.relative(context, context.text)
+		l.needDirectory(context, b.Context)
+	}
+	return &b
+}
+
+// compose returns the main service's volumes.
+func (l *loader) compose(ctx context.Context) (volumes []services.Volume) {
+	n, f := l.top.member("dockerComposeFile"), l.file
+	request := services.Request{Read: l.source.Read, LocalFolder: l.folders.top, LookupEnv: l.source.LookupEnv}
+	complete := true
+	for _, item := range l.oneOrList(n) {
+		name := l.relative(item, l.text(item))
+		_, found := l.read(item, name)
+		request.Files, complete = append(request.Files, name), complete && found
+	}
+	run := l.texts(l.top.member("runServices"))
+	if f.Service = l.text(l.top.member("service")); f.Service == "" || len(request.Files) == 0 {
+		l.refuse(n, "needs at least one file, and service to name the one to work in; give both")
+		return nil
+	} else if !complete || l.err != nil {
+		return nil
+	}
+	project, err := l.source.Compose(ctx, request)
+	if err == nil && len(project.Services) > 0 {
+		project, err = project.Select(f.Service, run)
+	}
+	if err != nil {
+		l.refuse(n, "%v", err)
+		return nil
+	}
+	f.Services, l.findings = project.Services, append(l.findings, project.Findings...)
+	if len(f.Services) == 0 && !slices.ContainsFunc(project.Findings, func(f services.Finding) bool { return f.Fatal }) {
+		l.refuse(n, "has no services; add %.80q", f.Service)
+	}
+	for _, s := range f.Services {
+		if s.Name == f.Service {
+			volumes = slices.Clone(s.Volumes)
+		}
+		if s.Build != nil && s.Build.Dockerfile != "" {
+			l.read(&node{name: "services." + s.Name + ".build", offset: n.offset}, s.Build.Dockerfile)
+		}
+	}
+	return volumes
+}
+
+// relative returns the path in the code of a name that is written from the file's directory, or "".
+func (l *loader) relative(n *node, name string) string {
+	if name = strings.ReplaceAll(name, `\`, "/"); !path.IsAbs(name) && !strings.HasPrefix(name, l.folders.top) {
+		name = path.Join(l.folders.top, path.Dir(l.name), name)
+	}
+	return l.inCode(n, name)
+}
+
+// inCode returns the path in the code of one on the caller's machine, or "".
+func (l *loader) inCode(n *node, name string) string {
+	inside, ok := beneath(path.Clean(name), l.folders.top)
+	if !ok {
+		l.missing(n, "%.200s is outside the code, where nothing is read; move it inside", name)
+	}
+	return inside
+}
+
+func (l *loader) missing(n *node, format string, args ...any) {
+	l.add(n, services.Finding{Kind: services.MissingFile, Reason: fmt.Sprintf(format, args...), Fatal: true})
+}
+
+// read reports a file that cannot be read. For the name "" that has been done.
+func (l *loader) read(n *node, name string) ([]byte, bool) {
+	if name == "" || l.err != nil {
+		return nil, false
+	}
+	data, err := l.source.Read(name, maxBytes)
+	if errors.Is(err, fs.ErrNotExist) {
+		l.missing(n, "%.200s was not found; add it, or correct the path", name)
+	} else if err != nil {
+		l.missing(n, "%.200s cannot be read: %v", name, err)
+	}
+	return data, err == nil
+}
+
+func (l *loader) needDirectory(n *node, name string) {
+	if _, err := l.source.List(cmp.Or(name, ".")); err != nil {
+		l.missing(n, "the directory %.200s was not found; add it, or correct the path", name)
+	}
+}
