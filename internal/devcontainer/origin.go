@@ -92,7 +92,14 @@ func (l *loader) build() *services.Build {
 // compose returns the main service's volumes.
 func (l *loader) compose(ctx context.Context) (volumes []services.Volume) {
 	n, f := l.top.member("dockerComposeFile"), l.file
-	request := services.Request{Read: l.source.Read, LocalFolder: l.folders.top, LookupEnv: l.source.LookupEnv}
+	var given []string
+	request := services.Request{Read: l.source.Read, LocalFolder: l.folders.top, LookupEnv: func(name string) (string, bool) {
+		value, set := l.source.LookupEnv(name)
+		if set && !slices.Contains(given, name) {
+			given = append(given, name)
+		}
+		return value, set
+	}}
 	complete := true
 	for _, item := range l.oneOrList(n) {
 		name := l.relative(item, l.text(item))
@@ -111,6 +118,9 @@ func (l *loader) compose(ctx context.Context) (volumes []services.Volume) {
 		project, err = project.Select(f.Service, run)
 	}
 	if err != nil {
+		for _, name := range given { // the failure may be for want of their values
+			l.askVariable(n, name)
+		}
 		l.refuse(n, "%v", err)
 		return nil
 	}
