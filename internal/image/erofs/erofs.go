@@ -2,6 +2,9 @@
 //
 // The first block has the superblock. Each Write adds the contents that the file lacks, each from the start of a block so that it
 // can be mapped, and then a whole new table of inodes. The format is described at https://docs.kernel.org/filesystems/erofs.html.
+//
+// gVisor counts the padding of a directory's block as part of its last name, and refuses one of more than 255 bytes. No layout avoids
+// that for a large directory with names of more than 122 bytes, so those need the patch in third_party/runsc.
 package erofs
 
 import (

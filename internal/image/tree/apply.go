@@ -2,6 +2,7 @@ package tree
 
 import (
 	"archive/tar"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -115,11 +116,18 @@ func (a *applying) place(name string) ([]string, error) {
 	if a.steps += maxDepth - steps; a.steps < 0 {
 		return nil, errors.New("too many paths lead through long chains of links")
 	}
-	return parts, err
+	length := -1
+	for _, part := range parts {
+		length += 1 + len(part)
+	}
+	if length > maxPath {
+		return nil, fmt.Errorf("a path may have up to %d bytes once its links are followed", maxPath)
+	}
+	return parts, cmp.Or(err, a.charge(length+1))
 }
 
 func (a *applying) member(h *tar.Header, content Content) error {
-	if err := a.count(0); err != nil || h.Typeflag == tar.TypeXGlobalHeader {
+	if err := a.count(); err != nil || h.Typeflag == tar.TypeXGlobalHeader {
 		return err
 	}
 	parts, err := a.place(h.Name)
@@ -151,16 +159,16 @@ func (a *applying) member(h *tar.Header, content Content) error {
 }
 
 // count charges the tree for one entry.
-func (a *applying) count(metadata int) error {
+func (a *applying) count() error {
 	if a.entries++; a.entries > maxEntries {
 		return fmt.Errorf("an image may have up to %d files", maxEntries)
 	}
-	return a.charge(metadata)
+	return nil
 }
 
 func (a *applying) charge(metadata int) error {
 	if a.metadata += int64(metadata); a.metadata > maxMetadata {
-		return fmt.Errorf("an image's names, links and attributes may come to %s", sandbox.FormatSize(maxMetadata))
+		return fmt.Errorf("an image's paths, links and attributes may come to %s", sandbox.FormatSize(maxMetadata))
 	}
 	return nil
 }
@@ -226,7 +234,7 @@ func (a *applying) put(parts []string, n *Node) error {
 			return fmt.Errorf("%q is not a directory", part)
 		}
 		if !isDir {
-			if err := a.count(len(part)); err != nil {
+			if err := a.count(); err != nil {
 				return err
 			}
 			e.node = newDir(0o755)
@@ -246,7 +254,7 @@ func (a *applying) put(parts []string, n *Node) error {
 		n = old
 	}
 	dir.children[strings.Clone(name)] = entry{n, a.layers}
-	return a.charge(len(name))
+	return nil
 }
 
 // restyle gives a directory the attributes of another, and leaves its files.

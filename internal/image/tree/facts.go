@@ -39,31 +39,34 @@ func (t *Tree) Facts() Facts {
 	for _, dir := range []string{"/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"} {
 		f.HasGit = f.HasGit || t.isProgram(dir+"/git")
 	}
+	f.gatherXattrs(t)
+	return f
+}
+
+func (f *Facts) gatherXattrs(t *Tree) {
 	count, size := 0, 0
 	for _, wanted := range []func(string) bool{func(key string) bool { return key == capability }, isUserXattr} {
+		keysOf := map[*Node][]string{} // many hard links may share many attributes
 		for name, n := range t.Walk("/") {
 			if len(n.Xattrs) == 0 || !n.Mode.IsRegular() && !n.Mode.IsDir() {
 				continue
 			}
-			if count == maxXattrs {
-				f.XattrsLeftOut += len(n.Xattrs) // without a look at each, since many links may share many attributes
-				continue
+			keys, ok := keysOf[n]
+			if !ok {
+				keys = slices.DeleteFunc(slices.Sorted(maps.Keys(n.Xattrs)), func(key string) bool { return !wanted(key) })
+				keysOf[n] = keys
 			}
-			for _, key := range slices.Sorted(maps.Keys(n.Xattrs)) {
-				if !wanted(key) {
-					continue
+			for i, key := range keys {
+				cost := len(name) + len(key) + len(n.Xattrs[key])
+				if count == maxXattrs || size+cost > maxXattrBytes {
+					f.XattrsLeftOut += len(keys) - i
+					break
 				}
-				if cost := len(name) + len(key) + len(n.Xattrs[key]); count < maxXattrs && size+cost <= maxXattrBytes {
-					count, size = count+1, size+cost
-					f.setXattr(name, key, n.Xattrs[key])
-				} else {
-					count = maxXattrs
-					f.XattrsLeftOut++
-				}
+				count, size = count+1, size+cost
+				f.setXattr(name, key, n.Xattrs[key])
 			}
 		}
 	}
-	return f
 }
 
 func (f *Facts) setXattr(name, key, value string) {

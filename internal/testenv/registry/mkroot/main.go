@@ -25,7 +25,7 @@ func main() {
 
 // unwanted is what no test reads. PostgreSQL needs LLVM and Z3 only to compile queries, and they are half of its size.
 var unwanted = []string{
-	"/usr/share/doc/*", "/usr/share/man/*", "/usr/share/info/*", "/usr/share/locale/*", "/usr/share/i18n/*", "/usr/share/postgresql/*/man/*",
+	"/usr/share/doc/*", "/usr/share/man/*", "/usr/share/info/*", "/usr/share/locale/*", "/usr/share/i18n/*",
 	"/usr/share/zoneinfo/right/*", "/usr/lib/*/gconv/*", "/usr/lib/*/libLLVM*", "/usr/lib/*/libz3*", "/usr/lib/postgresql/*/lib/bitcode/*", "/usr/lib/postgresql/*/lib/llvmjit*",
 }
 
