@@ -71,7 +71,7 @@ func (a *assembly) member(ctx context.Context, s services.Service) (Member, erro
 		return Member{}, sandbox.Errorf(sandbox.Invalid, "neither it nor its image has a command; give it one")
 	}
 	maps.Copy(boot.Env, s.Env)
-	boot.Workdir, boot.Service = boot.MainDir, s.Service
+	boot.Workspace, boot.Workdir, boot.Service = "", boot.MainDir, s.Service // a workspace would hide what is at its path
 	return Member{Boot: boot, Limits: s.Limits, Mounts: hostMounts(s.Volumes)}, nil
 }
 

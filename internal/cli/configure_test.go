@@ -31,6 +31,7 @@ func newConfigured(t *testing.T, text string) *configured {
 		}
 		return []byte(text), nil
 	}}}
+	c.code.list = func(dir string) ([]string, error) { return listWithin(c.code.repo, dir) }
 	c.aimAt("")
 	return c
 }

@@ -115,7 +115,7 @@ func TestLocations(t *testing.T) {
 func TestFindings(t *testing.T) {
 	for properties, want := range map[string]string{
 		`"name": "n", "init": true, "waitFor": "onCreateCommand", "updateRemoteUserUID": true, "privileged": false, "remoteUser": null`: "",
-		`"mounts": ["source=c,target=/c"], "forwardPorts": [80], "customizations": {}, "hostRequirements": {"gpu": false}`:              "",
+		`"mounts": ["source=c,target=/c"], "forwardPorts": [80, 81.0, "82"], "customizations": {}, "hostRequirements": {"gpu": false}`:  "",
 		`"privileged": true, "capAdd": ["SYS_PTRACE"], "securityOpt": ["seccomp=unconfined"]`:                                           "privileged privileged; capAdd[0] capAdd:SYS_PTRACE; securityOpt[0] securityOpt:seccomp=unconfined",
 
 		`"remoteEnv": {"A": "${localEnv:TOKEN}${localEnv:TOKEN}${env:UNSET:x}"}`:        "remoteEnv.A env:TOKEN; remoteEnv.A env:UNSET",

@@ -98,8 +98,8 @@ func (r *reader) withholdPrivileged(n *node) {
 func (r *reader) labelProperties(m *Metadata, origin string) properties {
 	known := r.featureProperties(m, origin)
 	maps.Copy(known, properties{
-		"containerUser":   func(n *node) { m.ContainerUser = r.text(n) },
-		"remoteUser":      func(n *node) { m.RemoteUser = r.text(n) },
+		"containerUser":   func(n *node) { m.ContainerUser = r.word(n) },
+		"remoteUser":      func(n *node) { m.RemoteUser = r.word(n) },
 		"containerEnv":    func(n *node) { m.ContainerEnv = r.values(n) },
 		"remoteEnv":       func(n *node) { m.RemoteEnv = r.variables(n) },
 		"overrideCommand": func(n *node) { m.OverrideCommand = new(r.boolean(n)) },

@@ -21,7 +21,7 @@ func (l *loader) origin(ctx context.Context) {
 	f, top := l.file, l.top
 	var used []string
 	var volumes []services.Volume
-	switch image := l.text(top.member("image")); {
+	switch image := l.word(top.member("image")); {
 	case !absent(top.member("dockerComposeFile")):
 		used = []string{"dockerComposeFile", "service", "runServices"}
 		volumes = l.compose(ctx)
@@ -65,7 +65,7 @@ func (l *loader) build() *services.Build {
 	l.object(l.top.member("build"), properties{
 		"dockerfile": either(&file),
 		"context":    either(&context),
-		"target":     func(n *node) { b.Target = l.text(n) },
+		"target":     func(n *node) { b.Target = l.word(n) },
 		"args":       func(n *node) { b.Args = l.values(n) },
 		"cacheFrom":  l.inert("has no effect; builds use the project's own cache of steps"),
 		"options":    func(n *node) { options = l.flags(n) },
@@ -107,7 +107,7 @@ func (l *loader) compose(ctx context.Context) (volumes []services.Volume) {
 		request.Files, complete = append(request.Files, name), complete && found
 	}
 	run := l.texts(l.top.member("runServices"))
-	if f.Service = l.text(l.top.member("service")); f.Service == "" || len(request.Files) == 0 {
+	if f.Service = l.word(l.top.member("service")); f.Service == "" || len(request.Files) == 0 {
 		l.refuse(n, "needs at least one file, and service to name the one to work in; give both")
 		return nil
 	} else if !complete || l.err != nil {

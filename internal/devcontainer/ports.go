@@ -15,7 +15,7 @@ type PortLabel struct {
 }
 
 func parsePort(text string) (int, bool) {
-	port, err := strconv.ParseUint(strings.TrimSpace(text), 10, 16)
+	port, err := strconv.ParseUint(strings.TrimSuffix(strings.TrimSpace(text), ".0"), 10, 16)
 	return int(port), err == nil && port > 0
 }
 

@@ -89,6 +89,9 @@ func (r *reader) text(n *node) string {
 	return n.text
 }
 
+// word is text for a name, in which spaces at either end mean nothing.
+func (r *reader) word(n *node) string { return strings.TrimSpace(r.text(n)) }
+
 // scalar also takes a number or a boolean, as it is written.
 func (r *reader) scalar(n *node) string {
 	if n != nil && (n.kind == kindNumber || n.kind == kindTrue || n.kind == kindFalse) {
@@ -118,7 +121,7 @@ func (r *reader) number(n *node) float64 {
 }
 
 func (r *reader) oneOf(n *node, valid ...string) string {
-	text := r.text(n)
+	text := r.word(n)
 	for _, word := range valid {
 		if strings.EqualFold(word, text) {
 			return word
