@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/compose-spec/compose-go/v2/format"
 	"github.com/compose-spec/compose-go/v2/interpolation"
 	"github.com/compose-spec/compose-go/v2/loader"
 	"github.com/compose-spec/compose-go/v2/template"
@@ -97,7 +98,7 @@ func (e *expander) value(n *yaml.Node, keys []string, depth int) (any, place, er
 	at := e.at(n)
 	if depth > maxDepth {
 		return nil, at, at.errorf("values are nested more than %d deep, or an alias is inside its own anchor; flatten them", maxDepth)
-	} else if err := cmp.Or(e.spend(valuesMade, 1, at), e.spend(bytesMade, len(n.Value), at)); err != nil {
+	} else if err := cmp.Or(e.spend(valuesMade, 1, at), e.spend(valuesMerged, len(n.Content), at), e.spend(bytesMade, len(n.Value), at)); err != nil {
 		return nil, at, err
 	}
 	switch n.Kind {
@@ -204,10 +205,30 @@ func (e *expander) scalar(n *yaml.Node, keys []string) (any, error) {
 	if errors.Is(err, errIncomplete) {
 		e.incomplete, err = true, nil
 	}
-	if err == nil && (slices.Contains(keys, "ports") || slices.Contains(keys, "expose")) {
-		err = e.spend(portsMade, portsIn(text), by.at) // the library makes a mapping of each
+	if err != nil || e.incomplete || len(keys) != 4 {
+		return text, err
 	}
-	return text, err
+	return text, e.checkItem(keys[2], text, by)
+}
+
+// checkItem reads a service's port or volume ahead of the library, whose errors for these have no path.
+func (e *expander) checkItem(key, text string, by setting) error {
+	if key == "ports" || key == "expose" {
+		if err := e.spend(portsMade, portsIn(text), by.at); err != nil { // each of a range becomes a mapping
+			return err
+		}
+	}
+	switch key {
+	case "ports":
+		if _, err := types.ParsePortConfig(text); err != nil {
+			return by.errorf("is not a port (%.200v); write one such as 5432 or 8080:80", err)
+		}
+	case "volumes":
+		if _, err := format.ParseVolume(text); err != nil {
+			return by.errorf("is not a volume (%.200v); write SOURCE:TARGET or SOURCE:TARGET:ro", err)
+		}
+	}
+	return nil
 }
 
 // portsIn returns the size of the widest range in a text.

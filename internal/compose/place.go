@@ -52,7 +52,7 @@ func (p place) errorf(format string, args ...any) error {
 			where += fmt.Sprint(":", n)
 		}
 	}
-	return sandbox.Errorf(sandbox.Invalid, "%s: %s", where, fmt.Sprintf(format, args...))
+	return sandbox.Errorf(sandbox.Invalid, "%s", sandbox.Plain(where+": "+fmt.Sprintf(format, args...)))
 }
 
 var (

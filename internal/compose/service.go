@@ -54,7 +54,7 @@ func (l *load) convert(s scope, m model) ([]services.Service, error) {
 		c := &member{load: l, scope: s, resources: shared, by: top.key("services").key(name), written: mapping(written[name])}
 		c.by.service, members[name] = name, c
 		if err := loader.Transform(c.written, &c.config); err != nil {
-			return nil, c.by.errorf("has a value that cannot be read: %.300s; correct it", strings.Join(strings.Fields(err.Error()), " "))
+			return nil, c.unreadable(err)
 		}
 		c.out = services.Service{Service: sandbox.Service{Name: name}, User: c.config.User, Workdir: c.config.WorkingDir,
 			Entrypoint: argv(c.config.Entrypoint), Command: argv(c.config.Command), StopSignal: c.config.StopSignal, Profiles: c.config.Profiles}
@@ -68,6 +68,18 @@ func (l *load) convert(s scope, m model) ([]services.Service, error) {
 	}
 	noteSharedVolumes(members)
 	return connect(members)
+}
+
+// unreadable finds the key to blame by trying each alone.
+func (c *member) unreadable(err error) error {
+	by := c.by
+	for _, key := range slices.Sorted(maps.Keys(c.written)) {
+		if alone := loader.Transform(map[string]any{key: c.written[key]}, new(types.ServiceConfig)); alone != nil {
+			by, err = by.key(key), alone
+			break
+		}
+	}
+	return by.errorf("cannot be read (%.300v); correct it", cmp.Or(errors.Unwrap(err), err))
 }
 
 func argv(command types.ShellCommand) *[]string {

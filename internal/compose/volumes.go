@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -53,7 +54,10 @@ func (c *member) volumes() error {
 
 const tmpfsOptions = "a tmpfs has no size, mode or other option of its own here"
 
-var engineSockets = []string{"docker.sock", "docker.sock.raw", "docker_engine", "podman.sock", "containerd.sock", "crio.sock", "buildkitd.sock"}
+// engineSocket goes by the name of the socket, or of a directory that usually has it.
+var engineSocket = regexp.MustCompile(`(docker|podman|containerd|crio|buildkit)[^/]*\.sock(\.raw)?$|/run/(.*/)?(docker|podman|containerd|crio|buildkit)[^/]*$|^(/var)?/run$|docker_engine$`)
+
+var kernelPath = regexp.MustCompile(`^/(dev|proc|sys|run/udev)(/|$)`)
 
 // bind adds a path of the code or of the host.
 func (c *member) bind(v services.Volume, by setting) error {
@@ -77,8 +81,11 @@ func (c *member) bind(v services.Volume, by setting) error {
 		v.Kind, v.Source = services.CodeVolume, inside
 	case !anchored(source) && sandbox.Within(c.top, onHost): // as in ../..:/workspaces
 		v.Kind, v.Source, v.Target = services.CodeVolume, ".", path.Join(v.Target, c.top[len(onHost):])
-	case slices.Contains(engineSockets, path.Base(strings.ReplaceAll(onHost, `\`, "/"))):
+	case engineSocket.MatchString(onHost):
 		c.needsApproval(by, engineGrant, engineReason)
+		return nil
+	case kernelPath.MatchString(onHost):
+		c.needsApproval(by, "device:"+onHost, "it asks for the host's "+onHost+withheld)
 		return nil
 	case !path.IsAbs(onHost) || !anchored(source) && c.request.LocalFolder == "":
 		c.refuse(by, "%.200s is outside the code, and where it is on the host is not known", v.Source)
