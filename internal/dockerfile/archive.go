@@ -11,7 +11,7 @@ import (
 	"path"
 
 	"github.com/klauspost/compress/zstd"
-	"github.com/ulikunitz/xz"
+	"github.com/therootcompany/xz"
 )
 
 // maxWindow bounds the memory that a compressed archive may ask for.
@@ -27,7 +27,7 @@ func decompress(content io.Reader) (_ io.Reader, done func(), err error) {
 	case bytes.HasPrefix(start, []byte("BZh")):
 		content = bzip2.NewReader(r)
 	case bytes.HasPrefix(start, []byte("\xfd7zXZ\x00")):
-		content, err = xz.NewReader(r)
+		content, err = xz.NewReader(r, maxWindow)
 	case bytes.HasPrefix(start, []byte("\x28\xb5\x2f\xfd")):
 		decoder, err := zstd.NewReader(r, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxWindow))
 		if err != nil {
@@ -48,10 +48,12 @@ func (k copier) tryUnpack(p pick) (unpacked bool, err error) {
 		var members *tar.Reader
 		var h *tar.Header
 		if notArchive == nil {
-			members = tar.NewReader(damageOf{p.base, cancelable{k.ctx, plain}})
+			members = tar.NewReader(damageOf{p.base, cancelable{k.ctx, io.LimitReader(plain, 2*maxStepBytes)}})
 			h, notArchive = members.Next()
 		}
-		if unpacked = notArchive == nil; !unpacked {
+		if errors.Is(notArchive, xz.ErrMemlimit) {
+			return damagedArchive(p.base, notArchive)
+		} else if unpacked = notArchive == nil; !unpacked {
 			return k.ctx.Err()
 		}
 		top, err := k.makeDir(k.to, k.newDir(p.items[0].ModTime))

@@ -34,6 +34,7 @@ type Builder struct {
 	// Scratch is a private host directory.
 	Scratch string
 	// Salt is part of the cache key of every command and download, and Realm of every cache mount's.
+	// Builders of one Realm that come to the same step together take it once.
 	Salt, Realm string
 	// Fresh passes over the step cache.
 	Fresh bool

@@ -44,15 +44,28 @@ func errDamagedExport() error {
 	return invalid("the sandbox handed over files that are damaged or cut short; try again")
 }
 
+// unending makes an archive end by its own mark. archive/tar would take one that stops between two members as whole.
+type unending struct{ io.Reader }
+
+func (u unending) Read(p []byte) (int, error) {
+	n, err := u.Reader.Read(p)
+	if !errors.Is(err, io.EOF) {
+		return n, err
+	} else if n > 0 {
+		return n, nil
+	}
+	return 0, io.ErrUnexpectedEOF
+}
+
 func convert(w *layerWriter, export io.Reader, booted *tree.Tree, omit []string) error {
 	c := converter{w, booted, slices.Concat(sandboxPaths, omit), make(map[string]tar.Header), make(map[string]bool)}
-	members, dir := tar.NewReader(export), ""
+	members, dir := tar.NewReader(unending{export}), ""
 	for count := 0; ; count++ {
 		from, err := members.Next()
 		switch {
-		case errors.Is(err, io.EOF) && count > 0:
+		case errors.Is(err, io.EOF):
 			return c.finish()
-		case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, tar.ErrHeader):
+		case errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, tar.ErrHeader):
 			return errDamagedExport()
 		case err != nil:
 			return err

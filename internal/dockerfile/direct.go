@@ -124,7 +124,7 @@ func (s Source) copying(ctx context.Context) (copying, error) {
 		return c, notThere(s.From, err)
 	}
 	v := codeView{s.Files, "."}
-	p, err := (&selector{ctx: ctx, view: v}).pick(path.Join("/", from))
+	p, err := (&selector{ctx: ctx, view: v, looks: new(int)}).pick(path.Join("/", from))
 	if err == nil {
 		c.origin, err = fromCode(v, []pick{p})
 	}

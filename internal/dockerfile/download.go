@@ -19,6 +19,8 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 )
 
+const maxDownload = 8 << 30
+
 var (
 	webSource = regexp.MustCompile(`^https?://`)
 	gitSource = regexp.MustCompile(`^(git://|ssh://|[\w.-]+@[\w.-]+:|https?://[^?#]*\.git([?#]|$))`)
@@ -96,8 +98,6 @@ func (b *Builder) download(ctx context.Context, u *url.URL, want digest.Digest, 
 	}
 	return modified, nil
 }
-
-const maxDownload = 8 << 30
 
 func downloadTooLarge(shown string) error {
 	return sandbox.Errorf(sandbox.Exhausted, "%s has more than %d GiB; fetch it with RUN", shown, maxDownload>>30)

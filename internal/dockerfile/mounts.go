@@ -27,6 +27,8 @@ type mount struct {
 	// files are one pick. A cache starts out with them.
 	files *copying
 	cache string
+	// wrapped puts a directory around a file.
+	wrapped bool
 }
 
 func (m mount) key() string {
@@ -56,6 +58,8 @@ func (b *Builder) mountAll(ctx context.Context, job *Job, booted *tree.Tree, mou
 		for i, m := range mounts {
 			source, err := m.fill(ctx, caches[m.cache], filepath.Join(scratch, strconv.Itoa(i)))
 			if err != nil {
+				return err
+			} else if source, err = nest(job.Mounts, m.target, source, scratch); err != nil {
 				return err
 			} else if err := addMount(job, w, m, source); err != nil {
 				return err
@@ -108,7 +112,7 @@ func (m mount) fill(ctx context.Context, cache, scratch string) (string, error) 
 	const top = "/files"
 	files, c, to := tree.New(), *m.files, cmp.Or(cache, scratch+top)
 	c.to = top
-	if m.files.to == "/" { // a file that is mounted with a directory around it
+	if m.wrapped {
 		c.to += "/"
 	}
 	if err := extend(ctx, files, scratch+".tar", func(w *layerWriter) error { return c.write(ctx, w, scratch) }); err != nil {
@@ -117,6 +121,47 @@ func (m mount) fill(ctx context.Context, cache, scratch string) (string, error) 
 		return "", invalid("the source of the mount at %.200q is not a directory; name one", m.target)
 	}
 	return to, cmp.Or(files.Unpack(ctx, top, to), os.Remove(scratch+".tar"))
+}
+
+// nest makes the place for a mount that lies in another, which may be read-only. It returns the source, since an empty directory then needs one.
+func nest(earlier []sandbox.Mount, target, source, scratch string) (_ string, err error) {
+	for _, outer := range slices.Backward(earlier) {
+		if target == outer.Target || !sandbox.Within(target, outer.Target) {
+			continue
+		} else if source == "" {
+			if source, err = os.MkdirTemp(scratch, "empty-"); err != nil {
+				return "", err
+			}
+		}
+		if err := makePlace(outer.Source, target[len(outer.Target)+1:], source); err != nil {
+			return "", invalid("%.200q cannot be mounted within %.200q, where a file or a link is in the way; give another target", target, outer.Target)
+		}
+		break
+	}
+	return source, nil
+}
+
+// makePlace gives the host directory top, whose links are hostile, a file of the same kind as source.
+func makePlace(top, name, source string) error {
+	root, err := os.OpenRoot(top)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	if info, err := os.Lstat(source); err != nil {
+		return err
+	} else if info.IsDir() {
+		return root.MkdirAll(name, 0o755)
+	} else if info, err := root.Lstat(name); err == nil && info.Mode().IsRegular() {
+		return nil
+	} else if err := root.MkdirAll(path.Dir(name), 0o755); err != nil {
+		return err
+	}
+	f, err := root.OpenFile(name, os.O_CREATE|os.O_EXCL, 0o644)
+	if err != nil {
+		return err
+	}
+	return f.Close()
 }
 
 func addMount(job *Job, w *layerWriter, m mount, source string) error {

@@ -32,11 +32,12 @@ type selector struct {
 	ctx     context.Context
 	view    view
 	exclude *patternmatcher.PatternMatcher
-	looks   int
+	// looks counts the names that all the sources of an instruction have come to.
+	looks *int
 }
 
 func (s *selector) stat(v view, name string) (entry, error) {
-	if s.looks++; s.looks > maxMembers || len(name) > maxPath {
+	if *s.looks++; *s.looks > maxMembers || len(name) > maxPath {
 		return entry{}, tooMany()
 	} else if err := s.ctx.Err(); err != nil {
 		return entry{}, err

@@ -51,8 +51,8 @@ func (s *stage) runCommand(ctx context.Context, title string, c *instructions.Ru
 		text, whole := scriptOf(c)
 		if words = []string{text}; whole && strings.HasPrefix(text, "#!") {
 			const name = "script"
-			files := copying{origin: inline(name, []byte(text), 0o755), to: "/"}
-			e.mounts, words = []mount{{target: scriptDir, files: &files}}, []string{path.Join(scriptDir, name)}
+			files := copying{origin: inline(name, []byte(text), 0o755)}
+			e.mounts, words = []mount{{target: scriptDir, files: &files, wrapped: true}}, []string{path.Join(scriptDir, name)}
 		}
 	}
 	e.argv = s.argv(c.PrependShell, words)

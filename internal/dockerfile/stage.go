@@ -25,6 +25,8 @@ type stage struct {
 	// env has the ARGs and the ENVs. Whichever came later counts.
 	env    variables
 	hasCmd bool
+	// looks is the selectors' count for the present instruction.
+	looks int
 }
 
 // stage builds one, once. It can need only earlier ones, so there is no cycle.
@@ -153,6 +155,7 @@ func (s *stage) carryOut(ctx context.Context, c instructions.Command) error {
 	if err := cmp.Or(ctx.Err(), s.substitute(c)); err != nil {
 		return err
 	}
+	s.looks = 0
 	title := titleOf(c)
 	if len(s.file.stages) > 1 {
 		title = "[" + cmp.Or(brief(s.file.stages[s.index].Name, 40), strconv.Itoa(s.index)) + "] " + title

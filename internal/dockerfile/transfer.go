@@ -71,8 +71,8 @@ type selection struct {
 	parents, literal bool
 }
 
-func (sel selection) in(ctx context.Context, v view) (_ []pick, err error) {
-	s := &selector{ctx: ctx, view: v}
+func (sel selection) in(ctx context.Context, v view, looks *int) (_ []pick, err error) {
+	s := &selector{ctx: ctx, view: v, looks: looks}
 	if sel.literal {
 		p, err := s.pick(path.Join("/", sel.source))
 		return []pick{p}, err
@@ -88,7 +88,7 @@ func (s *stage) origin(ctx context.Context, from string, sel selection) (origin,
 		if err := s.openContext(); err != nil {
 			return origin{}, err
 		}
-		picks, err := sel.in(ctx, s.context)
+		picks, err := sel.in(ctx, s.context, &s.looks)
 		if err != nil {
 			return origin{}, err
 		}
@@ -101,6 +101,6 @@ func (s *stage) origin(ctx context.Context, from string, sel selection) (origin,
 		if err != nil {
 			return nil, err
 		}
-		return sel.in(ctx, treeView{t})
+		return sel.in(ctx, treeView{t}, &s.looks)
 	}}, err
 }

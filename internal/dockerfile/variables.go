@@ -13,7 +13,7 @@ const (
 	// maxValue is the most that Linux takes as one argument or variable.
 	maxValue = 128 << 10
 	// maxExpansion bounds all that a Dockerfile's variables come to, and maxReferences those in one word or heredoc.
-	maxExpansion  = 64 << 20
+	maxExpansion  = 16 << 20
 	maxReferences = 4096
 	maxVariables  = 4096
 )

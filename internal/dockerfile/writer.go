@@ -144,9 +144,9 @@ func (w *layerWriter) makeDir(name string, like tar.Header) (string, error) {
 
 func tarMode(mode fs.FileMode) int64 {
 	bits := int64(mode.Perm())
-	for flag, bit := range map[fs.FileMode]int64{fs.ModeSetuid: 0o4000, fs.ModeSetgid: 0o2000, fs.ModeSticky: 0o1000} {
+	for i, flag := range [...]fs.FileMode{fs.ModeSticky, fs.ModeSetgid, fs.ModeSetuid} {
 		if mode&flag != 0 {
-			bits |= bit
+			bits |= 0o1000 << i
 		}
 	}
 	return bits
