@@ -52,7 +52,7 @@ func TestConfiguration(t *testing.T) {
 	}
 	crlf := strings.ReplaceAll(configured, "\n", "\r\n")
 	wide, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(crlf)
-	for _, text := range []string{"\ufeff" + crlf, wide, strings.TrimSpace(configured)} {
+	for _, text := range []string{"\ufeff" + crlf, wide, strings.ReplaceAll(configured, "\n", "\r"), strings.TrimSpace(configured)} {
 		if other := r.build(text); other.ID != img.ID {
 			t.Errorf("%.20q gave another image", text)
 		}
@@ -111,7 +111,7 @@ func TestMistakesSayWhere(t *testing.T) {
 		{"", sandbox.Invalid, []string{"Dockerfile", "no instructions"}},
 		{"ARG A", sandbox.Invalid, []string{"no FROM"}},
 		{from + "  RUM x", sandbox.Invalid, []string{"Dockerfile:2:3: unknown instruction: RUM"}},
-		{from + "RUN <<E\nx", sandbox.Invalid, []string{"Dockerfile:2:1", "unterminated heredoc"}},
+		{from + "RUN <<E\nx", sandbox.Invalid, []string{"Dockerfile:2:1", "alone on a line"}},
 		{from + "COPY --what a /", sandbox.Invalid, []string{"Dockerfile:2:1", "what"}},
 		{from + "\nCOPY b /", sandbox.Invalid, []string{"Dockerfile:3:1: COPY b /: ", `"b" is not in the build context`}},
 		{from + "COPY --parents d/b /", sandbox.Invalid, []string{"not in the build context"}},

@@ -182,13 +182,13 @@ func addMount(job *Job, w *layerWriter, m mount, source string) error {
 		return w.add(place, nil)
 	}
 	job.Mounts = append(job.Mounts, sandbox.Mount{Source: source, Target: m.target, Writable: m.writable})
-	info, err := os.Lstat(source)
-	if err != nil {
+	switch info, err := os.Lstat(source); {
+	case err != nil:
 		return err
-	} else if info.IsDir() {
+	case info.IsDir():
 		_, err := w.makeDir(m.target, place)
 		return err
-	} else if w.isDir(m.target) {
+	case w.isDir(m.target):
 		return invalid("%.200q is a directory, where a file is to be mounted; give the file's whole name as the target", m.target)
 	}
 	place.Typeflag, place.Mode = tar.TypeReg, 0o644

@@ -29,10 +29,13 @@ type file struct {
 	stages  []instructions.Stage
 }
 
-// asText undoes what an editor on Windows does. A heredoc would keep its carriage returns, which break any script.
+// asText undoes an editor's encoding and line endings. A heredoc would keep its carriage returns, which break any script.
 func asText(data []byte) []byte {
 	if decoded, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data); err == nil {
 		data = decoded
+	}
+	if !bytes.Contains(data, []byte("\n")) {
+		return bytes.ReplaceAll(data, []byte("\r"), []byte("\n"))
 	}
 	return bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n"))
 }
@@ -67,7 +70,10 @@ func parse(name string, data []byte) (*file, error) {
 
 func (f *file) complaint(err error) error {
 	if located, ok := errors.AsType[*parser.LocationError](err); ok && len(located.Locations) > 0 {
-		return at(f.place(located.Locations[0]), malformed(located))
+		if err = malformed(located); located.Error() == "unterminated heredoc" {
+			err = invalid("unterminated heredoc; put its closing word alone on a line, with no spaces around it")
+		}
+		return at(f.place(located.Locations[0]), err)
 	}
 	return at(f.name, malformed(err))
 }

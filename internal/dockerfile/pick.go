@@ -163,11 +163,12 @@ func (s *selector) match(dir, pattern string, deep bool, seen map[string]bool, f
 	}
 	seen[dir] = true
 	resolved, e, err := s.find(dir)
-	if errors.Is(err, fs.ErrNotExist) || err == nil && !e.Mode.IsDir() {
+	switch {
+	case errors.Is(err, fs.ErrNotExist) || err == nil && !e.Mode.IsDir():
 		return nil
-	} else if err != nil {
+	case err != nil:
 		return err
-	} else if deep {
+	case deep:
 		*found = append(*found, dir)
 	}
 	names, err := s.view.list(resolved)

@@ -135,11 +135,10 @@ func (r *rig) build(text string, args ...string) image.Image {
 }
 
 // name builds an image that FROM can name.
-func (r *rig) name(name, text string) image.Image {
+func (r *rig) name(name, text string) {
 	r.Helper()
 	img := r.build(text)
 	must(r, r.builder().Lease.SetName(image.Name{Name: name, Image: img.ID, Source: "built"}))
-	return img
 }
 
 // listing has "name/", "name=content" or "name->target" for each file, then any owner but root, and any mode but the usual.
