@@ -29,10 +29,10 @@ build: bin/paddock-runsc
 	@chmod 755 bin $(PROGRAMS)
 
 # The module cache cannot be patched, so it is built from a copy.
-bin/paddock-runsc: third_party/runsc/go.mod third_party/runsc/go.sum third_party/runsc/restore.patch
+bin/paddock-runsc: third_party/runsc/go.mod third_party/runsc/go.sum third_party/runsc/fixes.patch
 	@echo "Building gVisor. That takes a few minutes, once." >&2
 	@copy=$$(mktemp -d) && trap 'rm -rf "$$copy"' EXIT && cp $^ "$$copy" && cd "$$copy" && $(GO) mod vendor && \
-	GIT_DIR=none git apply --directory=vendor/gvisor.dev/gvisor restore.patch && \
+	GIT_DIR=none git apply --directory=vendor/gvisor.dev/gvisor fixes.patch && \
 	$(BUILD) -mod=vendor -buildvcs=false -ldflags='-s -w' -o "$(CURDIR)/$@" gvisor.dev/gvisor/runsc
 	@touch $@
 

@@ -112,7 +112,9 @@ func (c *Client) send(ctx context.Context, method, address string, header http.H
 	if err != nil {
 		return nil, err
 	}
-	request.Header = c.authorize(header)
+	if request.Header = c.authorize(header); ctx.Value(progressKey{}) != nil {
+		request.Header.Set(ProgressHeader, "true")
+	}
 	response, err := c.http.Do(request)
 	if err != nil {
 		return nil, c.explain(ctx, err)

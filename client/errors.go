@@ -42,6 +42,7 @@ type Error struct {
 	Code              Code   `json:"code" doc:"The class of error, for programs. It is stable."`
 	Detail            string `json:"detail" doc:"The cause and the fix, for people."`
 	Field             string `json:"field,omitempty" doc:"The field, parameter or header at fault, if one is."`
+	Registry          string `json:"registry,omitempty" doc:"A registry that wants a login. The same call may succeed with one under logins."`
 	RetryAfterSeconds int    `json:"retry_after_seconds,omitempty" doc:"As in the Retry-After header. It is set if the same call may succeed later."`
 }
 

@@ -1,5 +1,15 @@
 package client
 
+import (
+	"context"
+	"encoding/json"
+	"io"
+	"net/http"
+	"net/http/httptrace"
+	"net/textproto"
+	"net/url"
+)
+
 // Recipe has a sandbox start from an image. Give at most one of Image, Dockerfile and Devcontainer.
 type Recipe struct {
 	Image        string            `json:"image,omitempty" doc:"An OCI image to start from. It is pulled unless the project has it."`
@@ -21,4 +31,74 @@ type Login struct {
 	Password      string `json:"password,omitempty"`
 	IdentityToken string `json:"identity_token,omitempty"`
 	RegistryToken string `json:"registry_token,omitempty"`
+}
+
+// Image is what a sandbox has started from, if that was not the host's system.
+type Image struct {
+	ID           string          `json:"id" doc:"The digest of its configuration."`
+	Name         string          `json:"name,omitempty" doc:"As it was asked for."`
+	Dockerfile   string          `json:"dockerfile,omitempty"`
+	Devcontainer string          `json:"devcontainer,omitempty"`
+	User         string          `json:"user" doc:"Who runs commands, and owns the workspace."`
+	Service      string          `json:"service,omitempty" doc:"The sandbox's name in a Compose file."`
+	ForwardPorts []ForwardedPort `json:"forward_ports,omitempty" doc:"Those that the devcontainer wants people to reach."`
+}
+
+// ForwardedPort is a port of a sandbox, or of one of its services.
+type ForwardedPort struct {
+	Service string `json:"service,omitempty"`
+	Port    int    `json:"port"`
+	Label   string `json:"label,omitempty"`
+}
+
+// BuildImageRequest asks for an image to be stored under a name.
+type BuildImageRequest struct {
+	Name   string        `json:"name"`
+	Create CreateRequest `json:"create" doc:"It has an image or a dockerfile, and the code, rules, secrets and limits for the build. No sandbox is made."`
+}
+
+// BuildImage pulls or builds an image, which CreateRequest.Image can then name.
+func (c *Client) BuildImage(ctx context.Context, request BuildImageRequest) (Template, error) {
+	return call[Template](ctx, c, http.MethodPost, route(nil, "images", "build"), request)
+}
+
+// ImportOptions say which image of an archive to take, and what to call it. Both may be empty if it holds one, with a name.
+type ImportOptions struct{ Name, Tag string }
+
+// ImportImage stores an image from a tar, perhaps compressed, of docker save or of an OCI layout.
+func (c *Client) ImportImage(ctx context.Context, archive io.Reader, options ImportOptions) (Template, error) {
+	query := url.Values{}
+	setIf(query, "name", options.Name)
+	setIf(query, "tag", options.Tag)
+	return exchange[Template](ctx, c, http.MethodPost, route(query, "images", "import"), http.Header{"Content-Type": {"application/x-tar"}}, archive)
+}
+
+// ProgressHeader, set to true on a request, has 102 responses come before the answer. In each it holds a Progress, as percent-encoded JSON.
+const ProgressHeader = "Paddock-Progress"
+
+// Progress is news of a pull, a build or a hook. Its text may be a sandbox's or a registry's.
+type Progress struct {
+	// Text is one line.
+	Text string `json:"text"`
+	// ID, if set, is the same for each report on one transfer, which has reached Done of Total bytes. Total may be unknown, and 0.
+	ID    string `json:"id,omitempty"`
+	Done  int64  `json:"done,omitempty"`
+	Total int64  `json:"total,omitempty"`
+	// Output is set if a command wrote Text.
+	Output bool `json:"output,omitempty"`
+}
+
+type progressKey struct{}
+
+// WithProgress returns a context whose calls tell report how they are getting on.
+func WithProgress(ctx context.Context, report func(Progress)) context.Context {
+	return httptrace.WithClientTrace(context.WithValue(ctx, progressKey{}, true), &httptrace.ClientTrace{
+		Got1xxResponse: func(_ int, header textproto.MIMEHeader) error {
+			var p Progress
+			if text, err := url.PathUnescape(header.Get(ProgressHeader)); err == nil && json.Unmarshal([]byte(text), &p) == nil {
+				report(p)
+			}
+			return nil
+		},
+	})
 }

@@ -14,7 +14,7 @@ type CreateRequest struct {
 	Name          string            `json:"name,omitempty" doc:"Names the sandbox, its host and its branch. The default is generated."`
 	Trusted       bool              `json:"trusted,omitempty" doc:"A person wrote or reviewed the code. Boundaries that share the host's kernel need this."`
 	Boundary      string            `json:"boundary,omitempty" doc:"gvisor, container or host. The default is the cheapest that isolates enough."`
-	Template      string            `json:"template,omitempty" doc:"What the sandbox starts from: base, the default, or a snapshot. Without code, repo and upload it gets the snapshot's workspace and processes."`
+	Template      string            `json:"template,omitempty" doc:"What the sandbox starts from: base, the default, a snapshot, or an image that the project has. Without code, repo and upload it gets a snapshot's workspace and processes."`
 	Code          string            `json:"code,omitempty" doc:"clone, worktree, mount or none. The default is clone if repo or upload is set."`
 	Repo          string            `json:"repo,omitempty" doc:"An absolute directory in a git checkout on the daemon's host, or a URL. Commands start in the matching directory of the workspace."`
 	Ref           string            `json:"ref,omitempty" doc:"The branch, tag, commit or pull-request ref of repo to start from. Uncommitted edits are then left out."`
@@ -24,7 +24,7 @@ type CreateRequest struct {
 	Setup         []string          `json:"setup,omitempty" doc:"Shell commands that run in turn at the top of the workspace before create answers. If one fails, so does create."`
 	Prepare       []string          `json:"prepare,omitempty" doc:"Shell commands that come before setup, and run once: later sandboxes of the same repository and lockfiles start from their result."`
 	PrepareInputs []string          `json:"prepare_inputs,omitempty" doc:"Globs of further files on which prepare depends."`
-	Rebuild       bool              `json:"rebuild,omitempty" doc:"Runs prepare again, even if it has a result."`
+	Rebuild       bool              `json:"rebuild,omitempty" doc:"Runs prepare and builds again, even if they have a result, and asks registries for their latest."`
 	SearchPath    []string          `json:"search_path,omitempty" doc:"The caller's PATH. The entries that exist inside come first on the sandbox's."`
 	Env           map[string]string `json:"env,omitempty" doc:"Variables for every command."`
 	Mounts        []Mount           `json:"mounts,omitempty"`
@@ -124,6 +124,9 @@ type Sandbox struct {
 	Owner            string            `json:"owner" doc:"Who made it: the host's user, or key:NAME."`
 	Trusted          bool              `json:"trusted"`
 	Template         string            `json:"template"`
+	Image            *Image            `json:"image,omitempty"`
+	Services         map[string]string `json:"services,omitempty" doc:"The ids of the sandboxes that start and end with it, by their names in a Compose file."`
+	ServiceOf        string            `json:"service_of,omitempty" doc:"The id of the sandbox that has it among its services."`
 	Start            string            `json:"start" doc:"warm if it came from a pool, and otherwise cold."`
 	Prepared         string            `json:"prepared,omitempty" doc:"What became of prepare: built, reused, or not_kept if it ran for this sandbox alone."`
 	PreparedTemplate string            `json:"prepared_template,omitempty" doc:"The name of the template that was built or reused."`
@@ -172,9 +175,10 @@ type SandboxPage struct {
 // Removal says where the work of an ended sandbox went.
 type Removal struct {
 	Saved
-	Warnings []Change  `json:"warnings,omitempty" doc:"New repositories in its writable mounts, and changed files there that the host may run."`
-	Blocked  []Blocked `json:"blocked,omitempty" doc:"What it tried to reach, and was kept from."`
-	Remains  *Remains  `json:"remains,omitempty" doc:"What the daemon keeps of it: files that git does not cover, and the bundle that holds branch if it had no source repository."`
+	Services map[string]string `json:"services,omitempty" doc:"The ids of the sandboxes that ended with it."`
+	Warnings []Change          `json:"warnings,omitempty" doc:"New repositories in its writable mounts, and changed files there that the host may run."`
+	Blocked  []Blocked         `json:"blocked,omitempty" doc:"What it tried to reach, and was kept from."`
+	Remains  *Remains          `json:"remains,omitempty" doc:"What the daemon keeps of it: files that git does not cover, and the bundle that holds branch if it had no source repository."`
 }
 
 // Create returns a sandbox that can run a command at once. On a busy host it

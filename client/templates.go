@@ -22,7 +22,8 @@ const (
 type Template struct {
 	ID         string    `json:"id"`
 	Name       string    `json:"name"`
-	Kind       string    `json:"kind" doc:"base, snapshot or prepared. Later versions may add more."`
+	Kind       string    `json:"kind" doc:"base, snapshot, prepared or image. Later versions may add more."`
+	Source     string    `json:"source,omitempty" doc:"Of an image: pulled, imported or built."`
 	Project    string    `json:"project"`
 	Owner      string    `json:"owner,omitempty"`
 	Bytes      int64     `json:"bytes" doc:"Blocks that it shares with others count too."`
@@ -38,6 +39,7 @@ const (
 	TemplateBase     = "base"
 	TemplateSnapshot = "snapshot"
 	TemplatePrepared = "prepared"
+	TemplateImage    = "image"
 )
 
 // Maker is what made a template.

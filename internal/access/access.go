@@ -129,7 +129,7 @@ func (c Caller) NeedHost() error {
 func (c Caller) MayAsk(r sandbox.Request) error {
 	if sandbox.IsURL(r.Repo) && !c.Host { // the daemon would reach that address, with its user's credentials
 		return denial{sandbox.Refused.At("repo", "a key cannot have the daemon fetch a URL; fetch it yourself and upload it, as paddock create --repo URL does")}
-	} else if len(r.Setup)+len(r.Prepare) > 0 && c.Need(Exec) != nil {
+	} else if len(r.Setup)+len(r.Prepare)+len(r.Dockerfile)+len(r.Devcontainer) > 0 && c.Need(Exec) != nil {
 		return c.Need(Exec)
 	}
 	if r.History != nil && c.Need(Files) != nil {
@@ -142,6 +142,7 @@ func (c Caller) MayAsk(r sandbox.Request) error {
 	}{
 		{r.Trusted, Trusted, "trusted", "claim that code is trusted"},
 		{r.Repo != "", HostPaths, "repo", "name a repository on the host"},
+		{r.BuildFrom != "", HostPaths, "build_from", "name a directory on the host"},
 		{len(r.Mounts) > 0, HostPaths, "mounts", "mount the host's paths"},
 		{r.WritesHost(), HostWrites, "mounts", "let a sandbox change the host's files"},
 		{len(r.AddHosts) > 0, HostNetwork, "add_hosts", "give a name its address"},

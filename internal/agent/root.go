@@ -25,6 +25,9 @@ func completeRoot(setup link.Setup) error {
 			return err
 		}
 	}
+	if setup.Layer.Image { // an image may name a directory that it lacks
+		_ = os.MkdirAll(setup.Dir, 0o755) // each command says so if it is still missing
+	}
 	for name, xattrs := range setup.Xattrs {
 		for key, value := range xattrs {
 			_ = unix.Lsetxattr(name, key, value, 0) // a mount may cover the file, and no file system takes every kind

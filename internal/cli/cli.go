@@ -41,7 +41,7 @@ type app struct {
 func Main(args []string) int {
 	a := new(app)
 	root := a.root()
-	root.SetArgs(args)
+	root.SetArgs(fillBare(root, args))
 	err := checkText(args)
 	if err == nil {
 		err = root.ExecuteContext(context.Background())

@@ -134,7 +134,7 @@ func listWithin(dir, name string) (names []string, _ error) {
 func (a *app) sendCode(ctx context.Context, c code, r *client.CreateRequest) error {
 	mounts := r.Code == string(sandbox.PlaceMount)
 	switch {
-	case r.Code == string(sandbox.PlaceNone), takesSnapshot(*r):
+	case r.Code == string(sandbox.PlaceNone), r.BuildFrom != "", takesSnapshot(*r):
 		return nil
 	case mounts && (c.url != "" || a.IsRemote()):
 		return errors.New("only a directory on the daemon's own machine can be mounted; use --code clone, and paddock apply")

@@ -26,6 +26,7 @@ Left idle, it is paused and its work is saved, and its next use wakes it. At the
 end of its lifetime it is stopped, and seven days later it is removed.`,
 		Example: `  paddock create --name fix-login --memory 2G
   paddock create --allow @pypi --secret OPENAI_API_KEY@api.openai.com
+  paddock create --devcontainer
   id=$(paddock create --code none) && paddock exec $id -- uname -a`,
 		Args: takes(0, 0), ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: a.does(func(ctx context.Context, _ []string) error {
@@ -33,6 +34,7 @@ end of its lifetime it is stopped, and seven days later it is removed.`,
 			if err != nil {
 				return err
 			}
+			a.tellPorts(ctx, s)
 			return report(a, s, []string{s.ID})
 		}),
 	}
@@ -66,8 +68,9 @@ func (c *createFlags) add(cmd *cobra.Command) {
 	f.StringArrayVar(&r.Carry, "carry", nil, "copy in the ignored files that match `GLOB` (repeatable)")
 	f.StringArrayVar(&r.Hide, "hide", nil, "keep out the untracked files that match `PATTERN`; !PATTERN shows a secret in a mount (repeatable)")
 	f.StringArrayVar(&r.Setup, "setup", nil, "run this shell `COMMAND` inside first, after the setup of paddock.yaml (repeatable)")
-	f.BoolVar(&r.Rebuild, "rebuild", false, "run the setup of paddock.yaml again, even if a prepared template has its result")
+	f.BoolVar(&r.Rebuild, "rebuild", false, "pull, build and run the setup of paddock.yaml again, even if the result is at hand")
 	f.StringVar(&r.Template, "template", "", "start from the snapshot of this `NAME`, and from its workspace unless you name code (default: base)")
+	c.addRecipe(cmd)
 	f.VarP(envValue(&r.Env), "env", "e", "set a variable; K alone copies yours (repeatable)")
 	f.Var(value{"SRC:DST", func(text string) error {
 		m, err := parseMount(text)
@@ -86,7 +89,7 @@ func (c *createFlags) add(cmd *cobra.Command) {
 	offer(cmd, "boundary", "gvisor", "container", "host")
 	offer(cmd, "on-idle", client.OnIdlePause, client.OnIdleStop, client.OnIdleRemove)
 	offer(cmd, "code", "clone", "worktree", "mount", "none")
-	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("template", completeEach(templateNames(new(""), client.TemplateBase, client.TemplateSnapshot))))
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("template", completeEach(templateNames(new(""), client.TemplateBase, client.TemplateSnapshot, client.TemplateImage))))
 }
 
 func addLimitFlags(cmd *cobra.Command, l *client.Limits) {
@@ -103,38 +106,65 @@ type defaults struct {
 	lifetimeSeconds float64
 }
 
-// createSandbox leaves nothing behind if a signal interrupts it.
-func (a *app) createSandbox(ctx context.Context, flags createFlags, d defaults, signals <-chan os.Signal) (s client.Sandbox, err error) {
-	code, err := locateCode(ctx, &flags.request)
-	if err != nil {
-		return s, err
+// plan is a request that lacks only its code.
+type plan struct {
+	client.CreateRequest
+	code code
+	// shown are the commands of its Setup that are the user's own.
+	shown []string
+}
+
+// planSandbox completes flags too.
+func (a *app) planSandbox(ctx context.Context, flags *createFlags, d defaults) (p plan, err error) {
+	if p.code, err = locateCode(ctx, &flags.request); err != nil {
+		return p, err
+	} else if err := cmp.Or(p.code.locateRecipe(&flags.request.Recipe), a.takeAsImage(ctx, &flags.request)); err != nil {
+		return p, err
 	}
-	skip, err := a.skipsFile(ctx, code, flags)
+	skip, err := a.skipsFile(ctx, p.code, *flags)
 	if flags.noConfig = flags.noConfig || skip; err != nil {
-		return s, err
+		return p, err
 	}
-	request, err := a.configure(code, flags)
-	if err == nil && slices.ContainsFunc(request.Secrets, hasValue) {
+	r := &p.CreateRequest
+	if *r, err = a.configure(p.code, *flags); err == nil && slices.ContainsFunc(r.Secrets, hasValue) {
 		err = checkPrivacy()
 	}
-	if err = cmp.Or(err, flags.checkPrepare(request)); err != nil {
-		return s, err
+	if err != nil {
+		return p, err
+	} else if err := cmp.Or(a.takeAsImage(ctx, r), flags.checkPrepare(*r)); err != nil {
+		return p, err
 	}
-	request.OnIdle, request.LifetimeSeconds = cmp.Or(request.OnIdle, d.onIdle), cmp.Or(request.LifetimeSeconds, d.lifetimeSeconds)
+	r.OnIdle, r.LifetimeSeconds = cmp.Or(r.OnIdle, d.onIdle), cmp.Or(r.LifetimeSeconds, d.lifetimeSeconds)
 	if !a.IsRemote() {
-		request.SearchPath = slices.DeleteFunc(filepath.SplitList(os.Getenv("PATH")), func(dir string) bool { return !utf8.ValidString(dir) })
+		r.SearchPath = slices.DeleteFunc(filepath.SplitList(os.Getenv("PATH")), func(dir string) bool { return !utf8.ValidString(dir) })
 	}
-	setup := request.Setup // a profile's own is not shown
-	if err := a.addProfile(ctx, code, flags, &request); err != nil {
-		return s, err
+	p.shown = r.Setup // a profile's own is not
+	if err := a.addProfile(ctx, p.code, *flags, r); err != nil {
+		return p, err
 	} else if flags.buildOnly {
-		setup, request.Setup, request.History = nil, nil, nil
+		p.shown, r.Setup, r.History = nil, nil, nil
 	}
+	return p, a.admitRecipe(ctx, p.code, *flags, r)
+}
+
+// createSandbox leaves nothing behind if a signal interrupts it.
+func (a *app) createSandbox(ctx context.Context, flags createFlags, d defaults, signals <-chan os.Signal) (client.Sandbox, error) {
+	p, err := a.planSandbox(ctx, &flags, d)
+	if err != nil {
+		return client.Sandbox{}, err
+	}
+	return a.createPlanned(ctx, flags, p, signals)
+}
+
+func (a *app) createPlanned(ctx context.Context, flags createFlags, p plan, signals <-chan os.Signal) (s client.Sandbox, err error) {
+	request, code := p.CreateRequest, p.code
 	made, err := a.makeOrUndo(ctx, signals, func(ctx context.Context) ([]client.Sandbox, error) {
 		if err := a.sendCode(ctx, code, &request); err != nil {
 			return nil, err
 		}
-		s, err := a.createAloud(ctx, request, setup)
+		s, err := withImage(ctx, a, request, func(ctx context.Context, r client.CreateRequest) (client.Sandbox, error) {
+			return a.createAloud(ctx, r, p.shown)
+		})
 		if err == nil {
 			err = a.checkRemoteProfile(ctx, flags, s)
 		}
@@ -147,6 +177,9 @@ func (a *app) createSandbox(ctx context.Context, flags createFlags, d defaults, 
 		a.tellWhereWorkGoes(code, s)
 	} else if request.Code == "" && s.Code == string(sandbox.PlaceNone) {
 		notice("this is not a git repository, so the workspace starts empty (--code none)")
+	}
+	if s.Prepared == client.PreparedReused && len(request.Prepare) == 0 {
+		notice("reused the build from template %s; --rebuild runs it again", s.PreparedTemplate)
 	}
 	if s.Start == client.StartWarm {
 		notice("warm start, from the pool of %s", s.Template)

@@ -44,6 +44,13 @@ func describe(s client.Sandbox) [][]string {
 		{"disk", limitText(s.Limits.DiskBytes > 0, sandbox.FormatSize(s.Limits.DiskBytes), s.Enforcement.Disk)},
 		{"pids", limitText(s.Limits.Pids > 0, fmt.Sprint(s.Limits.Pids), s.Enforcement.Pids)},
 	}
+	if i := s.Image; i != nil {
+		rows = append(rows, [][]string{{"image", i.Name}, {"image id", i.ID}, {"dockerfile", i.Dockerfile}, {"devcontainer", i.Devcontainer},
+			{"user", i.User}, {"service", i.Service}, {"service of", s.ServiceOf}}...)
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.Services)) {
+		rows = append(rows, []string{"beside it", name + " (" + s.Services[name] + ")"})
+	}
 	for _, m := range s.Mounts {
 		rows = append(rows, []string{"mount", m.Source + ":" + m.Target + map[bool]string{true: ":rw"}[m.Writable]})
 	}

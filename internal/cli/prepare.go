@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,19 +18,31 @@ import (
 func (a *app) buildTemplate() *cobra.Command {
 	flags := createFlags{buildOnly: true}
 	cmd := &cobra.Command{
-		Use: "build", Short: "Run the setup of paddock.yaml now, and print the name of its template",
-		Long: `Run the setup commands of paddock.yaml, even if they have a result already, and
-print the name of the prepared template. Later sandboxes of this code start from
-it by themselves.
+		Use: "build", Short: "Build an image or run the set-up now, and print the name of its template",
+		Long: `Build the image of a Dockerfile or a devcontainer, run the setup commands of
+paddock.yaml, and print the name of the prepared template. Later sandboxes of this
+code start from it by themselves. Without an image, the commands run even if they
+have a result already.
 
 Give it the flags that you will give run or create: a template is used only with
 the same boundary, variables, mounts, rules and secrets. The commands of start and
---setup are not run.`,
-		Example: "  paddock template build\n  paddock template build --profile ci --ref main",
+--setup are not run.
+
+With --name, it only pulls --image or builds --dockerfile, and stores the image
+under that name for any code.`,
+		Example: "  paddock template build\n  paddock template build --devcontainer --allow @apt\n  paddock template build --dockerfile Dockerfile --name tools",
 		Args:    takes(0, 0), ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: a.does(func(ctx context.Context, _ []string) error {
-			flags.request.Rebuild = true
-			s, err := a.createSandbox(ctx, flags, defaults{}, catchSignals())
+			p, err := a.planSandbox(ctx, &flags, defaults{})
+			if err != nil {
+				return err
+			} else if p.Image+p.Dockerfile != "" && (p.Name != "" || p.Image != "" && len(p.Prepare) == 0) {
+				return a.buildImage(ctx, p)
+			} else if p.Name != "" && hasImage(p.CreateRequest) {
+				return errors.New("a devcontainer's template is picked by itself, and has no name of yours; leave out --name")
+			}
+			p.Rebuild = p.Rebuild || !hasImage(p.CreateRequest)
+			s, err := a.createPlanned(ctx, flags, p, catchSignals())
 			if err != nil {
 				return err
 			} else if _, err := a.Discard(ctx, s.ID); err != nil {
@@ -47,16 +60,32 @@ the same boundary, variables, mounts, rules and secrets. The commands of start a
 		}),
 	}
 	flags.add(cmd)
-	cobra.CheckErr(cmd.Flags().MarkHidden("rebuild"))
+	cmd.Flags().Lookup("name").Usage = "store the image of --image or --dockerfile under this `NAME`"
 	return cmd
+}
+
+func (a *app) buildImage(ctx context.Context, p plan) error {
+	r, name := p.CreateRequest, cmp.Or(p.Name, p.Image)
+	if r.Name, r.Prepare, r.PrepareInputs = "", nil, nil; r.Image != "" {
+		r.Code, r.Repo, r.Ref, r.Carry = string(sandbox.PlaceNone), "", "", nil
+	} else if err := a.sendCode(ctx, p.code, &r); err != nil {
+		return err
+	}
+	t, err := withImage(ctx, a, r, func(ctx context.Context, r client.CreateRequest) (client.Template, error) {
+		return a.BuildImage(ctx, client.BuildImageRequest{Name: name, Create: r})
+	})
+	if err != nil {
+		return err
+	}
+	return report(a, t, []string{t.Name})
 }
 
 // checkPrepare refuses to build what there is not, or what could not be kept.
 func (c createFlags) checkPrepare(r client.CreateRequest) error {
 	switch {
-	case r.Rebuild && len(r.Prepare) == 0:
+	case (r.Rebuild || c.buildOnly) && len(r.Prepare) == 0 && !hasImage(r):
 		return fmt.Errorf("there are no set-up commands to build a template with; list them under setup in %s, since those of start and --setup run in every sandbox", config.FileName)
-	case !c.buildOnly:
+	case !c.buildOnly, hasImage(r) && len(r.Prepare) == 0:
 	case takesSnapshot(r):
 		return fmt.Errorf("a sandbox with the workspace of snapshot %s prepares no template; add --code clone to put this code on top of it", r.Template)
 	case r.Code == string(sandbox.PlaceMount) || slices.ContainsFunc(r.Mounts, func(m client.Mount) bool { return m.Writable }):

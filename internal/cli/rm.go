@@ -30,8 +30,15 @@ sandbox is stopped and kept.`,
 			if discard {
 				remove = a.Discard
 			}
+			gone := make(map[string]bool)
 			removals, err := forEach(a, ids, func(id string) (client.Removal, error) {
+				if gone[id] {
+					return client.Removal{Saved: client.Saved{ID: id}}, nil
+				}
 				removal, err := remove(ctx, id)
+				for name, service := range removal.Services {
+					gone[service], gone[removal.Name+"-"+name] = true, true
+				}
 				announce(removal)
 				return removal, err
 			})

@@ -73,6 +73,7 @@ you name another. Arguments after -- that start with a dash go to it.`,
 			if err != nil {
 				return err
 			}
+			a.tellPorts(ctx, s)
 			result := runResult{Sandbox: s}
 			result.ExecResult, err = a.foreground(ctx, s.ID, start, signals)
 			if keep {

@@ -23,13 +23,14 @@ type removedTemplate struct {
 func (a *app) template() *cobra.Command {
 	var project string
 	cmd := &cobra.Command{
-		Use: "template", Short: "List, build or remove templates, or keep sandboxes of one ready",
+		Use: "template", Short: "List, build, import or remove templates, or keep sandboxes of one ready",
 		Long: `A template is what a sandbox starts from: base, which is the host's own system; a
-snapshot, which paddock snapshot makes and --template names; or a prepared one,
-which holds the result of the setup of paddock.yaml and is picked by itself.`,
+snapshot, which paddock snapshot makes and --template names; an image, which
+--image names; or a prepared one, which holds the result of a build or of the
+setup of paddock.yaml, and is picked by itself.`,
 		Example: "  paddock template ls\n  paddock template build\n  paddock template pool base 4",
 	}
-	all := templateNames(&project, client.TemplateBase, client.TemplateSnapshot, client.TemplatePrepared)
+	all := templateNames(&project, client.TemplateBase, client.TemplateSnapshot, client.TemplatePrepared, client.TemplateImage)
 	cmd.AddCommand(&cobra.Command{
 		Use: "ls", Aliases: []string{"list"}, Short: "List templates, with their pools", Example: "  paddock template ls --project web",
 		Args: takes(0, 0), ValidArgsFunction: cobra.NoFileCompletions,
@@ -52,7 +53,7 @@ which holds the result of the setup of paddock.yaml and is picked by itself.`,
 		}),
 	}, &cobra.Command{
 		Use: "rm NAME...", Aliases: []string{"remove"}, Short: "Remove templates and their pools; sandboxes from them are not affected", Example: "  paddock template rm seeded",
-		Args: takes(1, many), ValidArgsFunction: completeEach(templateNames(&project, client.TemplateSnapshot, client.TemplatePrepared)),
+		Args: takes(1, many), ValidArgsFunction: completeEach(templateNames(&project, client.TemplateSnapshot, client.TemplatePrepared, client.TemplateImage)),
 		RunE: a.does(func(ctx context.Context, names []string) error {
 			removed, err := forEach(a, names, func(name string) (removedTemplate, error) {
 				return removedTemplate{name}, a.RemoveTemplate(ctx, project, name)
@@ -63,7 +64,7 @@ which holds the result of the setup of paddock.yaml and is picked by itself.`,
 	for _, sub := range cmd.Commands() {
 		sub.Flags().StringVar(&project, "project", "", "the `NAME` of the project (default: your own)")
 	}
-	cmd.AddCommand(a.buildTemplate()) // which, as create, works only in the caller's own project
+	cmd.AddCommand(a.buildTemplate(), a.importTemplate()) // which, as create, work only in the caller's own project
 	return cmd
 }
 
@@ -103,8 +104,11 @@ func templateRows(list ...client.Template) [][]string {
 		if t.Kept != nil {
 			kept = t.Kept.What
 		}
+		if t.Kind != client.TemplateBase {
+			size, age = sandbox.FormatSize(t.Bytes), span(time.Since(t.CreatedAt))
+		}
 		if t.MadeBy != nil {
-			size, age, repo = sandbox.FormatSize(t.Bytes), span(time.Since(t.CreatedAt)), t.MadeBy.Repo
+			repo = t.MadeBy.Repo
 		}
 		if t.Pool != nil && t.Pool.Failure != "" {
 			notice("the pool of %s is not filling: %s", t.Name, t.Pool.Failure)
@@ -123,9 +127,11 @@ func poolText(p *client.Pool) string {
 
 func describeTemplate(t client.Template) [][]string {
 	rows := [][]string{{"id", t.ID}, {"name", t.Name}, {"kind", t.Kind}, {"project", t.Project}, {"owner", t.Owner}, {"kept", keptText(t.Kept)}}
+	if t.Kind != client.TemplateBase {
+		rows = append(rows, [][]string{{"source", t.Source}, {"size", sandbox.FormatSize(t.Bytes)}, {"created", when(t.CreatedAt)}, {"last used", when(cmp.Or(t.LastUsedAt, t.CreatedAt))}}...)
+	}
 	if m := t.MadeBy; m != nil {
 		rows = append(rows, [][]string{
-			{"size", sandbox.FormatSize(t.Bytes)}, {"created", when(t.CreatedAt)}, {"last used", when(cmp.Or(t.LastUsedAt, t.CreatedAt))},
 			{"sandbox", fmt.Sprintf("%s (%s)", m.Name, m.Sandbox)}, {"template", m.Template}, {"repository", m.Repo}, {"ref", m.Ref}, {"commit", m.Commit},
 			{"boundary", m.Boundary}, {"runtime", m.Runtime}, {"paddock", m.Paddock}, {"system", m.System},
 		}...)

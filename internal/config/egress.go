@@ -117,7 +117,7 @@ func (all Settings) checkRivals() error {
 			return fmt.Errorf("%s is given to both --secret and --env; leave out --env, which would put a value inside", secret.Name)
 		}
 	}
-	return nil
+	return all.checkOrigin()
 }
 
 // fillSecrets gives each secret the value that it was given with, or else that of

@@ -13,29 +13,35 @@ import (
 
 // The keys of the top level and of a profile.
 const (
-	Boundary    = "boundary"
-	Code        = "code"
-	Template    = "template"
-	Needs       = "needs"
-	Env         = "env"
-	PassEnv     = "pass_env"
-	Mounts      = "mounts"
-	Carry       = "carry"
-	Hide        = "hide"
-	Setup       = "setup"
-	SetupInputs = "setup_inputs"
-	Start       = "start"
-	Allow       = "allow"
-	AddHosts    = "add_hosts"
-	Secrets     = "secrets"
-	CPUs        = "cpus"
-	Memory      = "memory"
-	Disk        = "disk"
-	Pids        = "pids"
-	Idle        = "idle"
-	Lifetime    = "lifetime"
-	OnIdle      = "on_idle"
-	Metadata    = "metadata"
+	Boundary     = "boundary"
+	Code         = "code"
+	Template     = "template"
+	Image        = "image"
+	Dockerfile   = "dockerfile"
+	BuildContext = "build_context"
+	BuildTarget  = "build_target"
+	BuildArgs    = "build_args"
+	Devcontainer = "devcontainer"
+	Needs        = "needs"
+	Env          = "env"
+	PassEnv      = "pass_env"
+	Mounts       = "mounts"
+	Carry        = "carry"
+	Hide         = "hide"
+	Setup        = "setup"
+	SetupInputs  = "setup_inputs"
+	Start        = "start"
+	Allow        = "allow"
+	AddHosts     = "add_hosts"
+	Secrets      = "secrets"
+	CPUs         = "cpus"
+	Memory       = "memory"
+	Disk         = "disk"
+	Pids         = "pids"
+	Idle         = "idle"
+	Lifetime     = "lifetime"
+	OnIdle       = "on_idle"
+	Metadata     = "metadata"
 )
 
 // key is the one source of what the parser reads and the schema describes.
@@ -64,11 +70,18 @@ func keys() []key {
 	clock := syntax{parseClock, schema{Type: []string{"string", "number"}, Minimum: 1, Maximum: sandbox.MaxLifetime.Seconds(),
 		Pattern: `^(\d+(\.\d+)? *[Dd]?|(\d+(\.\d+)? *([HMShms]|ms) *)+)$`}}
 	text := syntax{parseText, schema{Type: anyScalar, Pattern: `\S`}}
+	place := syntax{parsePlace, schema{Type: anyScalar, Pattern: `^\s*[^\s/]`}}
 	return []key{
 		{Boundary, scalar, oneOf("gvisor", "container", "host", "microvm", "kubernetes"), "What contains the sandbox. container and host need the caller's --trusted, and host needs approval."},
 		{Code, scalar, oneOf("clone", "worktree", "mount", "none"), "How code gets in. mount needs approval."},
 		{Template, scalar, syntax{parseTemplate, schema{Type: []string{"string"}, Pattern: `^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$`}},
 			"What the sandbox starts from: base, or a snapshot, which needs approval. Without code, it gets the snapshot's workspace."},
+		{Image, scalar, text, "An OCI image to start from."},
+		{Dockerfile, scalar, place, "The path, from the top of the code, of a Dockerfile to build and start from."},
+		{BuildContext, scalar, place, "The directory that the Dockerfile copies from. The default is the top of the code."},
+		{BuildTarget, scalar, text, "The stage of the Dockerfile to build. The default is the last."},
+		{BuildArgs, mapping, syntax{parseBuildArg, schema{Type: []string{"string"}, Pattern: `^[^=]+=`}}, "Values for the Dockerfile's ARGs, taken literally."},
+		{Devcontainer, scalar, place, "The path of a devcontainer.json to start from, or of a directory such as . in which to find one. What it loosens needs approval."},
 		{Needs, list, oneOf("host-gui"), "What the job needs of the host: host-gui is its desktop."},
 		{Env, mapping, syntax{parseVariable, schema{Type: []string{"string"}, Pattern: `^([^=]+=|[A-Za-z_][A-Za-z0-9_]*$)`}}, "Variables for every command, taken literally. On the host boundary they need approval."},
 		{PassEnv, list, syntax{parsePassed, schema{Type: []string{"string"}, Pattern: `^[A-Za-z_][A-Za-z0-9_]*$`}}, "Names of the caller's variables to copy in. They need approval."},
@@ -107,8 +120,8 @@ func refusal(name string) string {
 		return "list the hosts that it may reach under allow, and give a name an address under add_hosts"
 	case "ports":
 		return "a server inside may listen on any port, and none is published; remove this key, or list HOST:PORT under allow to connect out"
-	case "image", "dockerfile", "devcontainer":
-		return "Paddock starts only from base or a snapshot; remove this key, and bring tools in under mounts"
+	case "compose", "dockercompose", "dockercomposefile", "services":
+		return "services come from the Compose file that a devcontainer names; name that under devcontainer"
 	}
 	return ""
 }
@@ -136,6 +149,18 @@ func parseTemplate(s *Setting) error {
 		s.Value = sandbox.BaseTemplate
 	}
 	return sandbox.ValidateName(Template, s.Value)
+}
+
+// parsePlace takes a path within the code.
+func parsePlace(s *Setting) error {
+	return cmp.Or(parseText(s), sandbox.Request{Recipe: sandbox.Recipe{Dockerfile: s.Value, BuildFrom: "/"}}.Validate())
+}
+
+func parseBuildArg(s *Setting) error {
+	if !s.cutPair() {
+		return fmt.Errorf("%.80q has no value; write NAME: VALUE", s.Value)
+	}
+	return sandbox.Request{Env: map[string]string{s.Name: s.Value}}.Validate()
 }
 
 func parseInput(s *Setting) error {

@@ -37,7 +37,7 @@ func (s Setting) slot() string {
 	switch s.Key {
 	case Env, PassEnv:
 		return Env + " " + s.Name
-	case Metadata, AddHosts:
+	case Metadata, AddHosts, BuildArgs:
 		return s.Key + " " + s.Name
 	case Allow:
 		return Allow + " " + s.Rule().String()
@@ -59,7 +59,7 @@ func (all Settings) Under(over Settings) Settings {
 	}
 	var merged Settings
 	for _, s := range all {
-		if slices.ContainsFunc(over, func(o Setting) bool { return rivals(s, o) }) {
+		if slices.ContainsFunc(over, func(o Setting) bool { return rivals(s, o) || replacesOrigin(o, s) }) {
 			continue
 		} else if same, overridden := slots[s.slot()]; !overridden {
 			merged = append(merged, s)
@@ -91,6 +91,7 @@ func (all Settings) Get(key string) Setting {
 func Flags(r client.CreateRequest) (all Settings) {
 	for _, s := range (Settings{
 		{Key: Boundary, Value: r.Boundary}, {Key: Code, Value: r.Code}, {Key: Template, Value: r.Template}, {Key: OnIdle, Value: r.OnIdle},
+		{Key: Image, Value: r.Image}, {Key: Dockerfile, Value: r.Dockerfile}, {Key: BuildContext, Value: r.BuildContext}, {Key: BuildTarget, Value: r.BuildTarget}, {Key: Devcontainer, Value: r.Devcontainer},
 		{Key: CPUs, Number: r.CPUs}, {Key: Memory, Number: float64(r.MemoryBytes)}, {Key: Disk, Number: float64(r.DiskBytes)},
 		{Key: Pids, Number: float64(r.Pids)}, {Key: Idle, Number: r.TTLSeconds}, {Key: Lifetime, Number: r.LifetimeSeconds},
 	}) {
@@ -123,6 +124,7 @@ func Flags(r client.CreateRequest) (all Settings) {
 	items(Allow, r.Allow)
 	pairs(AddHosts, r.AddHosts)
 	pairs(Env, r.Env)
+	pairs(BuildArgs, r.BuildArgs)
 	pairs(Metadata, r.Metadata)
 	return all
 }
@@ -151,6 +153,7 @@ func (all Settings) Request(flags client.CreateRequest, lookup func(name string)
 	set := valued.request()
 	r = flags
 	r.Boundary, r.Code, r.Template, r.Env, r.Metadata = set.Boundary, set.Code, set.Template, set.Env, set.Metadata
+	r.Recipe = set.Recipe
 	r.Mounts, r.Carry, r.Hide, r.Setup = set.Mounts, set.Carry, set.Hide, set.Setup
 	if r.Prepare = set.Prepare; len(r.Prepare) > 0 { // a profile may clear setup, and inherit its inputs
 		r.PrepareInputs = set.PrepareInputs
@@ -168,6 +171,8 @@ func (all Settings) request() client.CreateRequest {
 		Boundary: all.Get(Boundary).Value, Code: all.Get(Code).Value, Template: all.Get(Template).Value, OnIdle: all.Get(OnIdle).Value,
 		Limits: client.Limits{CPUs: all.Get(CPUs).Number, MemoryBytes: int64(all.Get(Memory).Number),
 			DiskBytes: int64(all.Get(Disk).Number), Pids: int64(all.Get(Pids).Number)},
+		Recipe: client.Recipe{Image: all.Get(Image).Value, Dockerfile: all.Get(Dockerfile).Value, BuildContext: all.Get(BuildContext).Value,
+			BuildTarget: all.Get(BuildTarget).Value, Devcontainer: all.Get(Devcontainer).Value},
 		TTLSeconds: all.Get(Idle).Number, LifetimeSeconds: all.Get(Lifetime).Number,
 	}
 	put := func(into *map[string]string, s Setting) {
@@ -182,6 +187,8 @@ func (all Settings) request() client.CreateRequest {
 			put(&r.Env, s)
 		case Metadata:
 			put(&r.Metadata, s)
+		case BuildArgs:
+			put(&r.BuildArgs, s)
 		case Mounts:
 			r.Mounts = append(r.Mounts, s.Mount)
 		case Carry:
@@ -218,6 +225,8 @@ func (s Setting) Flag() string {
 		name, value = "secret", strings.TrimSuffix(s.Name+"@"+s.Value, "@")
 	case s.Key == AddHosts:
 		name, value = "add-host", s.Name+"="+s.Value
+	case s.Key == BuildArgs:
+		name, value = "build-arg", s.Name+"="+s.Value
 	case s.Name != "":
 		value = s.Name + "=" + s.Value
 	case s.Key == Mounts:

@@ -34,6 +34,9 @@ type basis struct {
 	spare *box
 	// env is what the spare's commands are to start from.
 	env map[string]string
+	// services are to run beside it, and needsHostGit is set if its image has no git.
+	services     []store.Record
+	needsHostGit bool
 	// unused is called if the create ends before it has taken the spare over, and each of done however it ends.
 	unused func()
 	done   []func()
@@ -50,16 +53,25 @@ func (from *basis) release() {
 
 // planTemplate finds the template of a request, and fills in what the request leaves to it.
 func (m *Manager) planTemplate(ctx context.Context, req *sandbox.Request, from *basis) error {
-	if req.Template = cmp.Or(req.Template, sandbox.BaseTemplate); req.Template == sandbox.BaseTemplate {
+	if req.HasImage() {
+		req.Template = string(sandbox.KindImage)
+		return nil
+	} else if req.Template = cmp.Or(req.Template, sandbox.BaseTemplate); req.Template == sandbox.BaseTemplate {
 		return nil
 	}
 	c := access.From(ctx)
 	e, err := m.findTemplate(c, c.Project, req.Template)
 	switch {
 	case err != nil:
+		if named, found := m.findImage(c.Project, req.Template); found && isPreparedImage(named) {
+			return errPreparedNamed(req.Template)
+		} else if found {
+			req.Image = named.Name
+			return c.MayReach(named.Host)
+		}
 		return err
 	case e.Kind != sandbox.KindSnapshot:
-		return sandbox.Invalid.At("template", "%s is a prepared template, which is picked by itself for the code and the commands that made it; leave out --template", e.Name)
+		return errPreparedNamed(e.Name)
 	case c.MayReach(e.Host) != nil:
 		return c.MayReach(e.Host)
 	case !e.Use():
@@ -80,6 +92,10 @@ func (m *Manager) planTemplate(ctx context.Context, req *sandbox.Request, from *
 		req.Boundary = cmp.Or(req.Boundary, was.Boundary)
 	}
 	return nil
+}
+
+func errPreparedNamed(name string) error {
+	return sandbox.Invalid.At("template", "%s is a prepared template, which is picked by itself for the code and the commands that made it; leave out --template", name)
 }
 
 // fitTemplate settles how much of its template a planned sandbox gets.
@@ -138,23 +154,39 @@ func (from *basis) inherit(r *store.Record) {
 		}
 	}
 	if from.whole {
-		r.Origin, from.subdir = e.Source.Origin, strings.TrimPrefix(e.Source.Workdir, e.Source.Workspace)
+		r.Origin, r.Begun, r.Main = e.Source.Origin, e.Source.Begun, e.Source.Main
+		if sandbox.Within(e.Source.Workdir, e.Source.Workspace) {
+			from.subdir = strings.TrimPrefix(e.Source.Workdir, e.Source.Workspace)
+		}
 	}
 }
 
-// scriptsFor returns the set-up commands that have yet to run in a new sandbox.
-func (from *basis) scriptsFor(r *store.Record) []string {
+// stepsFor returns the set-up that has yet to run in a new sandbox.
+func (from *basis) stepsFor(r *store.Record) []step {
+	var hooks sandbox.Boot
+	if r.Boot != nil && !from.whole {
+		hooks = *r.Boot
+	}
+	ahead, each := prepareSteps(r.Sandbox, hooks), slices.Concat(hookSteps(r.Sandbox, hooks.Create), scriptSteps(r.Sandbox, r.Setup))
 	switch {
 	case r.Parent != "":
 		return nil
-	case len(r.Prepare) == 0 || r.Prepared != "":
-		return r.Setup
+	case len(ahead) == 0 || r.Prepared != "":
+		return each
 	case from.whole && !r.Rebuild && slices.Equal(r.Prepare, from.template.Source.Prepare):
 		r.Prepared = sandbox.PreparedBefore
-		return r.Setup
+		return each
 	}
 	r.Prepared = sandbox.PreparedAlone
-	return slices.Concat(r.Prepare, r.Setup)
+	return slices.Concat(ahead, each)
+}
+
+// workdir says where a new sandbox's commands start.
+func (from *basis) workdir(r *store.Record, top string) string {
+	if r.Boot != nil && r.Boot.Workdir != "" && from.subdir == "" {
+		return r.Boot.Workdir
+	}
+	return path.Join(top, from.subdir)
 }
 
 // furnish fills a new sandbox's workspace and home.
@@ -183,7 +215,7 @@ func (m *Manager) furnish(ctx context.Context, b *box, r *store.Record, from *ba
 	s, err := m.takeCode(ctx, b, r, &from.code)
 	if err != nil {
 		return err
-	} else if isPreparedAhead(b, r) {
+	} else if isPreparedAhead(b, r, from) {
 		return m.furnishPrepared(ctx, b, r, from, s)
 	}
 	return m.furnishWith(ctx, b, r, from, s, from.spare == nil)
@@ -191,7 +223,7 @@ func (m *Manager) furnish(ctx context.Context, b *box, r *store.Record, from *ba
 
 // furnishWith places code, beside the home of the template.
 func (m *Manager) furnishWith(ctx context.Context, b *box, r *store.Record, from *basis, s checkout.Snapshot, mayLayer bool) error {
-	if err := m.place(ctx, b, r, s, mayLayer); err != nil {
+	if err := m.place(ctx, b, r, s, mayLayer && !from.needsHostGit); err != nil {
 		return err
 	}
 	return m.furnishHome(ctx, b, r, from.template)
@@ -207,7 +239,7 @@ func (m *Manager) furnishHome(ctx context.Context, b *box, r *store.Record, e *c
 
 // boot starts a furnished sandbox with as much of its template as can be had.
 func (m *Manager) boot(ctx context.Context, b *box, r *store.Record, from *basis) (*live, error) {
-	how := launching{home: homeDir(b.dir), workdir: func(top string) string { return path.Join(top, from.subdir) }}
+	how := launching{home: homeDir(b.dir), workdir: func(top string) string { return from.workdir(r, top) }}
 	if from.memory {
 		how.memory = memoryDir(imageDir(from.template.Dir))
 		l, err := m.launch(ctx, b, r, how)

@@ -1,6 +1,7 @@
 package manager
 
 import (
+	"cmp"
 	"context"
 	"path/filepath"
 	"sync"
@@ -22,11 +23,13 @@ import (
 // box is one sandbox.
 type box struct {
 	id, name, project string
-	dir               string
-	driver            driver.Driver
-	limits            sandbox.Limits
-	host              sandbox.HostUse
-	idempotency       store.Idempotency
+	// group is the id of the sandbox whose services it is among, which may be its own, or else "".
+	group       string
+	dir         string
+	driver      driver.Driver
+	limits      sandbox.Limits
+	host        sandbox.HostUse
+	idempotency store.Idempotency
 	// created is closed once its create has ended either way, and removed once it is no more.
 	created, removed chan struct{}
 	// changed tells its clock to look again.
@@ -62,21 +65,34 @@ type box struct {
 	// pausing is set while calls must wait for a pause to succeed or fail, and dozing from when its idle clock asks for one.
 	pausing chan struct{}
 	dozing  bool
+	// doomed ends, and is made anew, each time that a caller asks for its removal.
+	doomed context.Context
+	doom   context.CancelFunc
 	// abortSave ends the save in progress, abortStart the create or start, and abortLook a diff, a save, a pause or a copy.
 	abortSave, abortStart, abortLook func()
 }
 
 func (m *Manager) newBox(r store.Record, d driver.Driver) *box {
 	r.Isolation = d.Traits().Isolation
+	var group string
+	if r.Boot != nil && r.Boot.Service.Name != "" {
+		group = cmp.Or(r.ServiceOf, r.ID)
+	}
+	doomed, doom := context.WithCancel(context.Background())
 	return &box{
-		id: r.ID, name: r.Name, project: r.Project, dir: m.sandboxDir(r.ID), driver: d, limits: r.Limits, idempotency: r.Idempotency, ports: r.Ports,
-		host: sandbox.HostUse{Trusted: r.Trusted, Unconfined: r.Isolation == sandbox.NoIsolation, Writes: r.WritesHost(),
-			Paths: r.Repo != "" && r.Upload == "" || len(r.Mounts)+len(r.SearchPath) > 0}.Or(r.Inherited),
+		doomed: doomed, doom: doom, group: group, id: r.ID, name: r.Name, project: r.Project, dir: m.sandboxDir(r.ID), driver: d, limits: r.Limits, idempotency: r.Idempotency, ports: r.Ports,
+		host: hostUseOf(r).Or(sandbox.HostUse{Unconfined: r.Isolation == sandbox.NoIsolation}),
 		gate: gate.New(m.outside, egressDir(m.sandboxDir(r.ID))), names: wire.NewNames(namesFile(m.sandboxDir(r.ID))),
 		links:   preview.NewLinks(r.ID, previewDir(m.sandboxDir(r.ID)), m.Keys.Works),
 		created: make(chan struct{}), removed: make(chan struct{}), changed: make(chan struct{}, 1),
 		record: r, idle: newIdleClock(r), abortSave: func() {}, abortStart: func() {}, abortLook: func() {},
 	}
+}
+
+// hostUseOf leaves out what depends on the boundary.
+func hostUseOf(r store.Record) sandbox.HostUse {
+	return sandbox.HostUse{Trusted: r.Trusted, Writes: r.WritesHost(), Network: r.Internal,
+		Paths: r.Repo != "" && r.Upload == "" || r.BuildFrom != "" || len(r.Mounts)+len(r.SearchPath) > 0}.Or(r.Inherited)
 }
 
 func (b *box) isRemoved() bool {
@@ -193,9 +209,9 @@ func (m *Manager) lock(b *box) (err error) {
 	return err
 }
 
-// manage is lock for a caller.
+// manage is lock for a caller, on the sandbox whose life that of ref follows.
 func (m *Manager) manage(ctx context.Context, ref string) (*box, error) {
-	b, err := m.find(ctx, ref, access.Manage)
+	b, err := m.findLeader(ctx, ref)
 	if err != nil {
 		return nil, err
 	}

@@ -20,6 +20,9 @@ const retryInterval = time.Hour
 // ends the processes from outside, which nothing inside can delay, and then
 // has the work saved from the files.
 func (m *Manager) keepTime(b *box) {
+	if b.isService() {
+		return
+	}
 	for {
 		retryAt := m.finishIfDue(b)
 		r, _ := b.snapshot()
@@ -62,7 +65,7 @@ func overdue(s sandbox.Sandbox, now time.Time) string {
 // stopIfDue does not take op, so that no operation in progress can put off the end of a lifetime.
 func (m *Manager) stopIfDue(b *box) {
 	r, l := b.snapshot()
-	if l == nil || r.State != sandbox.Running {
+	if l == nil || r.State != sandbox.Running || b.isService() {
 		return
 	}
 	if time.Now().Before(r.ExpiresAt) {
@@ -76,7 +79,8 @@ func (m *Manager) stopIfDue(b *box) {
 	b.mu.Lock()
 	why := overdue(b.recordLocked().Sandbox, time.Now())
 	due := why != "" && b.live == l && m.closing.Err() == nil
-	doze := due && r.Clocks.OnIdle == sandbox.IdlePause && time.Now().Before(b.record.ExpiresAt)
+	keepsFiles := r.Clocks.OnIdle == sandbox.IdlePause || r.Clocks.OnIdle == sandbox.IdleStop && r.Boot != nil
+	doze := due && keepsFiles && time.Now().Before(b.record.ExpiresAt)
 	if doze {
 		b.dozing = true
 	} else if due {
@@ -189,6 +193,7 @@ func (m *Manager) Extend(ctx context.Context, ref string, by time.Duration) (san
 		err = sandbox.Invalid.At("seconds", "that would put its end more than 365 days ahead; ask for less")
 	} else if err = m.store.Put(ctx, r); err == nil {
 		b.change(r, b.live)
+		m.shareClocks(ctx, b)
 	}
 	m.Audit.Note(ctx, b.entry(audit.SandboxExtend, "by "+sandbox.FormatSpan(by)), err)
 	return b.describe(), m.explainDisk(ctx, err)

@@ -131,12 +131,16 @@ func (m *Manager) findSource(ctx context.Context, dir string) (checkout.Source, 
 // takeCode returns the code to copy, which has no parts if there is none. It lasts as long as the workspace's scratch directory.
 func (m *Manager) takeCode(ctx context.Context, b *box, r *store.Record, c *code) (s checkout.Snapshot, err error) {
 	if w := b.workspace(); w != nil {
-		s, err = c.snapshot(ctx, checkout.Options{
-			Name: b.name, Ref: r.Ref, Clean: r.Code == sandbox.PlaceWorktree, Carry: r.Carry, Hide: r.Hide, Scratch: w.Scratch(), InPlace: w.Origin.Linked, Allow: m.checkNotPlanted,
-		})
+		s, err = c.snapshot(ctx, m.copying(r, w.Scratch()))
 		c.subdir = s.Subdir
 	}
 	return s, explainCopy(r.Repo, err)
+}
+
+func (m *Manager) copying(r *store.Record, scratch string) checkout.Options {
+	return checkout.Options{
+		Name: r.Name, Ref: r.Ref, Clean: r.Code == sandbox.PlaceWorktree, Carry: r.Carry, Hide: r.Hide, Scratch: scratch, InPlace: r.Origin != nil && r.Origin.Linked, Allow: m.checkNotPlanted,
+	}
 }
 
 func explainCopy(repo string, err error) error {

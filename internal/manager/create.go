@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path"
 
 	"github.com/paddock-sandbox/paddock/internal/access"
 	"github.com/paddock-sandbox/paddock/internal/admit"
@@ -105,15 +104,21 @@ func (m *Manager) register(b *box) error {
 	if m.twinLocked(b.project, b.idempotency) != nil {
 		return errTwin
 	}
-	for _, other := range m.boxes {
-		if other.project == b.project && (other.name == b.name || other.id == b.name) {
-			return sandbox.Conflict.At("name", "there is already a sandbox %s; choose another --name, or remove it with paddock rm %[1]s", b.name)
-		}
-	}
-	if err := m.countLocked(b); err != nil {
+	if err := m.checkNameLocked(b.project, b.name); err != nil {
+		return err
+	} else if err := m.countLocked(b); err != nil {
 		return err
 	}
 	m.boxes[b.id] = b
+	return nil
+}
+
+func (m *Manager) checkNameLocked(project, name string) error {
+	for _, other := range m.boxes {
+		if other.project == project && (other.name == name || other.id == name) {
+			return sandbox.Conflict.At("name", "there is already a sandbox %s; choose another --name, or remove it with paddock rm %[1]s", name)
+		}
+	}
 	return nil
 }
 
@@ -132,12 +137,10 @@ func (m *Manager) build(ctx context.Context, b *box, from *basis) error {
 	if err != nil {
 		return err
 	}
-	if scripts := from.scriptsFor(&r); len(scripts) > 0 {
-		if err := cmp.Or(awaitNetwork(), ctx.Err()); err != nil {
-			return err
-		} else if err := m.setUp(ctx, b, l, r.Sandbox, scripts); err != nil {
-			return err
-		}
+	if err := m.createServices(ctx, &r, from.services); err != nil {
+		return err
+	} else if err := m.begin(ctx, b, l, &r, awaitNetwork, from.stepsFor(&r)); err != nil {
+		return err
 	}
 	if r.Kept.Why != "" {
 		r.Notices = append(r.Notices, "it has the files and not the processes, since "+r.Kept.Why)
@@ -145,6 +148,7 @@ func (m *Manager) build(ctx context.Context, b *box, from *basis) error {
 	if err := m.open(ctx, b, r, l, awaitNetwork); err != nil {
 		return err
 	}
+	m.shareClocks(ctx, b)
 	return rollback.Checkpoint(ctx, "answer") // a caller that hung up during the last write must not be left a sandbox
 }
 
@@ -169,7 +173,7 @@ func (m *Manager) raise(ctx context.Context, b *box, r *store.Record, from *basi
 	}
 	if from.spare != nil {
 		l, awaitNetwork = b.live, func() error { return nil }
-		r.Workspace, r.Workdir = from.spare.record.Workspace, path.Join(from.spare.record.Workspace, from.subdir)
+		r.Workspace, r.Workdir = from.spare.record.Workspace, from.workdir(r, from.spare.record.Workspace)
 		if from.template != nil && !from.whole { // it is a prepared one
 			notices, err := l.loadLayer(ctx, imageDir(from.template.Dir))
 			if r.Notices = append(r.Notices, notices...); err != nil {
@@ -198,7 +202,7 @@ func (m *Manager) undoCreate(ctx context.Context, b *box) error {
 	defer m.vacate(b)
 	defer m.spawn(m.trimCode)
 	b.gate.Close()
-	err := b.driver.Destroy(ctx, runDir(b.dir))
+	err := errors.Join(b.driver.Destroy(ctx, runDir(b.dir)), m.removeServices(ctx, b))
 	if w := b.workspace(); w != nil && err == nil {
 		err = w.Unlink()
 	}

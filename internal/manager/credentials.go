@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/paddock-sandbox/paddock/internal/access"
 	"github.com/paddock-sandbox/paddock/internal/egress"
 	"github.com/paddock-sandbox/paddock/internal/gate"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
@@ -169,10 +170,7 @@ func (m *Manager) secretsOf(r store.Record) (all []gate.Secret) {
 		case err != nil:
 		case !s.Stored:
 			secret.Value, err = m.vault.Open(ownLabel(r.ID, s.Name), r.Sealed[s.Name])
-		case slices.ContainsFunc(stored[s.Name].Hosts, func(text string) bool {
-			bound, err := egress.ParsePlace(text)
-			return err == nil && bound.Covers(place)
-		}):
+		case isBound(stored[s.Name], place):
 			secret.Value, err = m.vault.Open(storedLabel(stored[s.Name].StoredSecret), stored[s.Name].Value)
 		}
 		if err != nil {
@@ -184,4 +182,25 @@ func (m *Manager) secretsOf(r store.Record) (all []gate.Secret) {
 		}
 	}
 	return all
+}
+
+func isBound(s store.Secret, place egress.Place) bool {
+	return slices.ContainsFunc(s.Hosts, func(text string) bool {
+		bound, err := egress.ParsePlace(text)
+		return err == nil && bound.Covers(place)
+	})
+}
+
+// secretsAsKey returns what of a sandbox's secrets decides who may have a result that they helped to fetch.
+func (m *Manager) secretsAsKey(r store.Record) (secrets []sandbox.Secret, err error) {
+	secrets = slices.Clone(r.Secrets)
+	for i, secret := range secrets {
+		secrets[i].Placeholder = ""
+		if !secret.Stored && r.Project != access.LocalProject { // or a key with a wrong value would get what a right one had fetched
+			if secrets[i].Value, err = m.vault.Open(ownLabel(r.ID, secret.Name), r.Sealed[secret.Name]); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return secrets, nil
 }

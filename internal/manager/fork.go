@@ -78,7 +78,7 @@ func (m *Manager) planChild(ctx context.Context, parent *box, e *catalog.Entry, 
 	was := e.Source
 	r := newRecord(ctx, was.Request)
 	r.Project, r.Name, r.Parent, r.Held, r.Internal = was.Project, cmp.Or(f.NameOf(n), sandbox.NameFor(r.ID)), was.ID, was.Held, was.Internal
-	r.Enforcement, r.Kept, r.Metadata = was.Enforcement, e.Kept, merged(was.Metadata, f.Metadata)
+	r.Boot, r.Enforcement, r.Kept, r.Metadata = was.Boot, was.Enforcement, e.Kept, merged(was.Metadata, f.Metadata)
 	if most := m.quota(r.Project).Lifetime; most > 0 {
 		r.Clocks.Lifetime = min(r.Clocks.Lifetime, most)
 	}

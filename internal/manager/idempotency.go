@@ -24,6 +24,9 @@ func idempotencyOf(key string, req sandbox.Request) (store.Idempotency, error) {
 		return store.Idempotency{}, sandbox.Invalid.At("Idempotency-Key", "Idempotency-Key is not valid; give up to %d bytes of text, such as a job's id", maxIdempotencyKey)
 	}
 	data, err := json.Marshal(req)
+	if req.HasImage() { // these are not stored, and so not in its JSON
+		data = fmt.Appendf(data, "%q %q %q %q", req.BuildArgs, req.Approved, req.LocalEnv, req.LocalFolder)
+	}
 	return store.Idempotency{Key: key, Request: fmt.Sprintf("%x", sha256.Sum256(data))}, err
 }
 

@@ -54,6 +54,7 @@ func (c *idleClock) renew(used time.Time) (time.Time, bool) {
 func (m *Manager) touch(b *box) { m.touchAt(b, time.Now()) }
 
 func (m *Manager) touchAt(b *box, at time.Time) {
+	b = m.leaderOf(b)
 	b.mu.Lock()
 	b.idle.reset(at)
 	stored, changed := b.idle.renew(at)
@@ -65,6 +66,7 @@ func (m *Manager) touchAt(b *box, at time.Time) {
 
 // hold stops the idle clock until release, which may be called more than once.
 func (m *Manager) hold(b *box) (release func()) {
+	b = m.leaderOf(b)
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.idle.waiters++

@@ -134,7 +134,7 @@ func (m *Manager) saveMemory(ctx context.Context, b *box, l *live, image string)
 	} else if free, err := freeSpace(m.Dir); err != nil || free < size+reserve {
 		return cmp.Or(err, sandbox.Errorf(sandbox.NoSpace, "%s is free, and the image of its memory takes %s", sandbox.FormatSize(free), sandbox.FormatSize(size)))
 	}
-	root, err := m.rootFor(b.driver, b.record.Request)
+	root, err := m.rootFor(b.driver, b.record.Sandbox)
 	if err == nil {
 		err = freezer.SaveMemory(ctx, memoryDir(image))
 	}
@@ -173,9 +173,34 @@ func (l *live) loadLayer(ctx context.Context, image string) (notices []string, _
 
 // discardImage takes a sandbox's image away at once, and deletes it in the background.
 func (m *Manager) discardImage(b *box) error {
-	spent := filepath.Join(m.Dir, "spool-"+sandbox.NewID()) // a later daemon clears those
-	if err := os.Rename(imageDir(b.dir), spent); err != nil {
-		return fstree.Remove(imageDir(b.dir))
+	return m.discard(imageDir(b.dir))
+}
+
+// discardMemory is discardImage that spares the layer of a sandbox from an image, which it starts with again.
+func (m *Manager) discardMemory(b *box) error {
+	if b.record.Boot == nil {
+		return m.discardImage(b)
+	}
+	return m.discard(memoryDir(imageDir(b.dir)))
+}
+
+// installImage makes a draft the sandbox's image. Its workspace is written out too, or after a power failure the two would not fit.
+func (m *Manager) installImage(b *box, draft string) error {
+	if err := cmp.Or(fstree.Flush(draft), m.discardImage(b)); err != nil {
+		return err
+	} else if err := cmp.Or(os.Rename(draft, imageDir(b.dir)), fstree.Sync(b.dir)); err != nil {
+		return errors.Join(err, m.discardImage(b))
+	}
+	return nil
+}
+
+// newSpool returns an unused path that counts against no sandbox's disk, and that a later daemon clears.
+func (m *Manager) newSpool() string { return filepath.Join(m.Dir, "spool-"+sandbox.NewID()) }
+
+func (m *Manager) discard(dir string) error {
+	spent := m.newSpool()
+	if err := os.Rename(dir, spent); err != nil {
+		return fstree.Remove(dir)
 	}
 	m.spawnOrRun(func() { _ = fstree.Remove(spent) })
 	return nil

@@ -21,15 +21,24 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/workspace"
 )
 
-func (m *Manager) rootFor(d driver.Driver, req sandbox.Request) (template.Root, error) {
-	if d.Traits().OwnRoot {
-		return template.Base(req, m.Private)
-	}
-	if len(req.Mounts) > 0 || req.WritesHost() {
+// rootFor describes a sandbox's root, but for what addImage and addLive look up at each start.
+func (m *Manager) rootFor(d driver.Driver, s sandbox.Sandbox) (template.Root, error) {
+	switch {
+	case s.Boot != nil && !d.Traits().OwnRoot:
+		return template.Root{}, errNoRoot(d)
+	case s.Boot != nil:
+		return template.OverImage(s.Request, *s.Boot, m.Private)
+	case d.Traits().OwnRoot:
+		return template.Base(s.Request, m.Private)
+	case len(s.Mounts) > 0 || s.WritesHost():
 		return template.Root{}, sandbox.Errorf(sandbox.Unsupported,
 			"the %s boundary cannot mount or protect anything, and sees the host's files already; leave out --mount and --code mount, or choose another boundary", d.Traits().Name)
 	}
 	return template.Root{}, nil
+}
+
+func errNoRoot(d driver.Driver) error {
+	return sandbox.Unsupported.At("boundary", "the %s boundary has no file system of its own, so it cannot start from an image; choose another boundary", d.Traits().Name)
 }
 
 // launching is how an instance is started.
@@ -39,6 +48,8 @@ type launching struct {
 	workdir func(top string) string
 	// memory, if set, is restored. Otherwise layer, if set, is an image whose files it gets.
 	memory, layer string
+	// adapt, if set, has the last word on an instance that does a job of the daemon's own.
+	adapt func(*driver.Spec) error
 }
 
 // launch starts an instance on the sandbox's workspace, and notes in r where that is inside. It fails with a
@@ -56,6 +67,9 @@ func (m *Manager) launch(ctx context.Context, b *box, r *store.Record, how launc
 	}
 	r.Workspace, r.Workdir = setup.Dir, how.workdir(setup.Dir)
 	setup.Dir, setup.Env = r.Workdir, withPorts(setup.Env, r.Ports)
+	if how.memory == "" {
+		r.Begun, r.Main, setup.Relays = false, 0, b.relays(r.Boot)
+	}
 	var l *live
 	if err = rollback.Checkpoint(ctx, "greet the agent"); err == nil && how.memory != "" {
 		l, err = connectRestored(ctx, b.name, instance)
@@ -87,10 +101,15 @@ func (m *Manager) specOf(ctx context.Context, b *box, r store.Record, how launch
 	if r.Origin != nil && r.Origin.Seed != "" {
 		spec.Beneath = m.seeds.Files(r.Origin.Seed)
 	}
-	if spec.Root, err = m.rootFor(b.driver, r.Request); err != nil {
+	if spec.Root, err = m.rootFor(b.driver, r.Sandbox); err != nil {
 		return spec, err
-	} else if err := m.addLive(ctx, b, r.Request, &spec.Root); err != nil {
+	} else if err := cmp.Or(m.addLive(ctx, b, r.Request, &spec.Root), m.addImage(ctx, b, r.Boot, &spec.Root)); err != nil {
 		return spec, err
+	}
+	if how.adapt != nil {
+		if err := how.adapt(&spec); err != nil {
+			return spec, err
+		}
 	}
 	if restorer, ok := b.driver.(driver.Restorer); ok && how.memory != "" {
 		if err := restorer.CanRestore(how.memory, spec.Root); err != nil {

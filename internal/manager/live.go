@@ -32,7 +32,11 @@ type live struct {
 	stopAdmitting context.CancelFunc
 	users         sync.WaitGroup
 	// saving makes room on the disk for git's copy of the edits.
-	saving   atomic.Bool
+	saving atomic.Bool
+	// rescued is where the workspace lies, if the instance serves only to save its work.
+	rescued string
+	// lacksGit is set if the last try at running that found none.
+	lacksGit atomic.Bool
 	deadline alarm
 	network  network
 	calm     calm

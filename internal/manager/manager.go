@@ -7,7 +7,7 @@
 // On disk, a sandbox is sandboxes/ID, and what it left is ended/ID. The rename
 // from one to the other is the moment at which it has ended.
 //
-// Lock order: box.op or shelf.changing, box.gateMu, Manager.remainsMu, Manager.mu or pools.mu, box.mu.
+// Lock order: box.op (a sandbox's before its services') or shelf.changing, box.gateMu, Manager.remainsMu, Manager.mu or pools.mu, box.mu.
 package manager
 
 import (
@@ -28,6 +28,7 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/fstree"
 	"github.com/paddock-sandbox/paddock/internal/gate"
 	"github.com/paddock-sandbox/paddock/internal/history"
+	"github.com/paddock-sandbox/paddock/internal/image"
 	"github.com/paddock-sandbox/paddock/internal/keyring"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 	"github.com/paddock-sandbox/paddock/internal/store"
@@ -69,6 +70,7 @@ type Manager struct {
 	shelf     shelf
 	histories *history.Store
 	templates *catalog.Catalog
+	images    *image.Store
 	pools     *pools
 	// sharesBlocks reports whether a copy of a file takes no room.
 	sharesBlocks func() bool
@@ -88,7 +90,8 @@ type Manager struct {
 	boxes   map[string]*box   // by id
 	remains []sandbox.Remains // oldest first; replaced, never changed
 	quotas  map[string]access.Quota
-	rescues map[string]chan struct{}
+	// turns bound, by the job and the project, the sandboxes that the daemon starts for itself.
+	turns map[[2]string]chan struct{}
 	// preparing has, by key, what is closed when a build of a prepared template has ended.
 	preparing map[string]chan struct{}
 }
@@ -96,7 +99,7 @@ type Manager struct {
 // Open takes over the sandboxes that an earlier manager left in c.Dir.
 func Open(ctx context.Context, c Config) (*Manager, error) {
 	m := &Manager{Config: c, queue: admit.New(c.Admission), histories: history.New(filepath.Join(c.Dir, "history")),
-		boxes: make(map[string]*box), quotas: make(map[string]access.Quota), rescues: make(map[string]chan struct{}), preparing: make(map[string]chan struct{}),
+		boxes: make(map[string]*box), quotas: make(map[string]access.Quota), turns: make(map[[2]string]chan struct{}), preparing: make(map[string]chan struct{}),
 		sharesBlocks: sync.OnceValue(func() bool { return fstree.SharesBlocks(c.Dir) })}
 	ctx = access.With(ctx, access.Daemon())
 	err := m.makeDirs()
@@ -105,6 +108,9 @@ func Open(ctx context.Context, c Config) (*Manager, error) {
 	}
 	if err == nil {
 		m.templates, err = catalog.Open(m.templateDir(), c.Log)
+	}
+	if err == nil {
+		m.images, err = image.Open(filepath.Join(c.Dir, "images"))
 	}
 	if err == nil {
 		m.pools, err = openPools(filepath.Join(c.Dir, "pools.json"))
@@ -149,6 +155,7 @@ func (m *Manager) tidy() {
 		m.trimRemains(m.closing)
 		m.trimPrepared()
 		m.trimCode()
+		m.trimImages()
 		m.trimHistories()
 		for more := true; more && m.closing.Err() == nil; {
 			var err error
@@ -173,6 +180,32 @@ func (m *Manager) spawn(work func()) (spawned bool) {
 		m.background.Go(work)
 	}
 	return spawned
+}
+
+// delayClose has Close wait until done, for work that no sandbox's lock covers.
+func (m *Manager) delayClose() (done func(), _ error) {
+	ended := make(chan struct{})
+	if !m.spawn(func() { <-ended }) {
+		return nil, errClosing
+	}
+	return func() { close(ended) }, nil
+}
+
+// takeTurn waits until a project has fewer of a job in progress than the host starts sandboxes at once.
+func (m *Manager) takeTurn(ctx context.Context, job, project string) (done func(), _ error) {
+	m.mu.Lock()
+	turns := m.turns[[2]string{job, project}]
+	if turns == nil {
+		turns = make(chan struct{}, m.queue.Load().Starts)
+		m.turns[[2]string{job, project}] = turns
+	}
+	m.mu.Unlock()
+	select {
+	case turns <- struct{}{}:
+		return func() { <-turns }, nil
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
 }
 
 // spawnOrRun is spawn for work that must be done even so.

@@ -39,10 +39,14 @@ func (m *Manager) planMountedCode(r *store.Record) (code, error) {
 	return code{subdir: strings.TrimPrefix(dir, top)}, err
 }
 
-func writableMounts(r sandbox.Request) []sandbox.Mount {
+func writableMounts(r sandbox.Sandbox) []sandbox.Mount {
 	mounts := slices.DeleteFunc(slices.Clone(r.Mounts), func(m sandbox.Mount) bool { return !m.Writable })
 	if r.Code == sandbox.PlaceMount {
-		return append([]sandbox.Mount{{Source: r.Repo, Target: template.Workspace, Writable: true}}, mounts...)
+		code := sandbox.Mount{Source: r.Repo, Target: template.Workspace, Writable: true}
+		if r.Boot != nil {
+			code.Target = r.Boot.Workspace
+		}
+		return append([]sandbox.Mount{code}, mounts...)
 	}
 	return mounts
 }
@@ -58,7 +62,7 @@ func (m *Manager) guard(ctx context.Context, b *box, r *store.Record) error {
 			hide = append(hide, "!/"+path.Clean(glob))
 		}
 	}
-	set, notices, err := guard.Plan(ctx, writableMounts(r.Request), guard.Options{Trusted: r.Trusted, Hide: hide, LFSFilter: lfsFilter(b.driver)})
+	set, notices, err := guard.Plan(ctx, writableMounts(r.Sandbox), guard.Options{Trusted: r.Trusted, Hide: hide, LFSFilter: lfsFilter(b.driver)})
 	if r.Notices = append(r.Notices, notices...); err != nil {
 		return err
 	}
@@ -99,7 +103,7 @@ func (m *Manager) report(ctx context.Context, b *box) []sandbox.Change {
 	defer cancel()
 	set, err := guard.Load(b.dir)
 	if err != nil {
-		return []sandbox.Change{{Path: writableMounts(b.describe().Request)[0].Source, Kind: sandbox.Modified, HostRuns: fmt.Sprintf("it could not be looked through (%v)", err)}}
+		return []sandbox.Change{{Path: writableMounts(b.describe())[0].Source, Kind: sandbox.Modified, HostRuns: fmt.Sprintf("it could not be looked through (%v)", err)}}
 	}
 	return set.Report(ctx)
 }

@@ -83,13 +83,15 @@ func (m *Manager) setGate(b *box) {
 	b.gateMu.Lock()
 	defer b.gateMu.Unlock()
 	r, _ := b.snapshot()
+	r.Allow = without(r.Allow, b.withdrawn)
+	b.gate.Set(gate.Rules{Policy: m.policyOf(r), Secrets: m.secretsOf(r), Branch: "refs/heads/paddock/" + b.name, Peers: m.peersOf(b)})
+}
+
+func (m *Manager) policyOf(r store.Record) egress.Policy {
 	if m.Egress.Unusable != nil { // going round a proxy would be weaker than asked
 		r.Allow = nil
 	}
-	b.gate.Set(gate.Rules{
-		Policy:  egress.Policy{Rules: rulesIn(without(r.Allow, b.withdrawn)), Hosts: hostsIn(r.AddHosts), Ceiling: m.Egress.Ceiling},
-		Secrets: m.secretsOf(r), Branch: "refs/heads/paddock/" + b.name,
-	})
+	return egress.Policy{Rules: rulesIn(r.Allow), Hosts: hostsIn(r.AddHosts), Ceiling: m.Egress.Ceiling}
 }
 
 // intercepts reports whether a sandbox may meet a certificate that the host's own roots do not vouch for.
@@ -186,7 +188,7 @@ func (m *Manager) plugIn(b *box, l *live) (await func() error) {
 		if err != nil && !errors.Is(err, link.ErrBroken) {
 			err = sandbox.Unsupported.At("allow", "sandbox %s has no network device, so no egress rule can work: %v; mend that and start it again, or choose another boundary", b.name, err)
 		}
-		if l.network.failure = err; len(b.record.Allow) == 0 {
+		if l.network.failure = err; len(b.record.Allow) == 0 && b.group == "" {
 			return nil
 		}
 		return err

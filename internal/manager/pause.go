@@ -5,8 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"time"
 
 	"github.com/paddock-sandbox/paddock/internal/audit"
@@ -54,7 +52,7 @@ func (b *box) close(may func() bool) (reopen func(), closed bool) {
 	}, true
 }
 
-// pauseIdle saves a sandbox's work and pauses it, unless it is used meanwhile.
+// pauseIdle saves a sandbox's work and pauses it, or stops it with its files if it was asked to, unless it is used meanwhile.
 func (m *Manager) pauseIdle(b *box, l *live) {
 	if m.lock(b) != nil {
 		return
@@ -74,7 +72,11 @@ func (m *Manager) pauseIdle(b *box, l *live) {
 		return
 	}
 	defer reopen()
-	if err := m.pause(ctx, b, l, why, true); err != nil && ctx.Err() == nil {
+	if b.record.Clocks.OnIdle == sandbox.IdleStop {
+		if err := m.stop(m.closing, b, ending{reason: why}); err != nil {
+			m.Log.Error("stop a sandbox", "sandbox", b.id, "error", err)
+		}
+	} else if err := m.pause(ctx, b, l, why, true); err != nil && ctx.Err() == nil {
 		m.Log.Warn("an idle sandbox could not be paused, and runs on", "sandbox", b.id, "error", err)
 		m.touch(b) // so that it is tried again, and not at once
 	}
@@ -98,10 +100,12 @@ func (m *Manager) saveIdle(ctx context.Context, b *box, l *live) string {
 
 // pause fails if memory that should be kept cannot be, unless filesWillDo. The caller holds op.
 func (m *Manager) pause(ctx context.Context, b *box, l *live, why string, filesWillDo bool) (err error) {
-	draft := filepath.Join(m.Dir, "spool-"+sandbox.NewID()) // outside what counts against its disk
+	draft := m.newSpool()
 	defer func() {
 		err = errors.Join(cmp.Or(contextCause(ctx, err), l.explainHeld(err)), fstree.Remove(draft))
-		m.Audit.Note(ctx, b.entry(audit.SandboxPause, why+keptDetail(b.record.Kept, err)), err)
+		if m.Audit.Note(ctx, b.entry(audit.SandboxPause, why+keptDetail(b.record.Kept, err)), err); b.record.State == sandbox.Paused {
+			m.pauseServices(ctx, b)
+		}
 	}()
 	kept := sandbox.Kept{What: sandbox.KeptFiles, Why: keepsNoMemory(b.driver)}
 	if err := m.saveLayer(ctx, b, l, draft); err != nil { // before any process is ended, to see that it can be done
@@ -122,9 +126,7 @@ func (m *Manager) pause(ctx context.Context, b *box, l *live, why string, filesW
 		}
 		kept.Why = lost.Error()
 	}
-	killing, cancel := context.WithTimeout(ctx, 2*grace)
-	defer cancel()
-	if err = l.conn.KillAll(killing, sandbox.Killed); err == nil {
+	if err = l.windDown(ctx, b.record); err == nil {
 		err = m.saveLayer(ctx, b, l, draft)
 	}
 	if err == nil {
@@ -155,11 +157,10 @@ func keptDetail(kept sandbox.Kept, err error) string {
 func (m *Manager) putAway(ctx context.Context, b *box, l *live, draft, why string, kept sandbox.Kept) error {
 	r := b.record
 	r.State, r.Reason, r.Kept = sandbox.Paused, why, kept
-	// Its workspace is written out too, or after a power failure its memory would not fit its files.
-	if err := cmp.Or(rollback.Checkpoint(ctx, "record as paused"), fstree.Flush(draft), m.discardImage(b)); err != nil {
+	if err := rollback.Checkpoint(ctx, "record as paused"); err != nil {
 		return err
-	} else if err := cmp.Or(os.Rename(draft, imageDir(b.dir)), fstree.Sync(b.dir)); err != nil {
-		return errors.Join(err, m.discardImage(b))
+	} else if err := m.installImage(b, draft); err != nil {
+		return err
 	} else if err := m.store.Put(context.WithoutCancel(ctx), r); err != nil {
 		return errors.Join(err, m.discardImage(b))
 	}

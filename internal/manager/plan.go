@@ -34,7 +34,7 @@ func newRecord(ctx context.Context, req sandbox.Request) store.Record {
 		ID: sandbox.NewID(), Project: c.Project, Owner: c.Name, State: sandbox.Creating, CreatedAt: now, UsedAt: now, ExpiresAt: now.Add(req.Clocks.Lifetime)}}
 }
 
-// plan decides everything about a sandbox, and makes nothing. Release the basis, even after a failure.
+// plan decides everything about a sandbox, and makes nothing but its image. Release the basis, even after a failure.
 func (m *Manager) plan(ctx context.Context, req sandbox.Request, idempotency store.Idempotency) (_ *box, from basis, err error) {
 	if req.Code == sandbox.PlaceMount && req.Limits.Disk > 0 {
 		return nil, from, sandbox.Unsupported.At("disk_bytes", "a limit on the disk cannot hold in a directory of the host's; leave out --disk, or use --code clone")
@@ -59,21 +59,27 @@ func (m *Manager) plan(ctx context.Context, req sandbox.Request, idempotency sto
 	if from.code.done != nil {
 		from.done = append(from.done, from.code.done)
 	}
-	if err == nil { // refuse a bad mount before the code is copied
-		err = m.planMounts(d, &r)
+	if from.template != nil {
+		r.Boot = from.template.Source.Boot
 	}
 	if err == nil {
-		err = cmp.Or(m.planEgress(ctx, d, &r), m.fitTemplate(d, &r, &from))
+		err = m.planEgress(ctx, d, &r)
+	}
+	if err == nil && r.HasImage() {
+		err = m.planImage(ctx, d, &r, req.Limits, &from)
+	}
+	if err == nil { // refuse a bad mount before the code is copied
+		err = cmp.Or(m.planMounts(d, &r), m.fitTemplate(d, &r, &from))
 	}
 	return m.newBox(r, d), from, err
 }
 
 // planMounts records each mount by its real path, since a sandbox may later put a link in its place.
 func (m *Manager) planMounts(d driver.Driver, r *store.Record) error {
-	if len(r.Mounts) == 0 && !r.WritesHost() {
+	if len(r.Mounts) == 0 && !r.WritesHost() && r.Boot == nil {
 		return nil
 	}
-	root, err := m.rootFor(d, r.Request)
+	root, err := m.rootFor(d, r.Sandbox)
 	if r.Mounts = root.Mounts; err != nil {
 		return err
 	}

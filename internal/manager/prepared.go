@@ -5,12 +5,12 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
 	"time"
 
-	"github.com/paddock-sandbox/paddock/internal/access"
 	"github.com/paddock-sandbox/paddock/internal/audit"
 	"github.com/paddock-sandbox/paddock/internal/catalog"
 	"github.com/paddock-sandbox/paddock/internal/checkout"
@@ -30,13 +30,13 @@ const (
 )
 
 // isPreparedAhead reports whether all that a sandbox's Prepare commands can change is its own, and so can be kept.
-func isPreparedAhead(b *box, r *store.Record) bool {
-	return len(r.Prepare) > 0 && b.driver.Traits().OwnRoot && !r.WritesHost()
+func isPreparedAhead(b *box, r *store.Record, from *basis) bool {
+	return len(prepareTexts(r.Sandbox)) > 0 && b.driver.Traits().OwnRoot && !r.WritesHost() && len(from.services) == 0
 }
 
 // preparedKey hashes all that a prepared template depends on, and all that decides who may have it.
 func (m *Manager) preparedKey(b *box, r *store.Record, from *basis, s checkout.Snapshot, tracked prepare.Tracked) (string, error) {
-	root, err := m.rootFor(b.driver, r.Request)
+	root, err := m.rootFor(b.driver, r.Sandbox)
 	if err != nil {
 		return "", err
 	}
@@ -44,19 +44,20 @@ func (m *Manager) preparedKey(b *box, r *store.Record, from *basis, s checkout.S
 	if from.template != nil {
 		template = from.template.ID
 	}
-	secrets := slices.Clone(r.Secrets)
-	for i, secret := range secrets {
-		secrets[i].Placeholder = ""
-		if !secret.Stored && r.Project != access.LocalProject { // or a key with a wrong value would get what a right one had fetched
-			if secrets[i].Value, err = m.vault.Open(ownLabel(r.ID, secret.Name), r.Sealed[secret.Name]); err != nil {
-				return "", err
-			}
-		}
+	secrets, err := m.secretsAsKey(*r)
+	if err != nil {
+		return "", err
 	}
 	hash := sha256.New()
 	hash.Write(fmt.Appendf(nil, "1 %q %q %q %q %+v %t\n", r.Project, s.Label, template, r.Boundary, b.hostUse(), r.Trusted))
-	hash.Write(fmt.Appendf(nil, "%q %q %q %q\n", r.Prepare, tracked.Inputs(r.Prepare, r.PrepareInputs), r.Env, root.Env))
+	hash.Write(fmt.Appendf(nil, "%q %q %q %q\n", r.Prepare, tracked.Inputs(prepareTexts(r.Sandbox), r.PrepareInputs), r.Env, root.Env))
 	hash.Write(fmt.Appendf(nil, "%q %q %#v %#v %s\n", slices.Sorted(slices.Values(r.Allow)), r.AddHosts, secrets, root.Mounts, root.Fingerprint()))
+	if r.Boot != nil {
+		boot := *r.Boot
+		boot.Create, boot.Start, boot.Attach, boot.Forward = nil, nil, nil, nil
+		data, _ := json.Marshal(boot) // it is plain data
+		hash.Write(data)
+	}
 	if s.Carried != "" {
 		err = workspace.DigestCarried(hash, s.Carried)
 	}
@@ -176,14 +177,16 @@ func (m *Manager) buildPrepared(ctx context.Context, b *box, r store.Record, fro
 		return nil, err
 	} else if err := m.attend(b, l, r.Limits)(); err != nil {
 		return nil, err
-	} else if err := m.setUp(ctx, b, l, r.Sandbox, r.Prepare); err != nil {
+	} else if err := m.startServices(ctx, b, l, &r); err != nil {
+		return nil, err
+	} else if err := m.setUp(ctx, b, l, r.Sandbox, prepareSteps(r.Sandbox, *cmp.Or(r.Boot, new(sandbox.Boot)))); err != nil {
 		return nil, err
 	}
 	e, err := m.draftOf(ctx, b, r)
 	if err != nil {
 		return nil, err
 	}
-	e.Kind, e.Name, e.Key, e.MadeBy.Commands, e.Source.Sealed = sandbox.KindPrepared, "prepared-"+e.ID, key, r.Prepare, nil
+	e.Kind, e.Name, e.Key, e.MadeBy.Commands, e.Source.Sealed = sandbox.KindPrepared, "prepared-"+e.ID, key, prepareTexts(r.Sandbox), nil
 	if e.Edits, err = tracked.Edits(ctx, s); err == nil {
 		err = m.harvest(ctx, b, l, e, &result)
 	}
@@ -200,9 +203,7 @@ func (m *Manager) buildPrepared(ctx context.Context, b *box, r store.Record, fro
 }
 
 func (m *Manager) harvest(ctx context.Context, b *box, l *live, e *catalog.Entry, result *prepare.Result) (err error) {
-	killing, cancel := context.WithTimeout(ctx, 2*grace)
-	defer cancel()
-	if err := cmp.Or(l.conn.KillAll(killing, sandbox.Killed), m.saveLayer(ctx, b, l, imageDir(e.Dir))); err != nil {
+	if err := cmp.Or(l.windDown(ctx, e.Source), m.saveLayer(ctx, b, l, imageDir(e.Dir))); err != nil {
 		return l.explainHeld(err)
 	}
 	b.detach()

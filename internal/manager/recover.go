@@ -57,7 +57,9 @@ func (m *Manager) recover(ctx context.Context) error {
 	}
 	m.findExits(unconcluded)
 	for _, b := range m.all() {
-		m.spawn(func() { m.keepTime(b) })
+		if m.spawn(func() { m.keepTime(b) }); b.isService() {
+			m.spawn(func() { m.settleService(b) })
+		}
 	}
 	return nil
 }
@@ -69,6 +71,11 @@ func keepAll(string) bool { return false }
 func (m *Manager) recoverOne(ctx context.Context, b *box) error {
 	b.op.Lock()
 	defer b.op.Unlock()
+	if b.isRemoved() { // with the sandbox that it served
+		return nil
+	} else if err := m.clearBeside(ctx, b); err != nil {
+		m.Log.Warn("end a sandbox that was saving another's work", "sandbox", b.id, "error", err)
+	}
 	if w := b.workspace(); w != nil {
 		ctx, cancel := rollback.Detach(ctx)
 		defer cancel()
@@ -89,7 +96,7 @@ func (m *Manager) recoverOne(ctx context.Context, b *box) error {
 		m.Audit.Note(ctx, b.entry(audit.SandboxRemove, unfinishedRemoval), err)
 		return err
 	case b.record.State == sandbox.Stopped:
-		return errors.Join(m.clear(ctx, b), m.discardImage(b)) // it may have been starting, or being rescued
+		return errors.Join(m.clear(ctx, b), m.discardMemory(b)) // it may have been starting, or being rescued
 	case b.record.State == sandbox.Paused && !b.mayBeAwake():
 		return m.clear(ctx, b)
 	case b.record.Pending == store.PendingRemove: // its clock does the rest, which may take long

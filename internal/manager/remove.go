@@ -21,8 +21,12 @@ func (m *Manager) Remove(ctx context.Context, ref string, discard bool) (sandbox
 	b, err := m.find(ctx, ref, access.Manage)
 	if err != nil {
 		return sandbox.Removal{}, err
+	} else if leader := m.leaderOf(b); leader != b {
+		return sandbox.Removal{}, sandbox.Errorf(sandbox.Conflict, "sandbox %s is a service of %s, and ends with it; run paddock rm %[2]s", b.name, leader.name)
 	}
 	b.mu.Lock()
+	b.doom()
+	b.doomed, b.doom = context.WithCancel(context.Background())
 	b.abortLook()
 	if b.abortStart(); discard {
 		b.abortSave()
@@ -105,7 +109,7 @@ func (m *Manager) end(ctx context.Context, b *box, covers func(name string) bool
 	defer func() { b.change(r, nil) }()
 	defer m.vacate(b)
 	defer m.spawn(m.trimCode)
-	if err := m.clear(ctx, b); err != nil {
+	if err := errors.Join(m.clear(ctx, b), m.removeServices(ctx, b)); err != nil {
 		return nil, err
 	} else if fstree.Exists(b.dir) {
 		r.Warnings = m.warn(ctx, b)

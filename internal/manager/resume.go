@@ -42,7 +42,10 @@ func (m *Manager) wake(ctx context.Context, b *box) error {
 	defer cancel(nil)
 	b.yieldToRemoval(cancel)
 	r := b.record
-	err := m.readmit(waiting, b, &r)
+	err := m.raiseServices(waiting, b)
+	if err == nil {
+		err = m.readmit(waiting, b, &r)
+	}
 	if err = cmp.Or(contextCause(waiting, err), err); err == nil {
 		// Once its processes have run, the image no longer fits its files. So only a removal calls this off.
 		ctx, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
@@ -52,6 +55,7 @@ func (m *Manager) wake(ctx context.Context, b *box) error {
 	}
 	if err != nil {
 		m.vacate(b)
+		m.pauseServices(ctx, b)
 	}
 	m.Audit.Note(ctx, b.entry(audit.SandboxResume, strings.TrimPrefix(keptDetail(b.record.Kept, err), "; ")), err)
 	return m.explainDisk(ctx, err)
@@ -80,9 +84,13 @@ func (m *Manager) resume(ctx context.Context, b *box, r store.Record) (err error
 	if err != nil {
 		return errors.Join(err, m.clear(ctx, b))
 	}
-	awaitNetwork := m.attend(b, l, r.Limits)
+	awaitNetwork, woken := m.attend(b, l, r.Limits), time.Now()
+	if err := m.begin(ctx, b, l, &r, awaitNetwork, nil); err != nil && r.Kept.What != sandbox.KeptMemory {
+		return errors.Join(err, m.abandon(ctx, b))
+	} else if err != nil { // that is not worth its own processes
+		r.Notices = append(without(r.Notices, []string{err.Error()}), err.Error())
+	}
 	l.untold.Store(r.Kept.Why != "")
-	woken := time.Now()
 	m.awake(ctx, b, r, l, awaitNetwork)
 	m.endPause(b, woken)
 	return nil
@@ -120,11 +128,16 @@ func (m *Manager) admit(ctx context.Context, b *box, isUse bool) (*live, error) 
 			}
 		} else if _, paused := errors.AsType[pausedError](err); !paused || !isUse {
 			return l, err
-		} else if err := m.lock(b); err != nil {
+		}
+		leader := m.leaderOf(b)
+		if err := m.lock(leader); err != nil {
 			return nil, err
 		}
-		err = cmp.Or(context.Cause(ctx), m.wake(ctx, b))
-		if b.op.Unlock(); err != nil {
+		err = cmp.Or(context.Cause(ctx), m.wake(ctx, leader))
+		if err == nil && leader != b && b.describe().State == sandbox.Paused { // a crash has parted them
+			err = m.startAgain(ctx, leader)
+		}
+		if leader.op.Unlock(); err != nil {
 			return nil, err
 		}
 	}

@@ -1,21 +1,16 @@
 package manager
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"os"
-	"path/filepath"
 	"strings"
 	"time"
 
-	"github.com/paddock-sandbox/paddock/internal/access"
 	"github.com/paddock-sandbox/paddock/internal/audit"
-	"github.com/paddock-sandbox/paddock/internal/fstree"
 	"github.com/paddock-sandbox/paddock/internal/git"
 	"github.com/paddock-sandbox/paddock/internal/rollback"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
-	"github.com/paddock-sandbox/paddock/internal/store"
-	"github.com/paddock-sandbox/paddock/internal/template"
 	"github.com/paddock-sandbox/paddock/internal/workspace"
 )
 
@@ -62,18 +57,18 @@ func (m *Manager) save(ctx context.Context, b *box, take saver) (workspace.Outco
 		if _, onHost := errors.AsType[workspace.SourceError](err); err == nil || onHost || ctx.Err() != nil {
 			return outcome, err
 		}
-		m.Log.Warn("saving through a rescue sandbox", "sandbox", b.id, "error", err)
+		if !l.lacksGit.Load() {
+			m.Log.Warn("saving through a rescue sandbox", "sandbox", b.id, "error", err)
+		}
 		if err := m.halt(ctx, b, ending{reason: "its work was being saved"}); err != nil {
 			return outcome, err
 		}
 	}
-	turns := m.rescueTurns(b.project)
-	select {
-	case turns <- struct{}{}:
-		defer func() { <-turns }()
-	case <-ctx.Done():
-		return workspace.Outcome{}, ctx.Err()
+	done, err := m.takeTurn(ctx, "rescue", b.project)
+	if err != nil {
+		return workspace.Outcome{}, err
 	}
+	defer done()
 	l, err := m.launchRescue(ctx, b)
 	if err != nil {
 		return workspace.Outcome{}, err
@@ -81,63 +76,17 @@ func (m *Manager) save(ctx context.Context, b *box, take saver) (workspace.Outco
 	return m.saveThrough(ctx, b, take, l)
 }
 
-// rescueTurns bounds a project's rescues. They take no place on the host, since
-// work must be saved when it is full, and one project's cannot hold up another's.
-func (m *Manager) rescueTurns(project string) chan struct{} {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.rescues[project] == nil {
-		m.rescues[project] = make(chan struct{}, m.queue.Load().Starts)
-	}
-	return m.rescues[project]
-}
-
-// launchRescue starts the same boundary with an empty home, and none of the sandbox's mounts or variables.
-func (m *Manager) launchRescue(ctx context.Context, b *box) (*live, error) {
-	if err := m.clear(ctx, b); err != nil {
-		return nil, err
-	}
-	var err error
-	if b.relock, err = fstree.Unlock(workspace.Files(b.dir)); err != nil {
-		return nil, err
-	}
-	// Git there may run the sandbox's filters, so a key's gets little that its sandbox did not have.
-	req := sandbox.Request{Name: b.name, Repo: b.record.Repo, Limits: b.limits}
-	least := sandbox.Limits{Memory: 256 * sandbox.MiB, Pids: 256}
-	if b.project == access.LocalProject {
-		req.SearchPath, least = filepath.SplitList(os.Getenv("PATH")), sandbox.Limits{}.WithDefaults()
-	}
-	req.Limits.Memory, req.Limits.Pids = max(least.Memory, b.limits.Memory), max(least.Pids, b.limits.Pids)
-	req.Limits.Disk = max(least.Disk, 2*b.limits.Disk)
-	if b.driver.Traits().OwnRoot {
-		_, req.Mounts = template.Missing("git", req, m.Private)
-		for i := range req.Mounts {
-			req.Mounts[i].Source, _ = filepath.EvalSymlinks(req.Mounts[i].Source) // starting reports one that is gone
-		}
-	}
-	l, err := m.launch(ctx, b, &store.Record{Sandbox: sandbox.Sandbox{Request: req}, Origin: b.record.Origin},
-		launching{home: homeDir(runDir(b.dir)), workdir: func(top string) string { return top }})
-	if err != nil {
-		return nil, err
-	}
-	b.change(b.record, l) // it is stopped, so no caller gets in
-	m.supervise(b, l, req.Limits)
-	return l, nil
-}
-
 func (m *Manager) saveThrough(ctx context.Context, b *box, take saver, l *live) (workspace.Outcome, error) {
 	ctx, cancel := context.WithTimeout(ctx, saveTimeout)
 	defer cancel()
 	l.saving.Store(true)
-	killing, cancelKilling := context.WithTimeout(ctx, 2*grace)
-	defer cancelKilling()
-	if err := l.conn.KillAll(killing, sandbox.Killed); err != nil {
+	if err := l.killAll(ctx); err != nil {
 		return workspace.Outcome{}, err
 	}
 	if err := rollback.Checkpoint(ctx, "save"); err != nil {
 		return workspace.Outcome{}, err
 	}
-	return take(ctx, l.inside(b.record.Workspace), 2*b.record.Limits.Disk)
+	return take(ctx, l.inside(cmp.Or(l.rescued, b.record.Workspace)), 2*b.record.Limits.Disk)
 }
 
 func (l *live) inside(top string) workspace.Inside {
@@ -153,7 +102,7 @@ func (l *live) gitIn(dir string) git.Runner {
 			command.Env[key] = value
 		}
 		exit, err := l.runToEnd(ctx, command, call.Stdin, call.Stdout, call.Stderr)
-		if err != nil {
+		if l.lacksGit.Store(sandbox.CodeOf(err) == sandbox.CommandNotFound); err != nil {
 			return 0, err
 		}
 		return exit.Code, nil

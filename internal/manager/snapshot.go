@@ -123,9 +123,11 @@ func (b *box) checkCopyable() error {
 	switch r := b.record; {
 	case r.State == sandbox.Creating || r.Pending != "" || !fstree.Exists(b.dir):
 		return errNotWhole(b.name)
+	case r.ServiceOf != "" || len(r.Services) > 0:
+		return sandbox.Errorf(sandbox.Unsupported, "sandbox %s is one of several services, which cannot be copied at one moment; run paddock save, and create others with --ref", b.name)
 	case r.WritesHost():
 		return sandbox.Errorf(sandbox.Refused, "sandbox %s has a live mount of %s, which is the host's own directory: a copy could neither have its own nor safely share it; "+
-			"create the sandbox with --code clone and without :rw mounts", b.name, writableMounts(r.Request)[0].Source)
+			"create the sandbox with --code clone and without :rw mounts", b.name, writableMounts(r.Sandbox)[0].Source)
 	case r.Origin != nil && r.Origin.Linked:
 		return sandbox.Errorf(sandbox.Unsupported, "the workspace of sandbox %s is a worktree of your repository, and cannot be copied; run paddock save %[1]s and create others with --ref, or choose another boundary", b.name)
 	}
@@ -140,7 +142,7 @@ func (m *Manager) draftOf(ctx context.Context, b *box, r store.Record) (*catalog
 	}
 	r.Idempotency = store.Idempotency{}
 	e.Source, e.Project, e.Owner, e.Host, e.Kept = r, b.project, access.From(ctx).Name, b.hostUse(), sandbox.Kept{What: sandbox.KeptFiles}
-	e.MadeBy = sandbox.Maker{Sandbox: b.id, Name: b.name, Template: r.Template, Repo: r.Repo, Ref: r.Ref, Commands: slices.Concat(r.Prepare, r.Setup), Boundary: r.Boundary, Paddock: version.Version}
+	e.MadeBy = sandbox.Maker{Sandbox: b.id, Name: b.name, Template: r.Template, Repo: r.Repo, Ref: r.Ref, Commands: slices.Concat(prepareTexts(r.Sandbox), r.Setup), Boundary: r.Boundary, Paddock: version.Version}
 	if r.Origin != nil {
 		e.MadeBy.Commit = r.Origin.Head
 	}
@@ -157,7 +159,7 @@ func (m *Manager) noteRuntime(ctx context.Context, b *box, e *catalog.Entry) {
 			e.MadeBy.Runtime += " of " + date.Format(time.DateOnly)
 		}
 	}
-	if root, err := m.rootFor(b.driver, e.Source.Request); err == nil {
+	if root, err := m.rootFor(b.driver, e.Source.Sandbox); err == nil {
 		e.MadeBy.System = root.Fingerprint()
 	}
 }

@@ -79,6 +79,8 @@ func (m *Manager) dropSpare(pick func(spare) bool) bool {
 	return found
 }
 
+var errPoolOfImage = sandbox.Unsupported.At("template", "of what comes from an image, only a snapshot with its processes can have a pool; make one on gvisor with paddock snapshot")
+
 func (m *Manager) planSpare(ctx context.Context, s poolSetting) (*box, basis, error) {
 	c := access.Daemon()
 	c.Project = s.Project
@@ -86,6 +88,9 @@ func (m *Manager) planSpare(ctx context.Context, s poolSetting) (*box, basis, er
 	b, from, err := m.plan(access.With(ctx, c), sandbox.Request{Template: s.Template, Boundary: s.Boundary, Trusted: s.Boundary != "", Limits: s.Limits}, store.Idempotency{})
 	if err == nil && !b.driver.Traits().OwnRoot {
 		err = sandbox.Unsupported.At("boundary", "the %s boundary has nothing to start ahead; choose another", b.record.Boundary)
+	}
+	if err == nil && b.record.Boot != nil && !from.memory {
+		err = errPoolOfImage
 	}
 	return b, from, err
 }
@@ -130,11 +135,11 @@ func (m *Manager) loseSpare(b *box, why string) {
 // takeSpare returns in place of a planned sandbox one that is to take a spare over, if a spare is just what it asks for.
 func (m *Manager) takeSpare(b *box, from *basis, named bool) *box {
 	r := b.record
-	if m.pools.ready() == 0 || from.template != nil && !from.whole || r.History != nil || r.WritesHost() ||
+	if m.pools.ready() == 0 || from.template != nil && !from.whole || r.Boot != nil && !from.memory || r.History != nil || r.WritesHost() ||
 		m.intercepts(r.Sandbox) || named && !b.driver.Traits().KeepsMemory {
 		return b
 	}
-	root, err := m.rootFor(b.driver, r.Request)
+	root, err := m.rootFor(b.driver, r.Sandbox)
 	if err != nil {
 		return b
 	}

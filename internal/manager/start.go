@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"strings"
 	"time"
 
-	"github.com/paddock-sandbox/paddock/internal/access"
 	"github.com/paddock-sandbox/paddock/internal/audit"
 	"github.com/paddock-sandbox/paddock/internal/driver"
 	"github.com/paddock-sandbox/paddock/internal/fstree"
@@ -26,7 +26,7 @@ func (m *Manager) Start(ctx context.Context, ref string) (sandbox.Sandbox, error
 	defer b.op.Unlock()
 	switch {
 	case b.record.State == sandbox.Running:
-		return b.describe(), nil
+		return b.describe(), m.startAgain(ctx, b)
 	case b.record.State == sandbox.Paused:
 		err := m.wake(ctx, b)
 		return b.describe(), err
@@ -35,35 +35,60 @@ func (m *Manager) Start(ctx context.Context, ref string) (sandbox.Sandbox, error
 	case !time.Now().Before(b.record.ExpiresAt):
 		return sandbox.Sandbox{}, errLifetimeOver(b.name)
 	}
+	err = m.start(ctx, b)
+	return b.describe(), err
+}
+
+// start is Start for a stopped sandbox whose op the caller holds.
+func (m *Manager) start(ctx context.Context, b *box) (err error) {
 	ctx, cancel := m.Serving(ctx)
 	defer cancel(nil)
 	b.yieldToRemoval(cancel)
 	if err = m.restart(ctx, b); err != nil {
 		m.vacate(b)
+		m.stopServices(ctx, b)
 		err = m.explainDisk(ctx, cmp.Or(context.Cause(ctx), err))
 	}
 	m.Audit.Note(ctx, b.entry(audit.SandboxStart, ""), err)
-	return b.describe(), err
+	return err
 }
+
+const layerLost = "it ended too abruptly to keep its files outside the workspace, so it has started from its image again"
 
 func (m *Manager) restart(ctx context.Context, b *box) error {
 	r := b.record
-	if err := m.readmit(ctx, b, &r); err != nil {
+	if err := m.raiseServices(ctx, b); err != nil {
+		return err
+	} else if err := m.readmit(ctx, b, &r); err != nil {
 		return err
 	}
-	l, err := m.launch(ctx, b, &r, launching{home: homeDir(b.dir), workdir: func(string) string { return r.Workdir }})
+	var again []step
+	r.Notices = without(r.Notices, []string{layerLost})
+	if r.Boot != nil && !fstree.Exists(layerFile(imageDir(b.dir))) {
+		again, r.Notices = hookSteps(r.Sandbox, slices.Concat(r.Boot.Prepare, r.Boot.Create)), append(r.Notices, layerLost)
+		sandbox.Report(ctx, sandbox.Progress{Text: b.name + ": " + layerLost})
+	}
+	l, err := m.launch(ctx, b, &r, launching{home: homeDir(b.dir), layer: imageDir(b.dir), workdir: func(string) string { return r.Workdir }})
 	if err == nil {
-		err = m.open(ctx, b, r, l, m.attend(b, l, r.Limits))
+		awaitNetwork := m.attend(b, l, r.Limits)
+		if err = m.begin(ctx, b, l, &r, awaitNetwork, again); err == nil {
+			err = m.open(ctx, b, r, l, awaitNetwork)
+		}
 	}
 	if err != nil {
-		if l := b.detach(); l != nil {
-			l.release(ending{})
-			defer close(l.gone)
-		}
-		return errors.Join(err, m.clear(ctx, b))
+		return errors.Join(err, m.abandon(ctx, b))
 	}
 	b.retryAt = time.Time{}
-	return nil
+	return m.discardImage(b)
+}
+
+// abandon ends an instance that never became ready, and leaves the record as it was.
+func (m *Manager) abandon(ctx context.Context, b *box) error {
+	if l := b.detach(); l != nil {
+		l.release(ending{})
+		defer close(l.gone)
+	}
+	return m.clear(ctx, b)
 }
 
 // checkAgain fails if the host can no longer give a sandbox what it had.
@@ -132,59 +157,8 @@ func (b *box) asRunning(r store.Record) store.Record {
 func (m *Manager) clear(ctx context.Context, b *box) error {
 	ctx, cancel := rollback.Detach(ctx)
 	defer cancel()
-	if err := b.driver.Destroy(ctx, runDir(b.dir)); err != nil {
+	if err := cmp.Or(b.driver.Destroy(ctx, runDir(b.dir)), m.clearBeside(ctx, b)); err != nil {
 		return err
 	}
 	return fstree.Remove(runDir(b.dir))
-}
-
-// Stop ends a sandbox's processes and keeps its workspace and its home.
-func (m *Manager) Stop(ctx context.Context, ref string) (sandbox.Sandbox, error) {
-	b, err := m.find(ctx, ref, access.Manage)
-	if err != nil {
-		return sandbox.Sandbox{}, err
-	}
-	b.interruptLook()
-	if err := m.lock(b); err != nil {
-		return sandbox.Sandbox{}, err
-	}
-	defer b.op.Unlock()
-	if b.record.State == sandbox.Paused { // its idle clock has stood still
-		m.touch(b)
-	}
-	if b.record.State == sandbox.Running || b.record.State == sandbox.Paused {
-		err = m.halt(ctx, b, ending{reason: "a caller stopped it"})
-	}
-	return b.describe(), m.explainDisk(ctx, err)
-}
-
-// halt ends the processes whether or not that can be recorded. The caller holds op.
-func (m *Manager) halt(ctx context.Context, b *box, e ending) error {
-	l := b.detach()
-	if l != nil {
-		l.release(e)
-		defer close(l.gone)
-		if b.record.State == sandbox.Running { // otherwise it was only a rescue
-			e = l.ending
-		}
-	}
-	err := m.clear(ctx, b)
-	if b.relock != nil && err == nil {
-		if err := b.relock(); err != nil {
-			m.Log.Warn("restore the modes of files", "sandbox", b.id, "error", err)
-		}
-		b.relock = nil
-	}
-	m.vacate(b)
-	r := b.record
-	if r.State == sandbox.Paused {
-		defer m.endPause(b, time.Now())
-	}
-	if r.State == sandbox.Running || r.State == sandbox.Paused {
-		defer m.Audit.Note(ctx, b.entry(audit.SandboxStop, e.reason), nil)
-		r.Warnings = m.warn(ctx, b)
-	}
-	r.State, r.Reason, r.Kept = sandbox.Stopped, e.reason, sandbox.Kept{}
-	b.change(r, nil)
-	return errors.Join(err, m.discardImage(b), m.store.Put(ctx, r))
 }

@@ -36,7 +36,7 @@ func (m *Manager) describeTemplate(e *catalog.Entry) sandbox.Template {
 	t.Pool = m.pools.describe(e.Project, e.Name)
 	d, _ := m.driverNamed(e.Source.Boundary) // creating from it reports one that is unknown
 	if restorer, ok := d.(driver.Restorer); ok && t.Kept.What == sandbox.KeptMemory {
-		if root, err := m.rootFor(d, e.Source.Request); err == nil {
+		if root, err := m.rootFor(d, e.Source.Sandbox); err == nil {
 			if err := restorer.CanRestore(memoryDir(imageDir(e.Dir)), root); err != nil {
 				t.Kept = sandbox.Kept{What: sandbox.KeptFiles, Why: err.Error()}
 			}
@@ -50,7 +50,7 @@ func (m *Manager) baseOf(project string) sandbox.Template {
 	return sandbox.Template{ID: base, Name: base, Kind: sandbox.KindBase, Project: project, Pool: m.pools.describe(project, base)}
 }
 
-// Templates lists a project's, with base first and then the oldest. The default project is the caller's own.
+// Templates lists a project's, with base first, then the oldest, and images last. The default project is the caller's own.
 func (m *Manager) Templates(ctx context.Context, project string) ([]sandbox.Template, error) {
 	project, err := projectFor(ctx, project, access.Read)
 	if err != nil {
@@ -62,6 +62,9 @@ func (m *Manager) Templates(ctx context.Context, project string) ([]sandbox.Temp
 			list = append(list, m.describeTemplate(e))
 		}
 	}
+	for _, n := range m.images.Names(project) {
+		list = append(list, describeImage(n))
+	}
 	return list, nil
 }
 
@@ -72,10 +75,12 @@ func (m *Manager) Template(ctx context.Context, project, ref string) (sandbox.Te
 		return m.baseOf(project), err
 	}
 	e, err := m.findTemplate(access.From(ctx), project, ref)
-	if err != nil {
-		return sandbox.Template{}, err
+	if err == nil {
+		return m.describeTemplate(e), nil
+	} else if n, found := m.findImage(project, ref); found {
+		return describeImage(n), nil
 	}
-	return m.describeTemplate(e), nil
+	return sandbox.Template{}, err
 }
 
 // RemoveTemplate deletes a template and its pool. The sandboxes that came from it have their own copies.
@@ -87,8 +92,14 @@ func (m *Manager) RemoveTemplate(ctx context.Context, project, ref string) error
 	} else if ref == sandbox.BaseTemplate {
 		return sandbox.Invalid.At("template", "base is the host's own system, and cannot be removed")
 	}
+	defer m.spawn(m.trimImages)
 	e, err := m.findTemplate(c, project, ref)
 	if err != nil {
+		if n, found := m.findImage(project, ref); found {
+			if err = c.MayReach(n.Host); err == nil {
+				err = m.removeImage(ctx, n)
+			}
+		}
 		return err
 	} else if err := c.MayReach(e.Host); err != nil {
 		return err
@@ -112,6 +123,9 @@ func (m *Manager) SetPool(ctx context.Context, project, ref string, pool sandbox
 	}
 	if t.Kind == sandbox.KindPrepared {
 		return t, sandbox.Invalid.At("template", "a prepared template is laid on a sandbox from base, and has no pool of its own; give base one")
+	}
+	if t.Kind == sandbox.KindImage {
+		return t, errPoolOfImage
 	}
 	setting := poolSetting{Project: t.Project, Template: t.Name, Pool: pool}
 	if pool.Size > 0 {

@@ -139,7 +139,11 @@ func (m *Manager) takeRunning(ctx context.Context, b *box, l *live, take saver) 
 	l.saving.Store(true)
 	ctx, cancel := context.WithTimeout(ctx, saveTimeout)
 	defer cancel()
-	return take(ctx, l.inside(b.record.Workspace), 2*b.limits.Disk)
+	outcome, err := take(ctx, l.inside(b.record.Workspace), 2*b.limits.Disk)
+	if err != nil && l.lacksGit.Load() && b.record.Boot != nil && b.record.Origin.Seed == "" { // the kernel cannot mount one overlay twice
+		return m.takeBeside(ctx, b, take)
+	}
+	return outcome, err
 }
 
 func noneHeld(name string) error {

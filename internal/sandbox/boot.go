@@ -34,6 +34,11 @@ type Boot struct {
 	Service Service         `json:"service,omitzero"`
 }
 
+// RunsAnything reports whether a start has more to do than to start the agent. b may be nil.
+func (b *Boot) RunsAnything() bool {
+	return b != nil && (len(b.Entrypoints)+len(b.Main)+len(b.Start)+len(b.Attach) > 0 || b.Service.Name != "")
+}
+
 // Hook is one lifecycle command of a devcontainer, whose parts run side by side.
 type Hook struct {
 	// Name is for people: postCreateCommand, or postCreateCommand of Feature go.

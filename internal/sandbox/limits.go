@@ -133,3 +133,11 @@ func FormatSize(n int64) string {
 	}
 	return fmt.Sprintf("%dB", n)
 }
+
+// Within returns l, lowered to those of bounds that are set.
+func (l Limits) Within(bounds Limits) Limits {
+	return Limits{CPUs: lower(l.CPUs, bounds.CPUs), Memory: lower(l.Memory, bounds.Memory), Disk: lower(l.Disk, bounds.Disk), Pids: lower(l.Pids, bounds.Pids)}
+}
+
+// lower takes zero for no limit.
+func lower[T int64 | float64](a, b T) T { return min(cmp.Or(a, b), cmp.Or(b, a)) }

@@ -114,6 +114,11 @@ type Sandbox struct {
 	Notices     []string    `json:"notices,omitempty"`
 	// Parent is the id of the sandbox that it was forked from.
 	Parent string `json:"parent,omitempty"`
+	// Boot is set if it starts from an image.
+	Boot *Boot `json:"boot,omitempty"`
+	// Services has the ids of the sandboxes that run beside it, by their names in a Compose file. Each has its id as ServiceOf.
+	Services  map[string]string `json:"services,omitempty"`
+	ServiceOf string            `json:"service_of,omitempty"`
 	// Warm is set if it came from a pool.
 	Warm     bool        `json:"warm,omitempty"`
 	Prepared Preparation `json:"prepared,omitempty"`

@@ -42,6 +42,7 @@ const (
 	KindBase     TemplateKind = "base"
 	KindSnapshot TemplateKind = "snapshot"
 	KindPrepared TemplateKind = "prepared"
+	KindImage    TemplateKind = "image"
 )
 
 // Template is what sandboxes start from. Its JSON is part of a stored format.
@@ -59,6 +60,8 @@ type Template struct {
 	CreatedAt time.Time `json:"created_at"`
 	UsedAt    time.Time `json:"-"`
 	Pool      Pool      `json:"-"`
+	// Source says of an image whether it was pulled, imported or built.
+	Source string `json:"-"`
 }
 
 // Maker is what made a template.

@@ -26,7 +26,10 @@ type Record struct {
 	Former map[string][]string `json:"former,omitempty"`
 	// Inherited is what that sandbox had of the host.
 	Inherited sandbox.HostUse `json:"inherited,omitzero"`
-	// Spare is set while it waits in a pool, and is nobody's.
+	// Begun is set once its instance has been given its Boot's commands, and Main is then the number of that one, if it has one.
+	Begun bool `json:"begun,omitempty"`
+	Main  int  `json:"main,omitempty"`
+	// Spare is set while it is nobody's: it waits in a pool, or runs a step of a build.
 	Spare bool `json:"spare,omitempty"`
 	// Saved is set if its work has been saved since it last ran.
 	Saved bool `json:"saved,omitempty"`

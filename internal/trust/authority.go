@@ -80,6 +80,14 @@ func open(dir string, upstreamCA []string, system store, now func() time.Time) (
 // Roots returns what servers are checked against: the host's roots and the upstream CAs, but never this CA.
 func (a *Authority) Roots() *x509.CertPool { return a.roots() }
 
+// InsideRoots returns those that a sandbox is given, which vouch for the gate too.
+func (a *Authority) InsideRoots() (*x509.CertPool, error) {
+	bundle, err := readFile(filepath.Join(a.public, Bundle))
+	pool := x509.NewCertPool()
+	pool.AppendCertsFromPEM(bundle)
+	return pool, err
+}
+
 // Public returns the directory that sandboxes see read-only. Nothing in it is secret.
 func (a *Authority) Public() string { return a.public }
 

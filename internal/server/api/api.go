@@ -15,6 +15,7 @@ import (
 
 	"github.com/paddock-sandbox/paddock/internal/home"
 	"github.com/paddock-sandbox/paddock/internal/manager"
+	"github.com/paddock-sandbox/paddock/internal/sandbox"
 )
 
 // Config is what the API serves.
@@ -55,8 +56,10 @@ func New(c Config) http.Handler {
 	s.api = humago.New(s.mux, documentConfig())
 	s.addDaemon()
 	s.addVerify()
+	s.addCompose()
 	s.addSandboxes()
 	s.addTemplates()
+	s.addImages()
 	s.addCommands()
 	s.addStreams()
 	s.addFiles()
@@ -107,6 +110,12 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	// curl -d says that it sends a form, and fetch that it sends text. No route takes either.
 	if kind, _, _ := strings.Cut(r.Header.Get("Content-Type"), ";"); kind == "application/x-www-form-urlencoded" || kind == "text/plain" {
 		r.Header.Set("Content-Type", "application/json")
+	}
+	if wantsProgress(r) {
+		reporting := newReporting(answer, w)
+		defer reporting.end()
+		s.mux.ServeHTTP(reporting, r.WithContext(sandbox.WithReporter(r.Context(), reporting.report)))
+		return
 	}
 	s.mux.ServeHTTP(answer, r)
 }

@@ -97,7 +97,10 @@ func (s *server) problemOf(ctx context.Context, err error) *problem {
 	}
 	code := sandbox.CodeOf(err)
 	p := newProblem(cmp.Or(statuses[code], http.StatusInternalServerError), code, err.Error())
-	switch p.Field = sandbox.FieldOf(err); {
+	if e, ok := errors.AsType[*sandbox.Error](err); ok {
+		p.Field, p.Registry = e.Field, e.Registry
+	}
+	switch {
 	case code != sandbox.Internal:
 	case ctx.Err() != nil:
 		p.Status = statusHungUp

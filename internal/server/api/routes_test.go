@@ -22,7 +22,7 @@ type visit struct{ id, query, body string }
 // visits are in an order in which each succeeds. The walk fails if the document has an operation that they lack.
 var visits = []visit{
 	{id: "health"}, {id: "get-document"}, {id: "get-daemon-metrics"}, {id: "get-daemon"}, {id: "stop-daemon"}, {id: "doctor"},
-	{id: "verify", body: `{"boundary": "host"}`},
+	{id: "verify", body: `{"boundary": "host"}`}, {id: "read-compose", body: `{"files": ["compose.yaml"]}`},
 	{id: "create-key", body: `{"name": "new", "project": "victim"}`}, {id: "list-keys"}, {id: "revoke-key"},
 	{id: "list-projects"}, {id: "get-project"}, {id: "set-quota", body: `{"sandboxes": 9, "lifetime_seconds": 86400}`},
 	{id: "create-sandbox", body: `{"boundary": "host", "trusted": true, "name": "fresh"}`},

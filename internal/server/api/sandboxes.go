@@ -69,20 +69,25 @@ func (s *server) create(ctx context.Context, in *createInput) (*createOutput, er
 	if in.Body != nil {
 		c = *in.Body
 	}
-	made, replayed, err := s.Manager.CreateOnce(ctx, in.IdempotencyKey, sandbox.Request{
-		Name: c.Name, Trusted: c.Trusted, Boundary: c.Boundary, Template: c.Template, Code: sandbox.Placement(c.Code), Repo: c.Repo,
+	made, replayed, err := s.Manager.CreateOnce(ctx, in.IdempotencyKey, requestOf(c))
+	out := &createOutput{Body: wireSandbox(made)}
+	if replayed {
+		out.Replayed = "true"
+	}
+	return out, err
+}
+
+func requestOf(c client.CreateRequest) sandbox.Request {
+	return sandbox.Request{
+		Recipe: recipeOf(c.Recipe),
+		Name:   c.Name, Trusted: c.Trusted, Boundary: c.Boundary, Template: c.Template, Code: sandbox.Placement(c.Code), Repo: c.Repo,
 		Ref: c.Ref, Upload: c.Upload, Carry: c.Carry, Hide: c.Hide, Setup: c.Setup, Prepare: c.Prepare, PrepareInputs: c.PrepareInputs, Rebuild: c.Rebuild,
 		SearchPath: c.SearchPath, Env: c.Env, Metadata: c.Metadata,
 		Mounts: convertAll(c.Mounts, func(m client.Mount) sandbox.Mount { return sandbox.Mount(m) }),
 		Allow:  c.Allow, AddHosts: c.AddHosts, Secrets: convertAll(c.Secrets, secretOf), History: (*sandbox.History)(c.History),
 		Limits: limitsOf(c.Limits),
 		Clocks: sandbox.Clocks{Idle: durationOf(c.TTLSeconds), Lifetime: durationOf(c.LifetimeSeconds), OnIdle: sandbox.IdleAction(c.OnIdle)},
-	})
-	out := &createOutput{Body: wireSandbox(made)}
-	if replayed {
-		out.Replayed = "true"
 	}
-	return out, err
 }
 
 type listInput struct {
@@ -151,7 +156,7 @@ func (s *server) remove(ctx context.Context, in *removeInput) (*removeOutput, er
 	if err != nil || !strings.Contains(in.Prefer, "return=representation") {
 		return &removeOutput{Status: http.StatusNoContent}, err
 	}
-	removal := &client.Removal{Saved: wireSaved(r.Sandbox, r.Saved), Warnings: convertAll(r.Warnings, wireChange), Blocked: convertAll(r.Blocked, wireBlocked)}
+	removal := &client.Removal{Services: r.Sandbox.Services, Saved: wireSaved(r.Sandbox, r.Saved), Warnings: convertAll(r.Warnings, wireChange), Blocked: convertAll(r.Blocked, wireBlocked)}
 	if r.Remains != nil {
 		removal.Remains = new(wireRemains(*r.Remains))
 	}
@@ -171,6 +176,7 @@ func wireSandbox(s sandbox.Sandbox) client.Sandbox {
 	}
 	return client.Sandbox{
 		Start: start, Prepared: string(s.Prepared), PreparedTemplate: s.PreparedTemplate, Parent: s.Parent, Kept: wireKept(s.Kept),
+		Image: wireImage(s), Services: s.Services, ServiceOf: s.ServiceOf,
 		Ref: s.Ref, Held: s.Held, Ports: ports, Warnings: convertAll(s.Warnings, wireChange),
 		ID: s.ID, Name: s.Name, State: string(s.State), Reason: s.Reason, Boundary: s.Boundary, Isolation: s.Isolation.String(),
 		Owner: s.Owner, Trusted: s.Trusted, Template: s.Template, Code: string(s.Code), Repo: s.Repo,

@@ -67,7 +67,7 @@ func describedTemplate(t sandbox.Template, err error) (client.Template, error) {
 func wireTemplate(t sandbox.Template) client.Template {
 	out := client.Template{ID: t.ID, Name: t.Name, Kind: string(t.Kind), Project: t.Project, Owner: t.Owner, Bytes: t.Bytes,
 		Kept: wireKept(t.Kept), CreatedAt: t.CreatedAt, LastUsedAt: t.UsedAt}
-	if t.Kind != sandbox.KindBase {
+	if out.Source = t.Source; t.MadeBy.Sandbox != "" {
 		out.MadeBy = new(client.Maker(t.MadeBy))
 	}
 	if p := t.Pool; p.Size > 0 {

@@ -1,0 +1,143 @@
+package manager
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strconv"
+
+	"github.com/paddock-sandbox/paddock/internal/dockerfile"
+	"github.com/paddock-sandbox/paddock/internal/driver"
+	"github.com/paddock-sandbox/paddock/internal/fstree"
+	"github.com/paddock-sandbox/paddock/internal/sandbox"
+	"github.com/paddock-sandbox/paddock/internal/store"
+	"github.com/paddock-sandbox/paddock/internal/template"
+)
+
+// driverWithRoot returns one that isolates no less than d, has every user, and takes an image as a disk.
+func (m *Manager) driverWithRoot(d driver.Driver) (driver.Driver, error) {
+	why := errors.New("this daemon has none")
+	for _, other := range append([]driver.Driver{d}, m.Drivers...) {
+		if t := other.Traits(); t.RootUser && t.TakesDisk && t.Isolation >= d.Traits().Isolation {
+			if _, why = other.Probe(); why == nil {
+				return other, nil
+			}
+		}
+	}
+	return nil, sandbox.Errorf(sandbox.Unsupported, "a build's commands need a boundary with a root user, such as gvisor: %v", why)
+}
+
+// runJob runs one command of a build in a sandbox of its own, with the rules, secrets and limits of the one that it is for.
+func (m *Manager) runJob(ctx context.Context, d driver.Driver, of store.Record, job dockerfile.Job) (err error) {
+	if d, err = m.driverWithRoot(d); err != nil {
+		return err
+	}
+	done, err := m.delayClose()
+	if err != nil {
+		return err
+	}
+	defer done()
+	turn, err := m.takeTurn(ctx, "build", of.Project)
+	if err != nil {
+		return err
+	}
+	defer turn()
+	r := newRecord(ctx, sandbox.Request{Name: "build", Boundary: d.Traits().Name, Limits: of.Limits, Clocks: of.Clocks})
+	r.Project, r.Spare, r.Boot = of.Project, true, &sandbox.Boot{User: job.User, Env: job.Env}
+	if !job.NoNetwork {
+		r.Allow, r.AddHosts = of.Allow, of.AddHosts
+		if err := m.reissueSecrets(&r, of); err != nil {
+			return err
+		}
+	}
+	b := m.newBox(r, d)
+	b.op.Lock()
+	defer b.op.Unlock()
+	if b.place, err = m.enter(ctx, r.Project); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, m.undoCreate(ctx, b)) }()
+	if err := cmp.Or(m.checkReserve(), m.store.Put(ctx, r), os.Mkdir(b.dir, 0o700)); err != nil {
+		return err
+	}
+	mounts, giveBack, err := borrow(b, job.Mounts)
+	defer func() { err = errors.Join(err, m.abandon(ctx, b), giveBack()) }()
+	if err != nil {
+		return err
+	}
+	l, err := m.launch(ctx, b, &r, launching{workdir: func(string) string { return job.Dir }, adapt: func(spec *driver.Spec) error {
+		spec.Root.Image = &template.Image{Own: mounts, Omit: job.Omit}
+		return imageFiles{job.Facts, job.Disk}.addTo(&spec.Root)
+	}})
+	if err != nil {
+		return err
+	} else if err := m.attend(b, l, r.Limits)(); err != nil {
+		return err
+	}
+	return m.work(ctx, b, l, job)
+}
+
+func (m *Manager) work(ctx context.Context, b *box, l *live, job dockerfile.Job) error {
+	ctx, cancel := withinSetUp(ctx, b.record.Sandbox)
+	defer cancel()
+	command := sandbox.Command{Argv: job.Argv, Env: m.envOf(b.record.Sandbox)}
+	start, err := m.recordStart(ctx, b, command)
+	if err != nil {
+		return err
+	}
+	output := &transcript{ctx: ctx, aloud: true}
+	exit, err := l.runToEnd(ctx, command, nil, cmp.Or[io.Writer](job.Stdout, output), output)
+	m.recordExit(start, exit, err)
+	if what := l.failureOf(ctx, exit, err, output.end()); what != "" {
+		return sandbox.Errorf(sandbox.Invalid, "it %.4000s", sandbox.Plain(what+blockedHint(b.gate.Blocked())))
+	} else if job.Changes == nil {
+		return nil
+	} else if err := l.killAll(ctx); err != nil {
+		return l.explainHeld(err)
+	}
+	changes, export := io.Pipe()
+	exported := make(chan struct{})
+	go func() {
+		defer close(exported)
+		export.CloseWithError(l.conn.ExportLayer(ctx, export, 2*b.limits.Disk))
+	}()
+	err = job.Changes(changes)
+	changes.Close()
+	cancel()
+	<-exported
+	return err
+}
+
+// borrow hands a job's mounts to its sandbox. Those that it can write lie in its directory meanwhile, and so count against its disk.
+func borrow(b *box, asked []sandbox.Mount) (mounts []sandbox.Mount, giveBack func() error, _ error) {
+	moved := make(map[string]string)
+	giveBack = func() (err error) {
+		for from, to := range moved {
+			if size, sizeErr := fstree.Size(to); sizeErr != nil || size > b.limits.Disk/2 { // it would leave later steps no room
+				err = errors.Join(err, os.Mkdir(from, 0o755))
+			} else {
+				err = errors.Join(err, os.Rename(to, from))
+			}
+		}
+		return err
+	}
+	for i, mount := range asked {
+		if mount.Writable && moved[mount.Source] == "" {
+			to := filepath.Join(b.dir, "mount"+strconv.Itoa(i))
+			if err := os.Rename(mount.Source, to); err != nil {
+				return nil, giveBack, err
+			}
+			moved[mount.Source] = to
+		}
+		mount.Source = cmp.Or(moved[mount.Source], mount.Source)
+		if err := fstree.Give(mount.Source, b.driver.Owner(b.id)); err != nil {
+			return nil, giveBack, fmt.Errorf("mount %s: %w", mount.Target, err)
+		}
+		mounts = append(mounts, mount)
+	}
+	return mounts, giveBack, nil
+}

@@ -1,0 +1,111 @@
+package manager
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+
+	"github.com/paddock-sandbox/paddock/internal/access"
+	"github.com/paddock-sandbox/paddock/internal/driver"
+	"github.com/paddock-sandbox/paddock/internal/fstree"
+	"github.com/paddock-sandbox/paddock/internal/rollback"
+	"github.com/paddock-sandbox/paddock/internal/sandbox"
+	"github.com/paddock-sandbox/paddock/internal/store"
+	"github.com/paddock-sandbox/paddock/internal/template"
+	"github.com/paddock-sandbox/paddock/internal/wire"
+	"github.com/paddock-sandbox/paddock/internal/workspace"
+)
+
+// A rescue runs the host's git on a workspace, within the same boundary, with an empty home and none of the sandbox's mounts
+// or variables. It takes no place on the host, since work must be saved when that is full, and each project has its own few turns.
+
+// launchRescue starts one in the place of a sandbox's own instance.
+func (m *Manager) launchRescue(ctx context.Context, b *box) (*live, error) {
+	if err := m.clear(ctx, b); err != nil {
+		return nil, err
+	}
+	var err error
+	if b.relock, err = fstree.Unlock(workspace.Files(b.dir)); err != nil {
+		return nil, err
+	}
+	l, limits, err := m.rescueIn(ctx, b, b)
+	if err != nil {
+		return nil, err
+	}
+	b.change(b.record, l) // it is stopped, so no caller gets in
+	m.supervise(b, l, limits)
+	return l, nil
+}
+
+// rescueIn starts a rescue of b's workspace in the directory of host, which may be b.
+func (m *Manager) rescueIn(ctx context.Context, b, host *box) (*live, sandbox.Limits, error) {
+	// Git there may run the sandbox's filters, so a key's gets little that its sandbox did not have.
+	req := sandbox.Request{Name: b.name, Repo: b.record.Repo, Limits: b.limits}
+	least := sandbox.Limits{Memory: 256 * sandbox.MiB, Pids: 256}
+	if b.project == access.LocalProject {
+		req.SearchPath, least = filepath.SplitList(os.Getenv("PATH")), sandbox.Limits{}.WithDefaults()
+	}
+	req.Limits.Memory, req.Limits.Pids = max(least.Memory, b.limits.Memory), max(least.Pids, b.limits.Pids)
+	req.Limits.Disk = max(least.Disk, 2*b.limits.Disk)
+	if b.driver.Traits().OwnRoot {
+		_, req.Mounts = template.Missing("git", req, m.Private)
+		for i := range req.Mounts {
+			req.Mounts[i].Source, _ = filepath.EvalSymlinks(req.Mounts[i].Source) // starting reports one that is gone
+		}
+	}
+	r := store.Record{Sandbox: sandbox.Sandbox{Request: req}, Origin: b.record.Origin}
+	l, err := m.launch(ctx, host, &r, launching{home: homeDir(runDir(host.dir)), workdir: func(top string) string { return top }, adapt: func(spec *driver.Spec) error {
+		if b.record.Boot != nil {
+			spec.Root.MoveWorkspace(b.record.Workspace)
+		}
+		if host != b {
+			spec.Workspace, spec.Role = workspace.Files(b.dir), "-beside"
+		}
+		return nil
+	}})
+	if err == nil {
+		l.rescued = r.Workspace
+	}
+	return l, req.Limits, err
+}
+
+// besideDir holds a rescue that runs while the sandbox does.
+func besideDir(dir string) string { return filepath.Join(dir, "beside") }
+
+// takeBeside takes the work out of a running sandbox that has no git, and so has nothing open in its repository. The caller holds op.
+func (m *Manager) takeBeside(ctx context.Context, b *box, take saver) (_ workspace.Outcome, err error) {
+	done, err := m.takeTurn(ctx, "rescue", b.project)
+	if err != nil {
+		return workspace.Outcome{}, err
+	}
+	defer done()
+	host := m.newBox(store.Record{Sandbox: sandbox.Sandbox{ID: b.id, Request: sandbox.Request{Name: b.name}}}, b.driver)
+	host.dir, host.names = besideDir(b.dir), wire.NewNames(namesFile(besideDir(b.dir)))
+	defer func() { err = errors.Join(err, m.clearBeside(ctx, b)) }()
+	if err := os.MkdirAll(host.dir, 0o700); err != nil {
+		return workspace.Outcome{}, err
+	}
+	l, limits, err := m.rescueIn(ctx, b, host)
+	if err != nil {
+		return workspace.Outcome{}, err
+	}
+	defer close(l.gone)
+	defer l.release(ending{})
+	defer context.AfterFunc(b.live.ctx, func() { l.release(ending{}) })() // the sandbox's clocks and limits bound it too
+	m.supervise(host, l, limits)
+	return take(ctx, l.inside(l.rescued), 2*b.limits.Disk)
+}
+
+func (m *Manager) clearBeside(ctx context.Context, b *box) error {
+	dir := besideDir(b.dir)
+	if !fstree.Exists(dir) {
+		return nil
+	}
+	ctx, cancel := rollback.Detach(ctx)
+	defer cancel()
+	if err := b.driver.Destroy(ctx, runDir(dir)); err != nil {
+		return err
+	}
+	return fstree.Remove(dir)
+}

@@ -1,0 +1,113 @@
+package manager
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/paddock-sandbox/paddock/internal/audit"
+	"github.com/paddock-sandbox/paddock/internal/fstree"
+	"github.com/paddock-sandbox/paddock/internal/sandbox"
+)
+
+// Stop ends a sandbox's processes and keeps its workspace and its home. One from an image keeps all its files.
+func (m *Manager) Stop(ctx context.Context, ref string) (sandbox.Sandbox, error) {
+	b, err := m.findLeader(ctx, ref)
+	if err != nil {
+		return sandbox.Sandbox{}, err
+	}
+	b.interruptLook()
+	if err := m.lock(b); err != nil {
+		return sandbox.Sandbox{}, err
+	}
+	defer b.op.Unlock()
+	if b.record.State == sandbox.Paused { // its idle clock has stood still
+		m.touch(b)
+	}
+	if b.record.State == sandbox.Running || b.record.State == sandbox.Paused {
+		err = m.stop(ctx, b, ending{reason: "a caller stopped it"})
+	}
+	return b.describe(), m.explainDisk(ctx, err)
+}
+
+// stop is halt that first keeps the layer of a sandbox from an image, where its home and its volumes are.
+func (m *Manager) stop(ctx context.Context, b *box, e ending) error {
+	ctx = context.WithoutCancel(ctx)
+	if l := b.live; l != nil && b.record.Boot != nil {
+		keeping, cancel := m.whileKept(ctx, m.leaderOf(b))
+		defer cancel()
+		if err := m.keepLayer(keeping, b, l); err != nil && m.closing.Err() != nil {
+			return errClosing
+		} else if err != nil && keeping.Err() == nil {
+			e.reason += fmt.Sprintf(", and its files outside the workspace could not be kept (%.300v)", m.explainDisk(ctx, err))
+		}
+	}
+	return m.halt(ctx, b, e)
+}
+
+// whileKept returns a context that ends with a sandbox's lifetime, its removal or the daemon. Somebody on whom the caller waits holds op.
+func (m *Manager) whileKept(ctx context.Context, b *box) (context.Context, context.CancelFunc) {
+	ctx, cancel := m.Serving(ctx)
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.record.Pending != "" {
+		cancel(context.Canceled)
+	}
+	stopWatching := context.AfterFunc(b.doomed, func() { cancel(context.Canceled) })
+	ctx, stop := context.WithDeadline(ctx, b.record.ExpiresAt)
+	return ctx, func() {
+		stopWatching()
+		stop()
+		cancel(nil)
+	}
+}
+
+func (m *Manager) keepLayer(ctx context.Context, b *box, l *live) error {
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	b.mu.Lock()
+	l.stopAdmitting()
+	b.mu.Unlock()
+	draft := m.newSpool()
+	defer fstree.Remove(draft) //nolint:errcheck // A later daemon clears it.
+	if err := l.windDown(ctx, b.record); err != nil {
+		return err
+	} else if err := m.saveLayer(ctx, b, l, draft); err != nil {
+		return err
+	}
+	return m.installImage(b, draft)
+}
+
+// halt ends the processes whether or not that can be recorded. The caller holds op.
+func (m *Manager) halt(ctx context.Context, b *box, e ending) error {
+	l := b.detach()
+	if l != nil {
+		l.release(e)
+		defer close(l.gone)
+		if b.record.State == sandbox.Running { // otherwise it was only a rescue
+			e = l.ending
+		}
+	}
+	err := m.clear(ctx, b)
+	if b.relock != nil && err == nil {
+		if err := b.relock(); err != nil {
+			m.Log.Warn("restore the modes of files", "sandbox", b.id, "error", err)
+		}
+		b.relock = nil
+	}
+	m.vacate(b)
+	r := b.record
+	if r.State == sandbox.Paused {
+		defer m.endPause(b, time.Now())
+	}
+	if r.State == sandbox.Running || r.State == sandbox.Paused {
+		defer m.Audit.Note(ctx, b.entry(audit.SandboxStop, e.reason), nil)
+		defer m.stopServices(ctx, b)
+		r.Warnings = m.warn(ctx, b)
+	}
+	r.State, r.Reason, r.Kept = sandbox.Stopped, e.reason, sandbox.Kept{}
+	b.change(r, nil)
+	return errors.Join(err, m.discardMemory(b), m.store.Put(ctx, r))
+}
