@@ -25,7 +25,7 @@ func (c *configured) admit(grants ...string) (r client.CreateRequest, told strin
 	log, err := os.Create(filepath.Join(c.t.TempDir(), "log"))
 	c.must(err)
 	defer log.Close()
-	defer func(real *os.File) { os.Stderr = real }(os.Stderr)
+	defer func(was *os.File) { os.Stderr = was }(os.Stderr)
 	flags := c.flags("")
 	os.Stderr, flags.grants, r.Devcontainer = log, grants, "."
 	if err = c.app.admitDevcontainer(c.t.Context(), c.code, flags, &r); err != nil {

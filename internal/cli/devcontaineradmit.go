@@ -120,8 +120,11 @@ func unapprovedDevcontainer(c code, flags createFlags, name string, pending []se
 		}
 	}
 	if usual, _ := devcontainer.Locate(devcontainer.Source{List: c.list}, "."); usual != name { // there may be no usual one
-		relative, _ := filepath.Rel(c.dir, filepath.Join(c.repo, name)) // both are absolute
-		fix += " --devcontainer " + config.Quote(relative)
+		shown := filepath.Join(c.repo, name)
+		if relative, err := filepath.Rel(c.dir, shown); err == nil && flags.request.Repo == "" {
+			shown = relative
+		}
+		fix += " --devcontainer " + config.Quote(shown)
 	}
 	if before {
 		state = "are not those that you approved"

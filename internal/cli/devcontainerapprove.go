@@ -2,9 +2,7 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"os"
-	"path/filepath"
 	"slices"
 
 	"github.com/paddock-sandbox/paddock/internal/config"
@@ -18,15 +16,11 @@ func (a *app) devcontainersToApprove(ctx context.Context, c code, flags createFl
 	if dryRun {
 		src = a.previewSource(c)
 	}
-	if given := flags.request.Devcontainer; given != "" {
-		if !filepath.IsAbs(given) {
-			given = filepath.Join(c.dir, given)
+	if given := flags.request.Recipe; given.Devcontainer != "" {
+		if err := c.locateRecipe(&given); err != nil {
+			return nil, err
 		}
-		name, err := filepath.Rel(c.repo, given)
-		if err != nil || !filepath.IsLocal(name) {
-			return nil, errors.New("--devcontainer is outside the checkout; name a file in it")
-		}
-		f, err := devcontainer.Load(ctx, src, filepath.ToSlash(name))
+		f, err := devcontainer.Load(ctx, src, given.Devcontainer)
 		return []*devcontainer.File{f}, err
 	}
 	var names []string
@@ -37,7 +31,7 @@ func (a *app) devcontainersToApprove(ctx context.Context, c code, flags createFl
 		settings, err := selectProfile(file, profile)
 		if err != nil {
 			return nil, err
-		} else if name := settings.Get("devcontainer").Value; name != "" && !slices.Contains(names, name) {
+		} else if name := settings.Get(config.Devcontainer).Value; name != "" && !slices.Contains(names, name) {
 			names = append(names, name)
 		}
 	}

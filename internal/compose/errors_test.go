@@ -33,6 +33,8 @@ func TestMistakesAreNamedWithTheirPlace(t *testing.T) {
 	const a = "services:\n  a.b:\n    image: i\n"
 	for text, want := range map[string]string{
 		"":                                       `compose.yaml: services has 0`,
+		"services:\n\ta: {}":                     `:2:1: .*tabs`,
+		"services:\n\u00a0 a: {}":                `:2:1: .*no-break`,
 		"- a":                                    `:1:1: .*mapping`,
 		a + "   user: u\n":                       `:4:4: .*indentation`,
 		a + "    image: j\n":                     `:4:5: "image" is already set on line 3`,

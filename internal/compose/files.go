@@ -80,7 +80,7 @@ func (l *load) read(r reference) (name, text string, err error) {
 		return name, "", nil
 	case absent:
 		l.find(r.by, services.Finding{Kind: services.MissingFile, Fatal: true,
-			Reason: fmt.Sprintf("the code has no file %.200s; create it, and if git ignores it, have it carried", name)})
+			Reason: fmt.Sprintf("the code has no file %.200s; create it, or if git ignores it, name it with --carry", name)})
 		return "", "", errIncomplete
 	case err != nil:
 		return "", "", at.errorf("%v; it must be a file of up to %s", err, sandbox.FormatSize(maxFileBytes))

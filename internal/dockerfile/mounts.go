@@ -88,7 +88,7 @@ func (b *Builder) holdCaches(ctx context.Context, mounts []mount) (dirs map[stri
 		}
 	}
 	for _, id := range slices.Sorted(maps.Keys(dirs)) {
-		dir, letGo, err := b.Lease.CacheDir(ctx, keyOf(b.Realm, id))
+		dir, letGo, err := b.Lease.CacheDir(ctx, id)
 		if err != nil {
 			return nil, release, err
 		}

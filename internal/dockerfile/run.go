@@ -98,7 +98,8 @@ func (s *stage) addMount(ctx context.Context, e *execution, from *instructions.M
 		if from.UID != nil || from.GID != nil || from.Mode != nil {
 			s.notice("%s: the uid, gid and mode of a cache mount have no effect; it belongs to the user of the RUN", s.file.name)
 		}
-		m.cache = keyOf(cmp.Or(from.CacheID, path.Clean(from.Target)), path.Join("/", from.Source))
+		// Through this the realm is in the step's key too, since what a cache holds can end up in the layer.
+		m.cache = keyOf(s.Realm, cmp.Or(from.CacheID, path.Clean(from.Target)), path.Join("/", from.Source))
 	}
 	if from.Target == "" {
 		return invalid("a mount has no target; give one")

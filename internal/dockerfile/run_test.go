@@ -118,7 +118,7 @@ func TestMounts(t *testing.T) {
 		t.Error("the context was changed")
 	}
 	for realm, want := range map[string]string{r.dir: "left rw", "another": "rw"} {
-		r.adjust = func(b *Builder) { b.Realm, b.Fresh = realm, true }
+		r.adjust = func(b *Builder) { b.Realm = realm }
 		if r.build("FROM scratch\nRUN --mount=type=cache,id=c,target=/c x"); seen["/c"] != want {
 			t.Errorf("the cache has %q, want %q", seen["/c"], want)
 		}

@@ -25,13 +25,13 @@ func TestRefusalsLeaveTheStoreIntact(t *testing.T) {
 	t.Parallel()
 	reg, l, source := registry.Start(t), newLease(t), sample(t, "whole")
 	ref := reg.Push(t, "app", source)
-	fails := func(ref string, r Remote, code sandbox.Code, words ...string) *sandbox.Error {
+	fails := func(ref string, r Remote, code sandbox.Code, words ...string) sandbox.Error {
 		t.Helper()
 		_, err := l.Pull(t.Context(), ref, r)
 		refused(t, err, code, words...)
 		intact(t, l.store, 0)
 		e, _ := errors.AsType[*sandbox.Error](err)
-		return e
+		return *e
 	}
 	fails(ref+":none", remoteOf(reg), sandbox.NotFound, ref+":none", "manifest unknown")
 	fails(reg.Host+"/none", remoteOf(reg), sandbox.NotFound)
@@ -215,7 +215,11 @@ func TestTokensAndRedirects(t *testing.T) {
 			t.Error("the login followed a redirect")
 		}
 		direct := sure(http.NewRequestWithContext(req.Context(), http.MethodGet, "http://"+reg.Host+req.URL.Path+"?direct", nil))
-		resp := sure(reg.Transport().RoundTrip(direct))
+		resp, err := reg.Transport().RoundTrip(direct)
+		if err != nil {
+			t.Error(err)
+			return
+		}
 		defer resp.Body.Close()
 		_, _ = io.Copy(w, resp.Body) // the client checks what it gets
 	}))

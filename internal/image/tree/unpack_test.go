@@ -126,8 +126,10 @@ func FuzzApply(f *testing.F) {
 	f.Fuzz(func(t *testing.T, layer []byte) {
 		tree, path := New(), save(t, layer)
 		tree.sparse = maxSparse - 1<<20
-		if tree.Apply(t.Context(), path) != nil || tree.Apply(t.Context(), path) != nil {
-			return
+		for range 2 { // so that its whiteouts have something to hide
+			if tree.Apply(t.Context(), path) != nil {
+				return
+			}
 		}
 		tree.Ready()
 		tree.Facts()

@@ -2,12 +2,15 @@
 package main
 
 import (
+	"archive/tar"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -23,11 +26,15 @@ func main() {
 	}
 }
 
-// unwanted is what no test reads. PostgreSQL needs LLVM and Z3 only to compile queries, and they are half of its size.
-var unwanted = []string{
-	"/usr/share/doc/*", "/usr/share/man/*", "/usr/share/info/*", "/usr/share/locale/*", "/usr/share/i18n/*",
-	"/usr/share/zoneinfo/right/*", "/usr/lib/*/gconv/*", "/usr/lib/*/libLLVM*", "/usr/lib/*/libz3*", "/usr/lib/postgresql/*/lib/bitcode/*", "/usr/lib/postgresql/*/lib/llvmjit*",
-}
+// unwanted matches the paths that are left out.
+var unwanted = regexp.MustCompile(`^\./(` + strings.Join([]string{
+	// These tell of the host, and of where the packages came from. The image has no apt.
+	`(etc|var/lib|var/cache|var/log)/apt/`, `etc/(hostname|resolv\.conf)$`, `etc/ssl/(certs|private)/.`,
+	// No test reads these.
+	`usr/share/(doc|man|info|locale|i18n|zoneinfo/right|postgresql/[^/]+/man)/.`, `usr/lib/[^/]+/(gconv|perl/[^/]+/(CORE|auto/Encode/[A-Z]{2}))/`,
+	// PostgreSQL needs LLVM only to compile queries, and it is half of its size.
+	`usr/lib/[^/]+/lib(LLVM|z3)`, `usr/lib/postgresql/[^/]+/lib/(bitcode|llvmjit)`,
+}, "|") + `)`)
 
 func run(ctx context.Context, dir string) error {
 	target := filepath.Join(dir, "debian.tar")
@@ -41,38 +48,55 @@ func run(ctx context.Context, dir string) error {
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return err
 	}
-	args := []string{
+	whole, draft := target+".whole", target+".part"
+	defer os.Remove(whole) //nolint:errcheck // the next run writes over it
+	cmd := exec.CommandContext(ctx, "mmdebstrap", append([]string{
 		"--mode=root", "--variant=essential", "--format=tar", "--include=sudo,postgresql,libcap2-bin",
-		// The host's settings may name a proxy. mmdebstrap runs apt from outside the root, so they need to be there only while it does.
+		// The host's settings may name a proxy.
 		`--setup-hook=apt-config dump | grep -E '^Acquire::https?::' > "$1/etc/apt/apt.conf.d/50host" || true`,
 		`--essential-hook=mkdir -p "$1/etc/postgresql-common/createcluster.d" && echo 'create_main_cluster = false' > "$1/etc/postgresql-common/createcluster.d/none.conf"`,
-		`--customize-hook=cd "$1" && rm -f etc/ssl/private/ssl-cert-snakeoil.key && for f in etc/resolv.conf etc/hostname; do rm -f $f; : > $f; done`,
+		suite, whole,
+	}, sources...)...)
+	cmd.Stdout, cmd.Stderr = os.Stderr, os.Stderr
+	if err := cmd.Run(); err != nil {
+		return fmt.Errorf("mmdebstrap: %w", err)
 	}
-	for _, pattern := range unwanted {
-		args = append(args, "--dpkgopt=path-exclude="+pattern)
-	}
-	draft := target + ".part"
-	defer os.Remove(draft) //nolint:errcheck // it is gone already if all went well
-	if err := command(ctx, "mmdebstrap", slices.Concat(args, []string{suite, draft}, sources)...); err != nil {
-		return err
-	}
-	// The image has no apt, and should not tell where its packages came from.
-	if err := command(ctx, "tar", "--delete", "--file", draft, "./etc/apt", "./var/lib/apt", "./var/cache/apt"); err != nil {
-		return err
-	}
-	if err := os.Chmod(draft, 0o644); err != nil {
+	if err := trim(whole, draft); err != nil {
 		return err
 	}
 	return os.Rename(draft, target)
 }
 
-func command(ctx context.Context, name string, args ...string) error {
-	cmd := exec.CommandContext(ctx, name, args...)
-	cmd.Stdout, cmd.Stderr = os.Stderr, os.Stderr
-	if err := cmd.Run(); err != nil {
-		return fmt.Errorf("%s: %w", name, err)
+// trim copies an archive without what is unwanted. GNU tar's --delete damages archives of this kind.
+func trim(from, to string) error {
+	in, err := os.Open(from)
+	if err != nil {
+		return err
 	}
-	return nil
+	defer in.Close()
+	out, err := os.Create(to)
+	if err != nil {
+		return err
+	}
+	defer out.Close()
+	r, w := tar.NewReader(in), tar.NewWriter(out)
+	for {
+		h, err := r.Next()
+		if errors.Is(err, io.EOF) {
+			return errors.Join(w.Close(), out.Chmod(0o644), out.Close())
+		} else if err != nil {
+			return err
+		}
+		if unwanted.MatchString(h.Name) {
+			continue
+		}
+		if err := w.WriteHeader(h); err != nil {
+			return err
+		}
+		if _, err := io.Copy(w, r); err != nil {
+			return err
+		}
+	}
 }
 
 // hostSources returns the host's release of Debian, and the lines of a sources.list for it.
