@@ -25,10 +25,10 @@ type part struct {
 
 var parts = []part{
 	{"start", benchStart}, {"exec", benchExec}, {"egress", benchEgress}, {"clone", benchClone},
-	{"restore", benchRestore}, {"pool", benchPool}, {"prepared", benchPrepared}, {"fork", benchFork},
+	{"restore", benchRestore}, {"pool", benchPool}, {"prepared", benchPrepared}, {"fork", benchFork}, {"images", benchImages},
 }
 
-const partNames = "start, exec, egress, clone, restore, pool, prepared or fork"
+const partNames = "start, exec, egress, clone, restore, pool, prepared, fork or images"
 
 func main() {
 	rounds := flag.Int("rounds", 40, "how many times to run each side")

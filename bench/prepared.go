@@ -38,11 +38,7 @@ var npmProject = map[string]string{
 
 func benchPrepared(ctx context.Context, bin, dir string, rounds int) error {
 	project, cache := filepath.Join(dir, "app"), filepath.Join(dir, "npm-cache")
-	err := os.Mkdir(project, 0o755)
-	for name, text := range npmProject {
-		err = cmp.Or(err, os.WriteFile(filepath.Join(project, name), []byte(text), 0o644))
-	}
-	if err != nil {
+	if err := writeProject(ctx, project, npmProject); err != nil {
 		return err
 	} else if err := fetchPackages(ctx, project, cache); err != nil {
 		fmt.Println("prepared is not measured: that needs npm and its registry:", err)
@@ -60,11 +56,9 @@ func benchPrepared(ctx context.Context, bin, dir string, rounds int) error {
 		return err
 	}
 	server := &http.Server{Handler: packages, ReadHeaderTimeout: time.Minute}
-	defer server.Close()      //nolint:errcheck // Nobody is connected by then.
-	go server.Serve(listener) //nolint:errcheck // An install would fail.
-	commit := exec.CommandContext(ctx, "sh", "-ec", "git init -q -b main; git add -A; git -c user.name=Bench -c user.email=bench@example.com commit -qm App")
-	commit.Dir, commit.Env = project, append(os.Environ(), "GIT_CONFIG_GLOBAL=/dev/null", "GIT_CONFIG_NOSYSTEM=1")
-	if _, err := timed(commit); err != nil {
+	defer server.Close()                                    //nolint:errcheck // Nobody is connected by then.
+	go server.Serve(listener)                               //nolint:errcheck // An install would fail.
+	if err := writeProject(ctx, project, nil); err != nil { // the lockfile
 		return err
 	}
 	return withSession(ctx, bin, dir, func(s session) error {
@@ -72,6 +66,18 @@ func benchPrepared(ctx context.Context, bin, dir string, rounds int) error {
 			"npm_config_registry": "http://" + address, "npm_config_audit": "false", "npm_config_fund": "false", "npm_config_update_notifier": "false",
 		}})
 	})
+}
+
+// writeProject adds files to a repository, which it makes if need be, and commits all that it has.
+func writeProject(ctx context.Context, project string, files map[string]string) (err error) {
+	for name, text := range files {
+		name = filepath.Join(project, name)
+		err = cmp.Or(err, os.MkdirAll(filepath.Dir(name), 0o755), os.WriteFile(name, []byte(text), 0o644))
+	}
+	commit := exec.CommandContext(ctx, "sh", "-ec", "git init -q -b main; git add -A; git -c user.name=Bench -c user.email=bench@example.com commit -qm App")
+	commit.Dir, commit.Env = project, append(os.Environ(), "GIT_CONFIG_GLOBAL=/dev/null", "GIT_CONFIG_NOSYSTEM=1")
+	_, commitErr := timed(commit)
+	return cmp.Or(err, commitErr)
 }
 
 func (s session) playPrepared(ctx context.Context, packages *registry, rounds int, plain client.CreateRequest) error {

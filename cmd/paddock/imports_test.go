@@ -18,6 +18,7 @@ func TestImports(t *testing.T) {
 		"paddock": {
 			"/internal/driver": "it is a thin client", "/internal/manager": "it has no private path to the daemon",
 			"sqlite": "it must start in milliseconds", "huma": "it must start in milliseconds",
+			"compose-go": "it must start in milliseconds", "buildkit": "it builds nothing",
 		},
 		"paddock-agent": {"net/http": "it runs in every sandbox", "sqlite": "it runs in every sandbox", "/internal/manager": "it decides nothing"},
 	} {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"iter"
 	"os"
+	"path"
 	"runtime"
 	"slices"
 	"strconv"
@@ -40,6 +41,9 @@ func lookUp(written string, setup link.Setup) (account, error) {
 			a, known = account{name: f[0], home: cmp.Or(f[5], a.home), shell: cmp.Or(f[6], a.shell), uid: uid, gid: gid}, true
 			break
 		}
+	}
+	if _, err := os.Stat(a.shell); err != nil || slices.Contains([]string{"nologin", "false"}, path.Base(a.shell)) { // as a service's account has
+		a.shell = "/bin/sh"
 	}
 	switch alone := setup.OneUser || os.Getuid() != 0; {
 	case !known:

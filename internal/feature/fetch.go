@@ -95,7 +95,7 @@ func (t Tools) download(ctx context.Context, c *content, pinned string) error {
 		return err
 	}
 	request.Header.Set("Accept-Encoding", "identity") // a lock file has the digest of what is stored
-	sandbox.Report(ctx, sandbox.Progress{Text: "Downloading Feature " + request.URL.Redacted()})
+	sandbox.Report(ctx, sandbox.Progress{Text: "downloading Feature " + request.URL.Redacted()})
 	response, err := t.Builder.Web.Do(request)
 	if err != nil {
 		return interrupted(ctx, err)

@@ -48,7 +48,7 @@ func (l *Lease) PullArtifact(ctx context.Context, ref string, r Remote) (Artifac
 	if a, ok := l.reuseArtifact(path, r); ok {
 		return a, nil
 	}
-	sandbox.Report(ctx, sandbox.Progress{Text: "Pulling " + name})
+	sandbox.Report(ctx, sandbox.Progress{Text: "pulling " + name})
 	record, err := l.fetchArtifact(ctx, named, r)
 	if err != nil {
 		return Artifact{}, because("cannot pull "+name, err)

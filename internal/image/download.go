@@ -94,7 +94,7 @@ func (d *download) Read(p []byte) (n int, _ error) {
 	if n > 0 && (d.done == d.blob.Size || time.Since(d.reported) >= reportInterval) {
 		d.reported = time.Now()
 		id := short(string(d.blob.Digest))
-		sandbox.Report(d.ctx, sandbox.Progress{Text: "Downloading " + id, ID: id, Done: d.done, Total: d.blob.Size})
+		sandbox.Report(d.ctx, sandbox.Progress{Text: "downloading " + id, ID: id, Done: d.done, Total: d.blob.Size})
 	}
 	return n, d.err
 }

@@ -151,7 +151,7 @@ func TestOneCallersCancelDoesNotFailAnother(t *testing.T) {
 	}()
 	waitForHalf(t, l.store)
 	cancelOnWait := sandbox.WithReporter(t.Context(), func(p sandbox.Progress) {
-		if strings.HasPrefix(p.Text, "Waiting for another pull") {
+		if strings.HasPrefix(p.Text, "waiting for another pull") {
 			cancel()
 		}
 	})

@@ -84,7 +84,7 @@ func (l *Lease) importLayer(ctx context.Context, sp spool, name, diffID string, 
 		return err
 	}
 	defer f.Close()
-	return l.expand(ctx, f, diffID, spent)
+	return l.expand(ctx, f, m.digest, diffID, spent)
 }
 
 // images prefers Docker's list. Since Docker 25 an archive has both.

@@ -88,8 +88,8 @@ func keep(file, path string) error {
 	return fstree.Sync(filepath.Dir(path))
 }
 
-// expand stores a layer that may be compressed. It adds what it writes to spent.
-func (l *Lease) expand(ctx context.Context, blob io.Reader, diffID string, spent *atomic.Int64) error {
+// expand stores a layer that may be compressed, and that its manifest knows by digest. It adds what it writes to spent.
+func (l *Lease) expand(ctx context.Context, blob io.Reader, digest, diffID string, spent *atomic.Int64) error {
 	d, err := l.store.newDraft(ctx, spent)
 	if err != nil {
 		return err
@@ -104,9 +104,9 @@ func (l *Lease) expand(ctx context.Context, blob io.Reader, diffID string, spent
 	case d.err != nil:
 		return d.err
 	case err != nil:
-		return corrupt("layer %s cannot be decompressed (%v)", short(diffID), err)
+		return corrupt("layer %s cannot be decompressed (%v)", short(digest), err)
 	case d.digest() != diffID:
-		return corrupt("layer %s has the contents %s, which are not those that the image names", short(diffID), short(d.digest()))
+		return corrupt("layer %s has the contents %s, which are not those that the image names", short(digest), short(d.digest()))
 	}
 	return l.keepLayer(d.file.Name(), diffID)
 }

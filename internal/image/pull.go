@@ -40,7 +40,7 @@ func (l *Lease) Pull(ctx context.Context, ref string, r Remote) (Image, error) {
 	if img, ok, err := l.reuse(name, r); ok {
 		return img, err
 	}
-	sandbox.Report(ctx, sandbox.Progress{Text: "Pulling " + name})
+	sandbox.Report(ctx, sandbox.Progress{Text: "pulling " + name})
 	img, err := l.fetchImage(ctx, named, r)
 	if err == nil {
 		err = l.SetName(Name{Name: name, Image: img.ID, Source: Pulled, Host: r.Host})
@@ -167,7 +167,7 @@ func (l *Lease) fetchLayer(ctx context.Context, repo *repository, blob oci.Descr
 	if _, ok := l.layer(diffID); ok {
 		return nil
 	}
-	if err := repo.download(ctx, blob, partial, func(r io.Reader) error { return l.expand(ctx, r, diffID, spent) }); err != nil {
+	if err := repo.download(ctx, blob, partial, func(r io.Reader) error { return l.expand(ctx, r, string(blob.Digest), diffID, spent) }); err != nil {
 		return err
 	}
 	if err := os.Truncate(partial, 0); !errors.Is(err, os.ErrNotExist) { // another image that has the layer may be done

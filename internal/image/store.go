@@ -193,7 +193,7 @@ func (s *Store) lock(ctx context.Context, key, waitingFor string) (unlock func()
 			}), nil
 		}
 		if !told {
-			sandbox.Report(ctx, sandbox.Progress{Text: "Waiting for " + waitingFor})
+			sandbox.Report(ctx, sandbox.Progress{Text: "waiting for " + waitingFor})
 		}
 		select {
 		case <-free:

@@ -46,8 +46,8 @@ func (m *Manager) runJob(ctx context.Context, d driver.Driver, of store.Record, 
 		return err
 	}
 	defer turn()
-	r := newRecord(ctx, sandbox.Request{Name: "build", Boundary: d.Traits().Name, Limits: of.Limits, Clocks: of.Clocks})
-	r.Project, r.Spare, r.Boot = of.Project, true, &sandbox.Boot{User: job.User, Env: job.Env}
+	r := newRecord(ctx, sandbox.Request{Boundary: d.Traits().Name, Limits: of.Limits, Clocks: of.Clocks})
+	r.Name, r.Project, r.Spare, r.Boot = "build-"+r.ID, of.Project, true, &sandbox.Boot{User: job.User, Env: job.Env}
 	if !job.NoNetwork {
 		r.Allow, r.AddHosts = of.Allow, of.AddHosts
 		if err := m.reissueSecrets(&r, of); err != nil {
@@ -93,7 +93,7 @@ func (m *Manager) work(ctx context.Context, b *box, l *live, job dockerfile.Job)
 	exit, err := l.runToEnd(ctx, command, nil, cmp.Or[io.Writer](job.Stdout, output), output)
 	m.recordExit(start, exit, err)
 	if what := l.failureOf(ctx, exit, err, output.end()); what != "" {
-		return sandbox.Errorf(sandbox.Invalid, "it %.4000s", sandbox.Plain(what+blockedHint(b.gate.Blocked())))
+		return sandbox.Errorf(sandbox.Invalid, "%.4000s", sandbox.Plain(what+blockedHint(b.gate.Blocked())))
 	} else if job.Changes == nil {
 		return nil
 	} else if err := l.killAll(ctx); err != nil {

@@ -136,7 +136,10 @@ func (t refusingTransport) RoundTrip(*http.Request) (*http.Response, error) { re
 // loginFor prefers what came with the request to what the project has stored.
 func (m *Manager) loginFor(r store.Record, registry string) (sandbox.Login, bool) {
 	login, given := r.Logins[registry]
-	place, err := egress.ParsePlace(strings.Replace(registry, "127.0.0.1", egress.HostName, 1))
+	if host, port, _ := net.SplitHostPort(registry); host == "localhost" || net.ParseIP(host).IsLoopback() { // a secret names those as a sandbox does
+		registry = net.JoinHostPort(egress.HostName, port)
+	}
+	place, err := egress.ParsePlace(registry)
 	if err != nil || login != (sandbox.Login{}) {
 		return login, given
 	}
