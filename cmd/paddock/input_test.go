@@ -67,7 +67,9 @@ func TestBadInput(t *testing.T) {
 
 func nothingLeft(t *testing.T, home string) {
 	t.Helper()
-	if left, _ := filepath.Glob(home + "/data/[^t]*/*"); len(left) > 0 { // all but the CA
+	left, _ := filepath.Glob(home + "/data/[^ti]*/*") // all but the CA, and the directories of the store
+	images, _ := filepath.Glob(home + "/data/images/*/*")
+	if left = append(left, images...); len(left) > 0 {
 		t.Errorf("left behind: %q", left)
 	}
 }
@@ -99,7 +101,7 @@ func TestFullDisk(t *testing.T) {
 	const attempt = `
 		paddock run $flags -- true || status=$?
 		rm -f disk/filler; paddock run --code none -- true 2>/dev/null
-		find disk/state/data -mindepth 2 ! -path '*/trust/*'; paddock ls --quiet; exit $status`
+		find disk/state/data -mindepth 2 ! -path '*/trust/*' ! -regex '.*/images/[^/]*'; paddock ls --quiet; exit $status`
 	for when, script := range map[string]string{
 		"before the daemon starts": `flags='--code none'; fill`,
 		"after the daemon starts":  `flags='--code none'; paddock daemon start >/dev/null; fill`,

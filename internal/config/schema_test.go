@@ -26,7 +26,7 @@ func TestSchemaAgreesWithParser(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	names := []string{"version", "profiles", "x-anchors", "trusted", "image", "memroy"}
+	names := []string{"version", "profiles", "x-anchors", "trusted", "services", "memroy"}
 	for _, k := range keys() {
 		names = append(names, k.name)
 	}
@@ -59,7 +59,7 @@ func TestSchemaAgreesWithParser(t *testing.T) {
 				}
 			}
 		}
-		if refused := slices.Contains([]string{"trusted", "image", "memroy"}, name); refused != (accepted == 0) {
+		if refused := slices.Contains([]string{"trusted", "services", "memroy"}, name); refused != (accepted == 0) {
 			t.Errorf("%s took %d values", name, accepted)
 		}
 	}

@@ -1,6 +1,8 @@
 package dockerfile
 
 import (
+	"bytes"
+	"context"
 	"encoding/json"
 	"errors"
 	"reflect"
@@ -12,6 +14,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
+	"github.com/paddock-sandbox/paddock/internal/testenv/registry"
 )
 
 const configured = `# syntax=docker.io/docker/dockerfile:1.7
@@ -226,5 +229,26 @@ func TestConcurrentBuildsTakeEachStepOnce(t *testing.T) {
 	}
 	if group.Wait(); len(r.jobs) != 2 || strings.Count(strings.Join(ids[:], " "), ids[0]) != len(ids) {
 		t.Errorf("%d commands made %q", len(r.jobs), ids)
+	}
+}
+
+func TestRealmsThatRaceForAStepEndWithOneLayer(t *testing.T) {
+	r := newRig(t, nil)
+	build := func(b *Builder) string {
+		img, err := b.Dockerfile(t.Context(), Build{Files: r.files(), Inline: []byte("FROM scratch\nRUN one")})
+		if err != nil {
+			t.Fatal(err)
+		}
+		return img.ID
+	}
+	slow, quick := r.builder(), r.builder()
+	var first string
+	r.inside = func(Job) ([]member, error) { return []member{regular("quick", "")}, nil }
+	slow.Realm, slow.Sandbox = "another", func(_ context.Context, job Job) error {
+		first = build(quick)
+		return job.Changes(bytes.NewReader(registry.Tar(t, registry.File{Name: "slow"})))
+	}
+	if second, later := build(slow), build(r.builder()); second != first || later != first {
+		t.Errorf("the builds made %s, %s and %s", first, second, later)
 	}
 }

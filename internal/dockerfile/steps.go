@@ -76,12 +76,20 @@ func (b *Builder) step(ctx context.Context, title, key string, take func() (outc
 	defer b.mu.Unlock()
 	b.ran.Store(true)
 	sandbox.Report(ctx, sandbox.Progress{Text: title})
-	if o, err = take(); err != nil {
-		return o, err
+	mine, err := take()
+	if err != nil {
+		return mine, err
+	}
+	recording.Lock()
+	defer recording.Unlock()
+	if cached() { // another realm's build was first, and its later steps rest on its layer
+		return o, nil
 	}
 	b.taken.Store(key, true)
-	return o, b.Lease.PutStep(key, o.value, o.layers...)
+	return mine, b.Lease.PutStep(key, mine.value, mine.layers...)
 }
+
+var recording sync.Mutex
 
 // turns has, for each step that a builder of this process is taking, a channel that is closed when it has.
 var turns sync.Map
