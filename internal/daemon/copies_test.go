@@ -96,9 +96,9 @@ func (w *worker) pauseAndWake() {
 	w.checkFiles(w.files...)
 }
 
-// uncopyable is the refusal that is due to a worktree of the host's repository.
+// uncopyable is the refusal that is due to a worktree of the host's repository, and to a group.
 func (w *worker) uncopyable() []client.Code {
-	if w.box.Isolation == "none" && w.box.Repo != "" {
+	if w.box.Isolation == "none" && w.box.Repo != "" || len(w.box.Services) > 0 {
 		return []client.Code{client.CodeUnsupported}
 	}
 	return nil

@@ -18,6 +18,7 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/home"
 	"github.com/paddock-sandbox/paddock/internal/proctree"
 	"github.com/paddock-sandbox/paddock/internal/testenv"
+	"github.com/paddock-sandbox/paddock/internal/testenv/registry"
 )
 
 var (
@@ -36,7 +37,7 @@ func TestCrashes(t *testing.T) {
 	o.awaitServing()
 	boundaries, err := o.own.Boundaries(t.Context())
 	must(t, err)
-	shared := &workload{t: t, api: o.own, repo: testenv.NewRepo(t, map[string]string{"file": "text"}), cut: make(map[string]int), seen: make(map[string]int)}
+	shared := &workload{t: t, api: o.own, repo: testenv.NewRepo(t, workloadCode), cut: make(map[string]int), seen: make(map[string]int)}
 	for _, b := range boundaries {
 		if b.Available {
 			shared.boundaries = append(shared.boundaries, b.Name)
@@ -46,6 +47,9 @@ func TestCrashes(t *testing.T) {
 	}
 
 	testenv.Tool(t, "perl")
+	debian := registry.Save(t, "debian", registry.Debian(t))
+	_, err = o.own.ImportImage(t.Context(), debian, client.ImportOptions{})
+	must(t, err, debian.Close())
 	_, err = o.own.SetPool(t.Context(), "", client.TemplateBase, client.PoolRequest{Size: 1})
 	must(t, err)
 
@@ -85,7 +89,7 @@ func TestCrashes(t *testing.T) {
 	if len(shared.cut) == 0 || shared.edits == 0 {
 		t.Error("the kills cut off no call, or no edit was made")
 	}
-	for _, kind := range []string{"pause", "resume", "wake by a use", "forked memory", "restored memory", "prepared and built", "prepared and reused", client.StartWarm} {
+	for _, kind := range []string{"pause", "resume", "wake by a use", "forked memory", "restored memory", "prepared and built", "prepared and reused", client.StartWarm, "an image with 0 services", "an image with 1 services"} {
 		if *crashes >= 200 && shared.seen[kind] == 0 { // a short run may miss some by chance
 			t.Errorf("the workload had no %q", kind)
 		}
@@ -135,7 +139,7 @@ func (o *operator) removeTemplates() {
 		case client.TemplateSnapshot:
 			t.Errorf("a snapshot has appeared, or has come back: %+v", template)
 		case client.TemplatePrepared:
-			must(t, o.own.RemoveTemplate(t.Context(), "", template.ID))
+			must(t, o.own.RemoveTemplate(t.Context(), "", template.Name))
 		}
 	}
 	for _, pattern := range []string{"sandboxes/*", "templates/*", "spool-*"} { // they are deleted in the background

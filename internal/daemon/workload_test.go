@@ -145,6 +145,9 @@ func (w *worker) create(name string) {
 	if w.random.IntN(3) > 0 {
 		request.Repo = w.repo.Dir
 	}
+	if request.Boundary != "host" && w.random.IntN(3) == 0 {
+		w.pickRecipe(&request)
+	}
 	switch w.random.IntN(8) {
 	case 0:
 		request.TTLSeconds = 1
@@ -159,11 +162,33 @@ func (w *worker) create(name string) {
 	})
 	w.brief = request.TTLSeconds+request.LifetimeSeconds > 0
 	w.remember(w.box.ID)
+	if w.box.Image != nil {
+		w.note(fmt.Sprint("an image with ", len(w.box.Services), " services"))
+	}
 	if w.note(w.box.Start); request.Prepare != nil {
 		w.note("prepared and " + w.box.Prepared)
 		w.checkFiles("prepared")
 	}
 	w.startCounter()
+}
+
+// workloadCode has what pickRecipe names.
+var workloadCode = map[string]string{
+	"Dockerfile":         "FROM debian\nARG ROUND\nRUN : # which leaves no layer to convert\n",
+	".devcontainer.json": `{"dockerComposeFile": "compose.yaml", "service": "app", "workspaceFolder": "/work", "userEnvProbe": "none"}`,
+	"compose.yaml":       "services:\n  app: {image: debian, volumes: ['.:/work'], depends_on: [db]}\n  db: {image: debian, user: postgres, command: sleep 1d}\n",
+}
+
+// pickRecipe has a sandbox start from an image with no git, which may be built or have a service.
+func (w *worker) pickRecipe(r *client.CreateRequest) {
+	switch kind := w.random.IntN(3); {
+	case r.Repo == "" || kind == 0:
+		r.Image = "debian"
+	case kind == 1:
+		r.Dockerfile, r.BuildArgs = "Dockerfile", map[string]string{"ROUND": r.Name}
+	default:
+		r.Devcontainer = "."
+	}
 }
 
 func (w *workload) remember(id string) {

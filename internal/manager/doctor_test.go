@@ -57,7 +57,7 @@ func TestTheNextDaemonDiscardsATrial(t *testing.T) {
 	m, err = Open(ctx, config)
 	must(t, err)
 	defer func() { must(t, m.Close()) }()
-	if left, _ := filepath.Glob(config.Dir + "/[^t]*/*"); len(left)+len(m.all())+len(m.allRemains()) > 0 { // all but the CA
+	if left, _ := filepath.Glob(config.Dir + "/[^ti]*/*"); len(left)+len(m.all())+len(m.allRemains()) > 0 { // all but the CA and the store of images
 		t.Errorf("left behind: %q, or a record", left)
 	}
 }

@@ -139,7 +139,7 @@ func TestOnlyCertificatesArePublic(t *testing.T) {
 			t.Errorf("%s holds %q", name, got)
 		}
 	}
-	if entries := must(os.ReadDir(a.Public())); len(entries) != 4 {
+	if entries := must(os.ReadDir(a.Public())); len(entries) != 5 {
 		t.Errorf("the directory holds %v", entries)
 	}
 }

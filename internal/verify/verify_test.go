@@ -61,7 +61,7 @@ func open(t *testing.T, d driver.Driver) (context.Context, *manager.Manager) {
 func checkNothingLeft(t *testing.T, m *manager.Manager) {
 	t.Helper()
 	var left []string
-	for _, pattern := range []string{os.TempDir() + "/*", m.Dir + "/verify*", m.Dir + "/[^t]*/*"} { // all but the CA
+	for _, pattern := range []string{os.TempDir() + "/*", m.Dir + "/verify*", m.Dir + "/[^ti]*/*"} { // all but the CA and the store of images
 		found, err := filepath.Glob(pattern)
 		must(t, err)
 		left = append(left, found...)

@@ -31,7 +31,7 @@ func TestComposeThroughTheDaemonIsAsLoadedInPlace(t *testing.T) {
 		},
 		LookupEnv: func(name string) (string, bool) {
 			asked = append(asked, name)
-			return "db", name != "TAG"
+			return map[string]string{"PART": "db"}[name], name == "PART"
 		}}
 	got, err := remote.Load(t.Context(), c, r)
 	if s.must(err); !slices.Equal(asked, []string{"PART", "TAG"}) {

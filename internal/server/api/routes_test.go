@@ -43,14 +43,15 @@ var visits = []visit{
 	{id: "list-secrets", query: "project=victim"}, {id: "set-secret", query: "project=victim", body: `{"hosts": ["example.com"], "value": "changed"}`}, {id: "remove-secret", query: "project=victim"},
 	{id: "list-audit", query: "project=victim"}, {id: "stream-events", query: "after=0&project=victim"},
 	{id: "snapshot-sandbox", body: `{"name": "fresh", "files_only": true}`}, {id: "fork-sandbox", body: `{"count": 1}`}, {id: "pause-sandbox"}, {id: "resume-sandbox"},
+	{id: "import-image", query: "name=localhost/brought", body: anImage}, {id: "build-image", body: `{"name": "renamed", "create": {"image": "localhost/brought"}}`},
 	{id: "list-templates", query: "project=victim"}, {id: "get-template", query: "project=victim"},
 	{id: "set-pool", query: "project=victim", body: `{"size": 0}`}, {id: "remove-template", query: "project=victim"},
 	{id: "stop-sandbox"}, {id: "start-sandbox"}, {id: "remove-sandbox"},
 	{id: "list-remains"}, {id: "get-remains"}, {id: "read-remains"}, {id: "read-bundle"}, {id: "read-remains-work"}, {id: "release-work"}, {id: "discard-remains"},
 }
 
-// aParcel stands for the victim's.
-const aParcel = "a parcel"
+// These stand for the victim's parcel, and for the archive of an image.
+const aParcel, anImage = "a parcel", "an image"
 
 // victim is a project with one of everything.
 type victim struct {
@@ -123,7 +124,7 @@ func (v victim) walk(name func(client.Sandbox) string, pick func(route) (service
 			v.must(v.contract.validate(r, visit.body, "requestBody", "content", "application/json", "schema"))
 		}
 		if caller, ok := pick(r); ok {
-			judge(r, caller.call(line, strings.Replace(visit.body, aParcel, v.parcel, 1), headers...))
+			judge(r, caller.call(line, strings.NewReplacer(aParcel, v.parcel, anImage, savedImage(v.service)).Replace(visit.body), headers...))
 		}
 	}
 }
@@ -191,7 +192,7 @@ func TestAnotherProjectNeitherSeesNorTouches(t *testing.T) {
 				uploaded = true
 			case strings.Contains(r.path, "{") || r.OperationID == "list-secrets" || r.OperationID == "list-templates":
 				want = []int{http.StatusNotFound}
-			case r.OperationID == "create-sandbox": // in its own project
+			case r.OperationID == "create-sandbox" || strings.HasSuffix(r.OperationID, "-image"): // in its own project
 				want = []int{http.StatusCreated, http.StatusConflict}
 			}
 			// An error may repeat the words that it was given, and no more.

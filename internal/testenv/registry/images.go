@@ -15,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/google/go-containerregistry/pkg/name"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/empty"
 	"github.com/google/go-containerregistry/pkg/v1/mutate"
@@ -91,6 +92,16 @@ func With(t testing.TB, base v1.Image, edit func(*v1.Config), files ...File) v1.
 		must(t, err)
 	}
 	return base
+}
+
+// Save streams an image as docker save writes it. Close the result.
+func Save(t testing.TB, tag string, img v1.Image) io.ReadCloser {
+	t.Helper()
+	named, err := name.NewTag(tag)
+	must(t, err)
+	r, w := io.Pipe()
+	go func() { w.CloseWithError(tarball.Write(named, img, w)) }()
+	return r
 }
 
 const searchPath = "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
