@@ -73,7 +73,7 @@ func (c *Client) ImportImage(ctx context.Context, archive io.Reader, options Imp
 	return exchange[Template](ctx, c, http.MethodPost, route(query, "images", "import"), http.Header{"Content-Type": {"application/x-tar"}}, archive)
 }
 
-// ProgressHeader, set to true on a request, has 102 responses come before the answer. In each it holds a Progress, as percent-encoded JSON.
+// ProgressHeader has 102 responses come before the answer, if a request sets it to true. In each it holds a Progress, as percent-encoded JSON.
 const ProgressHeader = "Paddock-Progress"
 
 // Progress is news of a pull, a build or a hook. Its text may be a sandbox's or a registry's.

@@ -13,6 +13,8 @@ func TestBuilds(t *testing.T) {
 	t.Parallel()
 	s := newStudio(t)
 	s.Push(t, "busybox", registry.Busybox(t))
+	s.Push(t, "nameless", registry.With(t, registry.Busybox(t), nil, registry.File{Name: "etc/.wh.passwd"}))
+	s.Push(t, "trusting", registry.With(t, registry.Busybox(t), nil, registry.File{Name: "etc/ssl/certs/ca-certificates.crt", Text: "its own"}))
 	run := func(name string, test func(desk)) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -20,6 +22,12 @@ func TestBuilds(t *testing.T) {
 		})
 	}
 	run("have the code's egress rules", testBuildEgress)
+	s.onEach(t, "trust the gate", map[string]string{"Dockerfile": "FROM REGISTRY/trusting\nRUN grep -c BEGIN /etc/ssl/certs/* >/seen || true"}, func(d desk) {
+		const look = " -- sh -c 'head -n 1 /etc/ssl/certs/*; echo; grep -cFx \"$(sed -n 2p /.paddock/trust/extra.pem)\" /etc/ssl/certs/*; cat /seen 2>/dev/null; true'"
+		d.prints("paddock run $B --image $R/trusting"+look, "its own 0")
+		d.prints("paddock run $B --image $R/trusting --allow 'GET api.test/*'"+look, "its own 1")
+		d.prints("paddock run $B --dockerfile Dockerfile --allow 'GET api.test/*'"+look, "its own 1 1")
+	})
 	run("mount", testBuildMounts)
 	run("and hooks that fail leave nothing", testFailedBuilds)
 	run("need approval for the host", testApproval)
@@ -71,7 +79,13 @@ func testFailedBuilds(d desk) {
 	}
 	d.fails("paddock inspect failed", "no sandbox")
 
-	d.writeDevcontainer(`"postStartCommand": "mkdir /once"`)
+	d.repo.Write(".devcontainer.json", `{"dockerComposeFile": "compose.yaml", "service": "app", "workspaceFolder": "/work"}`)
+	d.repo.Write("compose.yaml", fmt.Sprintf(`services:
+  app: {image: %[1]s/nameless, volumes: [".:/work"], depends_on: {db: {condition: service_healthy}}}
+  db: {image: %[1]s/nameless, command: "sh -c 'echo ill; touch /said; sleep 1d'", healthcheck: {test: "until test -e /said; do :; done; exit 4", interval: 10ms}}`, d.Host))
+	d.fails("paddock create --name failed --devcontainer", "health check of service db", "status 4", "said: ill")
+
+	d.writeDevcontainer(`"postStartCommand": "mkdir /once .git/hooks/once"`)
 	d.create("--name once --devcontainer")
 	d.fails("paddock stop once >/dev/null; paddock start once", "postStartCommand")
 	d.prints("paddock inspect --json once | jq -r .state", "stopped")
@@ -92,8 +106,9 @@ func testGroup(d desk) {
 		d.repo.Write(".devcontainer.json", `{"dockerComposeFile": "compose.yaml", "service": "app", "workspaceFolder": "/work", "userEnvProbe": "none"}`)
 		d.repo.Write("compose.yaml", fmt.Sprintf(`services:
   app: {image: %[1]s/busybox, command: sleep 1d, volumes: [".:/work"], network_mode: "service:web", depends_on: {web: {condition: service_healthy}}}
-  web: {image: %[1]s/busybox, user: app, expose: [8080], secrets: [word], command: %[2]s, healthcheck: {test: "wget -qO- 127.0.0.1:8080/word", interval: 1s, retries: 60}}
-  apart: {image: %[1]s/busybox, command: sleep 1d, networks: [other]}
+  web: {image: %[1]s/busybox, user: app, expose: [8080], secrets: [word], command: %[2]s, healthcheck: {test: "true", interval: 1h}}
+  apart: {image: %[1]s/nameless, command: sleep 1d, networks: [other]}
+  broken: {image: %[1]s/busybox, command: absent}
 networks: {other: {}}
 secrets: {word: {file: README}}
 `, d.Host, web))
@@ -103,13 +118,15 @@ secrets: {word: {file: README}}
 	const members = `paddock ls --json | jq -r '.[] | select(.name | startswith("group")) | .state'`
 	d.prints(members, "")
 
-	write("httpd -f -p 8080 -h /run/secrets")
-	d.create("--name group --devcontainer --allow " + address)
+	// Its check passes at once, and it first listens only on loopback.
+	write("sh -c 'timeout 1 httpd -f -p 127.0.0.1:8081; exec httpd -f -p 8080 -h /run/secrets'")
+	_, notices := d.create("--name group --devcontainer --allow " + address)
+	d.has(notices, "service broken could not be run")
 	const ask = "-- wget -qO- web:8080/word localhost:8080/word"
 	d.prints("paddock exec group "+ask, "text text")
 	d.prints("paddock exec group-apart -- wget -qO- web:8080/word || echo unreached", "unreached")
 	d.prints("paddock exec group -- wget -qO- "+address+"; paddock exec group-web -- wget -qO- "+address+" || echo ' closed'", "outside closed")
-	d.prints("paddock pause group >&2; "+members+"; paddock exec group "+ask, "paused paused paused text text")
+	d.prints("paddock pause group >&2; "+members+"; paddock exec group "+ask, "paused paused paused paused text text")
 	d.fails("paddock fork group", "services")
 	d.prints("paddock rm --discard group >&2; "+members, "")
 }

@@ -136,7 +136,7 @@ func TestAKeyPullsOnlyWithItsProjectsLogin(t *testing.T) {
 	t.Parallel()
 	d := newStudio(t).desk(t, "gvisor", nil)
 	d.pushNoise(t, "app")
-	plain := serveTCP(t, d.studio.User)
+	plain := serveTCP(t, d.User)
 	granted := plain + "PADDOCK_KEY=" + d.Sh("paddock key create near --project near --grant host-network") + "; "
 	const run = "paddock run --code none --image $R/app" + sizeOfNoise
 	d.prints(run, "4194304") // so that the store has it, from the host's user
@@ -147,7 +147,12 @@ func TestAKeyPullsOnlyWithItsProjectsLogin(t *testing.T) {
 		t.Error("a key downloaded something with no login")
 	}
 	d.prints("echo "+d.Registry.User+":"+d.Password+" | paddock secret set --project near REGISTRY_LOGIN@host.paddock.internal:${R#*:} >&2; "+granted+run, "4194304")
-	if names, _ := filepath.Glob(d.Home + "/data/images/layers/*"); len(names) != 2 {
-		t.Errorf("two projects' copies of two layers are stored as %q", names)
+	d.writeDockerfile("COPY README /built")
+	d.Push(t, "busybox", registry.Busybox(t))
+	d.prints(granted+"paddock run --dockerfile Dockerfile -- cat /built README", "text text")
+	d.writeDevcontainer(`"mounts": ["type=bind,source=/usr/share,target=/share"]`)
+	d.fails(granted+"paddock create --devcontainer --grant mount:/usr/share:/share:rw", "host_paths")
+	if names, _ := filepath.Glob(d.Home + "/data/images/layers/*"); len(names) != 3 {
+		t.Errorf("two layers that two projects have, and one that was built, are stored as %q", names)
 	}
 }

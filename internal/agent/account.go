@@ -32,6 +32,7 @@ func lookUp(written string, setup link.Setup) (account, error) {
 	wanted := cmp.Or(name, strconv.Itoa(os.Getuid()))
 	a := account{name: wanted, home: "/", shell: "/bin/sh"}
 	uid, known := parseID(wanted)
+	known = known || wanted == "root"
 	if a.uid, known = uid, known && (name == "" || setup.Layer.Image); name == "" { // only an image runs as a number that is not listed
 		a.gid = os.Getgid()
 	}

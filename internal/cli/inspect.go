@@ -44,6 +44,9 @@ func describe(s client.Sandbox) [][]string {
 		{"disk", limitText(s.Limits.DiskBytes > 0, sandbox.FormatSize(s.Limits.DiskBytes), s.Enforcement.Disk)},
 		{"pids", limitText(s.Limits.Pids > 0, fmt.Sprint(s.Limits.Pids), s.Enforcement.Pids)},
 	}
+	if s.ServiceOf != "" { // it follows that one's
+		rows = slices.DeleteFunc(rows, func(row []string) bool { return row[0] == "idle clock" })
+	}
 	if i := s.Image; i != nil {
 		rows = append(rows, [][]string{{"image", i.Name}, {"image id", i.ID}, {"dockerfile", i.Dockerfile}, {"devcontainer", i.Devcontainer},
 			{"user", i.User}, {"service", i.Service}, {"service of", s.ServiceOf}}...)

@@ -34,11 +34,12 @@ under that name for any code.`,
 		Args:    takes(0, 0), ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: a.does(func(ctx context.Context, _ []string) error {
 			p, err := a.planSandbox(ctx, &flags, defaults{})
-			if err != nil {
+			switch {
+			case err != nil:
 				return err
-			} else if p.Image+p.Dockerfile != "" && (p.Name != "" || p.Image != "" && len(p.Prepare) == 0) {
+			case p.Image+p.Dockerfile != "" && (p.Name != "" || p.Image != "" && len(p.Prepare) == 0):
 				return a.buildImage(ctx, p)
-			} else if p.Name != "" && hasImage(p.CreateRequest) {
+			case p.Name != "" && hasImage(p.CreateRequest):
 				return errors.New("a devcontainer's template is picked by itself, and has no name of yours; leave out --name")
 			}
 			p.Rebuild = p.Rebuild || !hasImage(p.CreateRequest)

@@ -17,6 +17,7 @@ import (
 	"github.com/paddock-sandbox/paddock/client"
 	"github.com/paddock-sandbox/paddock/internal/config"
 	"github.com/paddock-sandbox/paddock/internal/egress"
+	"github.com/paddock-sandbox/paddock/internal/sandbox"
 )
 
 // removedSecret is the JSON of secret rm.
@@ -92,7 +93,11 @@ or a file with something in it, or else from the variable NAME, or else asked fo
 			if err != nil {
 				return err
 			}
-			notice("stored the value from %s; use it with --secret %s", from, s.Name)
+			use := "use it with --secret " + s.Name
+			if strings.HasPrefix(s.Name, sandbox.LoginPrefix) {
+				use = "the project's pulls use it by themselves"
+			}
+			notice("stored the value from %s; %s", from, use)
 			return report(a, s, secretRows(s)...)
 		}),
 	}

@@ -101,7 +101,7 @@ func holds(outer, inner netip.Prefix) bool {
 	return outer.Bits() <= inner.Bits() && outer.Contains(inner.Addr())
 }
 
-// isMetadataName matters behind an upstream proxy, which looks names up itself.
+// IsMetadataName matters behind an upstream proxy, which looks names up itself.
 // IsMetadataName reports whether clouds give a name to their metadata service.
 func IsMetadataName(name string) bool {
 	switch name {

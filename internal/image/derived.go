@@ -110,7 +110,7 @@ func (l *Lease) derive(ctx context.Context, img Image, kind string, write func(t
 	if fstree.Exists(path) {
 		return path, nil
 	}
-	sandbox.Report(ctx, sandbox.Progress{Text: "unpacking the image"})
+	sandbox.Report(ctx, sandbox.Progress{Text: "unpacking image " + short(img.ID)})
 	t, err := l.Tree(ctx, img)
 	if err != nil {
 		return "", err

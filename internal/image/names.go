@@ -32,7 +32,9 @@ type Name struct {
 	Source string
 	Bytes  int64
 	// Host is what the image's making could reach.
-	Host              sandbox.HostUse
+	Host sandbox.HostUse
+	// MadeBy is set if the name does not say what it is.
+	MadeBy            sandbox.Maker
 	CreatedAt, UsedAt time.Time
 }
 
@@ -44,12 +46,13 @@ type nameRecord struct {
 	Source    string          `json:"source"`
 	Bytes     int64           `json:"bytes"`
 	Host      sandbox.HostUse `json:"host"`
+	MadeBy    sandbox.Maker   `json:"made_by,omitzero"`
 	CreatedAt time.Time       `json:"created_at"`
 }
 
 func readName(path string) (Name, error) {
 	r, err := fstree.ReadJSON[nameRecord](path)
-	return Name{r.Name, r.Image, r.Project, r.Source, r.Bytes, r.Host, r.CreatedAt, usedAt(path)}, err
+	return Name{r.Name, r.Image, r.Project, r.Source, r.Bytes, r.Host, r.MadeBy, r.CreatedAt, usedAt(path)}, err
 }
 
 // parseReference gives the result a tag or a digest, and never both.
@@ -94,7 +97,7 @@ func (l *Lease) SetName(n Name) error {
 		return err
 	}
 	name := reference.FamiliarString(ref)
-	record := nameRecord{name, img.ID, l.project, n.Source, img.Bytes, n.Host, cmp.Or(n.CreatedAt, time.Now())}
+	record := nameRecord{name, img.ID, l.project, n.Source, img.Bytes, n.Host, n.MadeBy, cmp.Or(n.CreatedAt, time.Now())}
 	return writeRecord(l.store, l.namePath(name), record, true)
 }
 

@@ -64,6 +64,9 @@ type Setup struct {
 	// Files are written to a root that comes from an image, and Xattrs set there, by path and name.
 	Files  []File                       `json:"files,omitempty"`
 	Xattrs map[string]map[string][]byte `json:"xattrs,omitempty"`
+	// Trust is a file of certificates to add to those Bundles that such a root has.
+	Trust   string   `json:"trust,omitempty"`
+	Bundles []string `json:"bundles,omitempty"`
 	// OneUser is set if the agent's is the only id, and has no powers even if it is 0.
 	OneUser bool `json:"one_user,omitempty"`
 	// Relays has, by port, the address to which the agent passes on connections to localhost.

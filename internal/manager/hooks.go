@@ -21,6 +21,10 @@ const (
 )
 
 func hookSteps(s sandbox.Sandbox, hooks []sandbox.Hook) (steps []step) {
+	fix := "mend it, and try again"
+	if s.Isolation < sandbox.OwnKernel {
+		fix = "mend it or, if it needs root's powers, add --boundary gvisor"
+	}
 	for _, hook := range hooks {
 		var parts step
 		for _, part := range hook.Parts {
@@ -28,7 +32,7 @@ func hookSteps(s sandbox.Sandbox, hooks []sandbox.Hook) (steps []step) {
 			if part.Name != "" {
 				title += fmt.Sprintf(" %.80q", part.Name)
 			}
-			parts = append(parts, errand{Command: sandbox.Command{Argv: part.Argv, Dir: cmp.Or(s.Boot.Workdir, s.Workspace)}, title: title, fix: "mend it, and try again", aloud: true})
+			parts = append(parts, errand{Command: sandbox.Command{Argv: part.Argv, Dir: cmp.Or(s.Boot.Workdir, s.Workspace)}, title: title, fix: fix, aloud: true})
 		}
 		steps = append(steps, parts)
 	}

@@ -18,6 +18,7 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 	"github.com/paddock-sandbox/paddock/internal/store"
 	"github.com/paddock-sandbox/paddock/internal/template"
+	"github.com/paddock-sandbox/paddock/internal/version"
 )
 
 // builtPrefix begins the name that the latest image of a Dockerfile or a devcontainer is given.
@@ -76,7 +77,9 @@ func (m *Manager) noteBuilt(lease *image.Lease, r *store.Record, ran bool) error
 	if found && last.Image == r.Boot.Image {
 		return nil
 	}
-	return lease.SetName(image.Name{Name: name, Image: r.Boot.Image, Source: image.Built, Host: hostUseOf(*r)})
+	return lease.SetName(image.Name{Name: name, Image: r.Boot.Image, Source: image.Built, Host: hostUseOf(*r), MadeBy: sandbox.Maker{
+		Sandbox: r.ID, Name: r.Name, Template: cmp.Or(r.Dockerfile, r.Devcontainer), Repo: cmp.Or(r.Repo, r.BuildFrom), Ref: r.Ref, Boundary: r.Boundary, Paddock: version.Version,
+	}})
 }
 
 func isPreparedImage(n image.Name) bool {
@@ -84,7 +87,7 @@ func isPreparedImage(n image.Name) bool {
 }
 
 func describeImage(n image.Name) sandbox.Template {
-	t := sandbox.Template{ID: n.Image, Name: n.Name, Kind: sandbox.KindImage, Project: n.Project, Bytes: n.Bytes, Host: n.Host, CreatedAt: n.CreatedAt, UsedAt: n.UsedAt, Source: n.Source}
+	t := sandbox.Template{ID: n.Image, Name: n.Name, Kind: sandbox.KindImage, Project: n.Project, Bytes: n.Bytes, Host: n.Host, MadeBy: n.MadeBy, CreatedAt: n.CreatedAt, UsedAt: n.UsedAt, Source: n.Source}
 	if !strings.ContainsAny(n.Name, "/.") {
 		t.Name = strings.TrimSuffix(n.Name, ":latest")
 	}

@@ -112,9 +112,14 @@ func (m *Manager) addNetwork(b *box, s sandbox.Sandbox, root *template.Root, res
 		root.AddHosts(b.names.Begin(slices.Compact(slices.Sorted(slices.Values(named)))))
 	}
 	root.Show(m.authority.Public(), trust.Inside)
-	if m.intercepts(s) { // for programs that run without their variables
-		for target, file := range trust.Covers() {
+	if !m.intercepts(s) {
+		return
+	}
+	for target, file := range trust.Covers() { // for programs that run without their variables
+		if root.Image == nil {
 			root.Cover(filepath.Join(m.authority.Public(), file), target)
+		} else if file == trust.Bundle {
+			root.Image.Trust, root.Image.Bundles = trust.Inside+"/"+trust.Extra, append(root.Image.Bundles, target)
 		}
 	}
 }

@@ -108,7 +108,9 @@ func (m *Manager) furnishPrepared(ctx context.Context, b *box, r *store.Record, 
 	if err != nil {
 		return err
 	}
-	if e.ChangedGit && r.Prepared == sandbox.PreparedNow {
+	if e.ChangedGit && r.Boot != nil && len(r.Boot.Prepare) > 0 { // whose author did not expect that, so every sandbox says it
+		r.Notices = append(r.Notices, "its first hooks or its set-up changed git's settings, hooks or branch, which no prepared template keeps; move that command to postCreateCommand")
+	} else if e.ChangedGit && r.Prepared == sandbox.PreparedNow {
 		r.Notices = append(r.Notices, "its set-up changed git's settings, hooks or branch, which no prepared template keeps; put that command under start in paddock.yaml")
 	}
 	from.template, from.done = e, append(from.done, e.Release)

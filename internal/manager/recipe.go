@@ -51,7 +51,7 @@ func (m *Manager) planImage(ctx context.Context, d driver.Driver, r *store.Recor
 	r.Inherited.Network = r.Inherited.Network || w.usedHostNetwork.Load()
 	noteNeeds(r, asked, plan.Needs)
 	r.Logins, r.LocalEnv, r.BuildArgs = nil, nil, nil
-	if err := cmp.Or(access.From(ctx).MayAsk(r.Request), sandbox.Request{Mounts: r.Mounts, Env: plan.Boot.Env}.Validate()); err != nil {
+	if err := cmp.Or(access.From(ctx).MayAsk(sandbox.Request{Mounts: r.Mounts}), sandbox.Request{Mounts: r.Mounts, Env: plan.Boot.Env}.Validate()); err != nil {
 		return err
 	} else if err := m.planServices(ctx, d, r, asked, plan.Services, from); err != nil {
 		return err

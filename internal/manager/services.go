@@ -22,6 +22,8 @@ type service struct {
 	r *store.Record
 	// visited is set once it has been started, needed if another depends on it, and healthy once it has been seen to be.
 	visited, needed, healthy bool
+	// unstarted is why its command could not be run, if it is not needed.
+	unstarted error
 }
 
 // startServices starts the main commands of a sandbox and of its services, each once what it depends on is ready.
@@ -44,6 +46,11 @@ func (m *Manager) startServices(ctx context.Context, b *box, l *live, r *store.R
 	}
 	for _, s := range all {
 		m.setGate(s.box) // only now are all its peers there
+		for name := range s.r.Boot.Service.After {
+			if before := all[name]; before != nil {
+				before.needed = true
+			}
+		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(all)) {
 		if err := m.startService(ctx, all, all[name]); err != nil {
@@ -75,7 +82,6 @@ func (m *Manager) startService(ctx context.Context, all map[string]*service, s *
 	boot := s.r.Boot
 	for _, name := range slices.Sorted(maps.Keys(boot.Service.After)) {
 		if before := all[name]; before != nil {
-			before.needed = true
 			if err := m.startService(ctx, all, before); err != nil {
 				return err
 			} else if err := m.awaitCondition(ctx, before, boot.Service.After[name]); err != nil {
@@ -92,6 +98,9 @@ func (m *Manager) startService(ctx context.Context, all map[string]*service, s *
 	err := m.setUp(ctx, s.box, s.l, s.r.Sandbox, steps)
 	if err == nil && len(boot.Main) > 0 {
 		s.r.Main, err = m.detach(ctx, s.box, s.l, s.r.Sandbox, s.main())
+	}
+	if !s.needed && sandbox.CodeOf(err) == sandbox.Invalid {
+		s.unstarted, err = err, nil
 	}
 	if s.r.Begun = err == nil; err != nil || s.r.ServiceOf == "" {
 		return err
@@ -122,7 +131,7 @@ func (s *service) main() errand {
 
 func (s *service) checkMain(ctx context.Context) error {
 	if s.r.Main == 0 || !s.visited {
-		return nil
+		return s.unstarted
 	}
 	return s.l.checkDetached(ctx, s.box, s.r.Main, s.main())
 }
@@ -138,31 +147,4 @@ func (m *Manager) awaitCondition(ctx context.Context, s *service, c sandbox.Cond
 		_, _ = s.l.conn.Wait(ctx, s.r.Main) // the check says what went wrong
 	}
 	return s.checkMain(ctx)
-}
-
-// awaitHealth gives a service as long as its check's settings do, but asks more often, so that a quick one is not kept waiting.
-func (m *Manager) awaitHealth(ctx context.Context, s *service) error {
-	if s.healthy {
-		return nil
-	}
-	sandbox.Report(ctx, sandbox.Progress{Text: "waiting for " + s.title() + " to be healthy"})
-	health := s.r.Boot.Health
-	check := s.command(health.Argv)
-	check.Env, check.Timeout, check.Unlisted = merged(check.Env, m.envOf(s.r.Sandbox)), health.Timeout, true
-	patience := health.StartPeriod.Seconds() + float64(health.Retries)*health.Interval.Seconds()
-	for began, tries := time.Now(), 1; ; tries++ {
-		var output transcript
-		exit, err := s.l.runToEnd(ctx, check, nil, &output, &output)
-		if s.healthy = err == nil && exit.Code == 0; s.healthy || ctx.Err() != nil {
-			return context.Cause(ctx)
-		} else if ended := s.checkMain(ctx); ended != nil {
-			return ended
-		} else if err != nil || tries >= health.Retries && time.Since(began).Seconds() >= patience {
-			return errandError{errand{title: "the health check of " + s.title(), fix: "mend it, or give it a longer start_period"}, s.l.failureOf(ctx, exit, err, output.end())}.explain(s.box)
-		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(min(health.Interval, time.Second, 50*time.Millisecond+time.Since(began)/10)):
-		}
-	}
 }

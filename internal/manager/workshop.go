@@ -28,9 +28,6 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/store"
 )
 
-// loginPrefix begins the name of a stored secret that holds USER:PASSWORD for the registries to which it is bound.
-const loginPrefix = "REGISTRY_LOGIN"
-
 // workshop pulls and builds for one planned sandbox, with no more than that sandbox and its caller may have.
 type workshop struct {
 	*dockerfile.Builder
@@ -145,7 +142,7 @@ func (m *Manager) loginFor(r store.Record, registry string) (sandbox.Login, bool
 	}
 	stored := m.shelf.of(r.Project)
 	for _, name := range slices.Sorted(maps.Keys(stored)) {
-		if secret := stored[name]; strings.HasPrefix(name, loginPrefix) && isBound(secret, place) {
+		if secret := stored[name]; strings.HasPrefix(name, sandbox.LoginPrefix) && isBound(secret, place) {
 			value, err := m.vault.Open(storedLabel(secret.StoredSecret), secret.Value)
 			if err != nil {
 				m.Log.Error("read a secret", "project", r.Project, "secret", name, "error", err)

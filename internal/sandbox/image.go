@@ -29,6 +29,9 @@ type Recipe struct {
 	Logins map[string]Login `json:"-"`
 }
 
+// LoginPrefix begins the name of a stored secret that holds USER:PASSWORD for the registries to which it is bound.
+const LoginPrefix = "REGISTRY_LOGIN"
+
 // Login opens a registry. The zero value stands for a caller who has none.
 type Login struct{ Username, Password, IdentityToken, RegistryToken string }
 

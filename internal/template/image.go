@@ -20,6 +20,9 @@ type Image struct {
 	// Own are directories that the daemon has made for the sandbox, and Omit further paths whose changes are not to be kept.
 	Own  []sandbox.Mount
 	Omit []string
+	// Trust, if set, is a file of certificates inside, which are to be added to those Bundles that the image has.
+	Trust   string
+	Bundles []string
 }
 
 // OverImage returns the root of a sandbox that starts from an image. The caller completes its Image and its ids.

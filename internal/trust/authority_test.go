@@ -128,13 +128,13 @@ func TestOnlyCertificatesArePublic(t *testing.T) {
 	defer syscall.Umask(syscall.Umask(0o077))
 	a := h.open(withKey)
 	for name, want := range map[string]fs.FileMode{".": 0o700, signerFile: 0o600, "public": 0o755,
-		"public/" + Bundle: 0o644, "public/" + extra: 0o644, "public/" + javaStore: 0o644, "public/" + wgetrc: 0o644} {
+		"public/" + Bundle: 0o644, "public/" + Extra: 0o644, "public/" + javaStore: 0o644, "public/" + wgetrc: 0o644} {
 		if got := must(os.Stat(filepath.Join(h.dir, name))).Mode().Perm(); got != want {
 			t.Errorf("%s has mode %o, want %o", name, got, want)
 		}
 	}
 	all := []certificate{a.ca.cert.Raw, corporate.ca.cert.Raw, h.root.ca.cert.Raw}
-	for name, want := range map[string][]byte{Bundle: encodePEM(all), extra: encodePEM(all[:2]), javaStore: encodeJKS(all)} {
+	for name, want := range map[string][]byte{Bundle: encodePEM(all), Extra: encodePEM(all[:2]), javaStore: encodeJKS(all)} {
 		if got := published(a, name); got != string(want) {
 			t.Errorf("%s holds %q", name, got)
 		}

@@ -16,8 +16,8 @@ import (
 const (
 	// Bundle has Paddock's CA, the upstream CAs and the host's roots.
 	Bundle = "bundle.pem"
-	// extra lacks the system's roots. It is for tools that add to roots of their own, and read it at every start.
-	extra = "extra.pem"
+	// Extra lacks the system's roots. It is for tools that add to roots of their own, and read it at every start.
+	Extra = "extra.pem"
 	// javaStore has all that Bundle has.
 	javaStore = "cacerts.jks"
 	wgetrc    = "wgetrc"
@@ -42,8 +42,8 @@ func Env(inside string) map[string]string {
 		"GRPC_DEFAULT_SSL_ROOTS_FILE_PATH": bundle,
 		"CODEX_CA_CERTIFICATE":             bundle,
 		"npm_config_cafile":                bundle,                   // a cafile in some npmrc would replace all of Node's roots
-		"NODE_EXTRA_CA_CERTS":              path.Join(inside, extra), // also Bun
-		"DENO_CERT":                        path.Join(inside, extra),
+		"NODE_EXTRA_CA_CERTS":              path.Join(inside, Extra), // also Bun
+		"DENO_CERT":                        path.Join(inside, Extra),
 		"JAVA_TOOL_OPTIONS":                "-Djavax.net.ssl.trustStore=" + path.Join(inside, javaStore),
 	}
 	if path.Clean(inside) == Inside {
@@ -77,7 +77,7 @@ func (a *Authority) publish(usual, added []certificate) error {
 	all := distinct(slices.Concat(few, usual))
 	return errors.Join(
 		refresh(filepath.Join(a.public, Bundle), encodePEM(all)),
-		refresh(filepath.Join(a.public, extra), encodePEM(few)),
+		refresh(filepath.Join(a.public, Extra), encodePEM(few)),
 		refresh(filepath.Join(a.public, wgetrc), []byte("ca_certificate = "+path.Join(Inside, Bundle)+"\n")),
 		refresh(filepath.Join(a.public, aptConf), []byte(`Acquire::https::CaInfo "`+path.Join(Inside, Bundle)+"\";\n")),
 		refresh(filepath.Join(a.public, javaStore), encodeJKS(all)))

@@ -48,6 +48,9 @@ func (w *Wire) record(q dnsmessage.Question) (dnsmessage.ResourceBody, dnsmessag
 			return &dnsmessage.PTRResource{PTR: dnsmessage.MustNewName(name + ".")}, dnsmessage.RCodeSuccess
 		}
 	}
+	for q.Type == dnsmessage.TypeSRV && strings.HasPrefix(text, "_") { // the question is about the host, as apt asks it before each download
+		_, text, _ = strings.Cut(text, ".")
+	}
 	name, err := egress.ParseName(text)
 	switch top := name[strings.LastIndex(name, ".")+1:]; {
 	case q.Type == dnsmessage.TypePTR && top == "arpa":

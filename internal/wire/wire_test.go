@@ -102,7 +102,7 @@ func TestDNSIsAnsweredWithoutAskingAnybody(t *testing.T) {
 		{"example.com.", dnsmessage.TypeA, "198, 19, 0, 1"}, {"example.org.", dnsmessage.TypeA, "198, 19, 0, 2"}, {"EXAMPLE.com.", dnsmessage.TypeA, "198, 19, 0, 1"},
 		{"example.com.", dnsmessage.TypeAAAA, "RCodeSuccess []"}, {"stolen.example.net.", dnsmessage.TypeTXT, "RCodeSuccess []"},
 		{"2.0.19.198.in-addr.arpa.", dnsmessage.TypePTR, "example.org."}, {"9.0.19.198.in-addr.arpa.", dnsmessage.TypePTR, "RCodeNameError"},
-		{"app.localhost.", dnsmessage.TypeA, "127, 0, 0, 1"},
+		{"_http._tcp.example.com.", dnsmessage.TypeSRV, "RCodeSuccess []"}, {"app.localhost.", dnsmessage.TypeA, "127, 0, 0, 1"},
 		{"\x1b[2J.example.com.", dnsmessage.TypeA, "RCodeNameError"}, {"0x7f000001.", dnsmessage.TypeA, "RCodeNameError"},
 	} {
 		w.receive(t.Context(), question(c.name, c.kind))
@@ -118,7 +118,7 @@ func TestDNSIsAnsweredWithoutAskingAnybody(t *testing.T) {
 			t.Errorf("%q %v: got %s, want %s", c.name, c.kind, got, c.want)
 		}
 	}
-	if log := fmt.Sprint(w.gate.Log()); !strings.Contains(log, "stolen.example.net") || !strings.Contains(log, "[2J.example.com") || strings.Contains(log, "\x1b") {
+	if log := fmt.Sprint(w.gate.Log()); !strings.Contains(log, "stolen.example.net") || !strings.Contains(log, "[2J.example.com") || strings.ContainsAny(log, "\x1b_") {
 		t.Errorf("the log is %q", log)
 	}
 }

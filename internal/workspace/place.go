@@ -110,7 +110,7 @@ func tooLarge(size, room int64) error {
 func (w *Workspace) dress(ctx context.Context, s checkout.Snapshot, n int, at layout, c content, p Placing) (int64, error) {
 	part := s.Parts[n]
 	files, gitDir := at.of(part.Repo)
-	if err := git.Init(gitDir, s.Format); err != nil {
+	if err := errors.Join(git.Init(gitDir, s.Format), os.MkdirAll(filepath.Join(gitDir, "hooks"), 0o755)); err != nil { // scripts copy theirs there
 		return 0, err
 	}
 	refs, head := git.Refs{}, part.Baseline

@@ -31,6 +31,7 @@ func (l *launch) addImage(root template.Root) error {
 		}
 	}
 	l.setup.Layer, l.setup.Remove = imageLayer(root), []string{tmpPlaceholder}
+	l.setup.Trust, l.setup.Bundles = root.Image.Trust, root.Image.Bundles
 	l.config.Mounts = append(l.config.Mounts, specs.Mount{
 		Destination: template.OwnDir, Type: "bind", Source: rootDir + template.OwnDir, Options: []string{"rbind", "nosuid", "nodev", "ro"},
 	})

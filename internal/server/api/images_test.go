@@ -3,7 +3,6 @@ package api
 import (
 	"io"
 	"net/http"
-	"slices"
 	"strings"
 	"testing"
 
@@ -41,7 +40,7 @@ func TestProgressComesBeforeTheAnswer(t *testing.T) {
 	var lines []string
 	ctx := client.WithProgress(t.Context(), func(p client.Progress) { lines = append(lines, p.Text) })
 	_, err := s.client().Create(ctx, client.CreateRequest{Recipe: client.Recipe{Image: "saved:1"}, Setup: []string{"true"}})
-	if !slices.Contains(lines, "unpacking the image") || client.CodeOf(err) != client.CodeInvalid || !strings.Contains(err.Error(), "no shell") {
+	if !strings.Contains(strings.Join(lines, " "), "unpacking image") || client.CodeOf(err) != client.CodeInvalid || !strings.Contains(err.Error(), "no shell") {
 		t.Errorf("got %q, and then %v", lines, err)
 	}
 }
