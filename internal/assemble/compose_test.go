@@ -67,7 +67,7 @@ volumes: {data: {}}
 }
 
 func TestStopSignals(t *testing.T) {
-	for text, want := range map[string]int{"": 0, "SIGINT": 2, "quit": 3, "15": 15, "SIGRTMIN+3": 37, "SIGNONE": -1, "0": -1, "65": -1} {
+	for text, want := range map[string]int{"": 0, "SIGINT": 2, "quit": 3, "15": 15, "SIGRTMIN+3": 37, "RTMAX-1": 63, "SIGNONE": -1, "0": -1, "65": -1} {
 		if got, err := stopSignal(text); (err != nil) != (want < 0) || err == nil && got != want {
 			t.Errorf("%q: got %d, %v", text, got, err)
 		}

@@ -72,6 +72,10 @@ func stopSignal(text string) (int, error) {
 		if n, err := strconv.Atoi(cmp.Or(offset, "0")); err == nil && n >= 0 {
 			number = firstRealTime + n
 		}
+	} else if offset, ok := strings.CutPrefix(name, "RTMAX"); ok {
+		if n, err := strconv.Atoi(cmp.Or(offset, "0")); err == nil && n >= firstRealTime-last {
+			number = last + n
+		}
 	}
 	if name != "" && (number < 1 || number > last) {
 		return 0, sandbox.Errorf(sandbox.Invalid, "the stop signal %.80q is not one of Linux's; write one such as SIGINT", text)

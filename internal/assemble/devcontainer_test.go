@@ -178,7 +178,8 @@ func TestTheDaemonAsksForEveryGrant(t *testing.T) {
 	same(t, "command", fmt.Sprint(plan.Boot.Main, plan.Boot.StopSignal, len(w.jobs)), "[init serve] 2 0")
 	noticesAre(t, plan, "privileged: asks for", "mounts[1]: asks for a container engine's socket")
 
-	for text, says := range map[string]string{`{"dockerFile": "D"}`: ".devcontainer/D was not found", `{"image": "REGISTRY/base", "remoteUser": "nobody"}`: "nobody"} {
+	for text, says := range map[string]string{`{"dockerFile": "D"}`: ".devcontainer/D was not found", `{"image": "REGISTRY/base", "remoteUser": "nobody"}`: "nobody",
+		`{"image": "REGISTRY/base", "appPort": [` + strings.Repeat(`"1-100",`, 50) + "]}": "more than 4096"} {
 		w.write(devcontainerFile, text)
 		if _, err := w.assemble(nil); err == nil || !strings.Contains(err.Error(), says) {
 			t.Errorf("%s: %v", text, err)

@@ -66,6 +66,9 @@ func (a *assembly) main(ctx context.Context, s services.Service) (Plan, error) {
 	return Plan{Boot: boot, Mounts: hostMounts(m.Volumes), Needs: m.Needs}, err
 }
 
+// maxMerged bounds lists whose items are compared with one another.
+const maxMerged = 4096
+
 // withFeatures installs them, and merges every source of settings. Both users are then set.
 func (a *assembly) withFeatures(ctx context.Context, img image.Image, s services.Service) (_ image.Image, m devcontainer.Metadata, _ error) {
 	all := []devcontainer.Metadata{{ContainerUser: cmp.Or(s.User, img.Config.Config.User, "root"), Volumes: s.Volumes}}
@@ -95,6 +98,9 @@ func (a *assembly) withFeatures(ctx context.Context, img image.Image, s services
 		all = append(all, settings)
 	}
 	m = devcontainer.Merge(append(all, a.file.Metadata)...)
+	if len(m.Volumes) > maxMerged || len(m.Ports) > maxMerged || len(m.PortLabels) > maxMerged {
+		return img, m, sandbox.Errorf(sandbox.Invalid, "%s has more than %d mounts, ports or labels of ports, with those of its image and its Features; use fewer", a.file.Path, maxMerged)
+	}
 	m.RemoteUser = cmp.Or(m.RemoteUser, m.ContainerUser)
 	img, err = feature.Install(ctx, tools, img, features, m.ContainerUser, m.RemoteUser)
 	return img, m, err

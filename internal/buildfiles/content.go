@@ -96,10 +96,13 @@ func (c *code) digest(name string) (digest string, err error) {
 			return err
 		}
 		object, err := c.large(n)
-		if err == nil {
-			digest = n.id + n.parent.rules.ids + " " + filepath.Base(object)
+		if err != nil {
+			return err
 		}
-		return err
+		if digest = n.id + n.parent.rules.ids + " " + filepath.Base(object); n.parent.rules.ids != "" {
+			digest += " " + name // attributes go by it
+		}
+		return nil
 	})
 	return digest, err
 }
@@ -125,7 +128,7 @@ func (c *code) read(name string, convert bool, use Use) error {
 		}
 		switch within := strings.TrimPrefix(name, r.Path+"/"); {
 		case object != "" && r.inLFS[within]:
-			return readFile(object, use)
+			return OpenOnHost(object, use)
 		case convert && r.converted[within]:
 			var content bytes.Buffer
 			if err := r.indexed.Stream(c.ctx, nil, git.Bounded(&content, maxConverted), "cat-file", "--filters", ":0:"+within); err != nil {
@@ -137,7 +140,8 @@ func (c *code) read(name string, convert bool, use Use) error {
 	})
 }
 
-func readFile(name string, use Use) error {
+// OpenOnHost passes on the content of a file whose path is trusted.
+func OpenOnHost(name string, use Use) error {
 	f, err := os.Open(name)
 	if err != nil {
 		return err

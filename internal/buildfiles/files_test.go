@@ -73,7 +73,7 @@ func describe(t *testing.T, f *Files, dir string, found map[string]string) map[s
 
 func TestASnapshotHasWhatItsCheckoutHas(t *testing.T) {
 	repo := testenv.NewFullRepo(t)
-	repo.Sh(`echo '*.bat text eol=crlf' >>.gitattributes; printf 'a\r\nb\r\n' >dir/run.bat; echo x >tool; chmod +x tool; ln -s dir/b.txt link
+	repo.Sh(`echo '*.bat text eol=crlf' >>.gitattributes; printf 'a\r\nb\r\n' >dir/run.bat; printf 'a\nb\n' >dir/run.sh; echo x >tool; chmod +x tool; ln -s dir/b.txt link
 		echo new >'lib/a new file'; mkdir logs; echo carried >logs/in.log; ln -s in.log logs/link.log`)
 	f := snapshotOf(t, repo, checkout.Options{Carry: []string{".env", "logs"}})
 	got, want := describe(t, f, ".", map[string]string{}), describe(t, dirOf(t, repo.Dir), ".", map[string]string{})
@@ -90,6 +90,9 @@ func TestASnapshotHasWhatItsCheckoutHas(t *testing.T) {
 		text, err := f.Digest(name)
 		must(t, err)
 		return text
+	}
+	if digest(f, "dir/run.sh") == digest(f, "dir/run.bat") {
+		t.Error("one blob has one digest, whatever its line endings become")
 	}
 	before := map[string]string{"big.bin": "", "a.txt": "", "dir/run.bat": "", ".env": ""}
 	for name := range before {

@@ -310,3 +310,23 @@ func TestOnlyTheCodesFilesAreRead(t *testing.T) {
 		"unsupported services.a.build.context fatal", "unsupported services.b.build.dockerfile fatal")
 	wantFindings(t, tree{}.load(t, "b.yaml"), "missing_file dockerComposeFile[0] fatal", "missing_file dockerComposeFile[1] fatal")
 }
+
+func TestAnImageThatAnotherServiceBuilds(t *testing.T) {
+	p := tree{mainFile: "services: {a: {build: {context: .., network: host}, image: 'web:latest'}, b: {image: web}, c: {image: 'web:1'}, d: {image: shop_devcontainer-e}, e: {build: .}}"}.load(t)
+	var got []string
+	for _, s := range p.Services {
+		if got = append(got, s.Image); s.Build != nil {
+			got[len(got)-1] += s.Build.Dockerfile
+		}
+	}
+	wantJSON(t, got, `["Dockerfile", "Dockerfile", "web:1", ".devcontainer/Dockerfile", ".devcontainer/Dockerfile"]`)
+	alone, _ := p.Select("b", []string{"b"})
+	wantFindings(t, alone, "unsupported services.a.build.network")
+	all, _ := p.Select("b", nil)
+	wantFindings(t, all, "unsupported services.a.build.network")
+}
+
+func TestVolumesThatAreNotAsWritten(t *testing.T) {
+	p := tree{mainFile: "services: {a: {image: i, tmpfs: /t, volumes: ['vol:/v:ro', {type: tmpfs, target: /u}, {type: bind, source: /a, target: '/b:/c'}]}}\nvolumes: {vol: }"}.load(t)
+	wantFindings(t, p, "unsupported services.a.tmpfs[0]", "unsupported services.a.volumes[0]", "unsupported services.a.volumes[1]", "unsupported services.a.volumes[2] fatal")
+}

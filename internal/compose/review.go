@@ -9,11 +9,11 @@ import (
 	"strings"
 
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
+	"github.com/paddock-sandbox/paddock/internal/services"
 )
 
 const (
 	withheld     = "; once that is approved the service starts without it"
-	engineGrant  = "engine-socket"
 	engineReason = "it asks for a container engine's socket, which would give it the host" + withheld
 )
 
@@ -86,7 +86,7 @@ func (c *member) privilege(key string, by setting) bool {
 	case "privileged":
 		c.needsApproval(by, "privileged", "it asks for all of the host's privileges"+withheld)
 	case "use_api_socket":
-		c.needsApproval(by, engineGrant, engineReason)
+		c.needsApproval(by, services.EngineGrant, engineReason)
 	case "gpus":
 		c.needsApproval(by, "gpus", "it asks for the host's GPUs"+withheld)
 	case "cap_add":

@@ -67,6 +67,7 @@ func (l *load) convert(s scope, m model) ([]services.Service, error) {
 		}
 	}
 	noteSharedVolumes(members)
+	shareBuilds(members)
 	return connect(members)
 }
 
@@ -111,6 +112,29 @@ func (c *member) image() error {
 	}
 	build.Args, c.out.Build = make(map[string]string), build
 	return c.assign(build.Args, b.Args, by.key("args"))
+}
+
+// shareBuilds gives a service the build of another that names the same image. A registry's image of that name would be a stranger's.
+func shareBuilds(members map[string]*member) {
+	builders, names := make(map[string]*member), slices.Sorted(maps.Keys(members))
+	tag := func(image string) string { return strings.TrimSuffix(image, ":latest") }
+	for _, name := range names {
+		if c := members[name]; c.out.Build != nil { // Compose names an image after its service by default
+			builders[tag(cmp.Or(c.config.Image, c.name+"-"+name))] = c
+		}
+	}
+	for _, name := range names {
+		c := members[name]
+		if other := builders[tag(c.out.Image)]; other != nil && c.out.Build == nil {
+			c.out.Image, c.out.Build = "", other.out.Build
+			for _, f := range c.findings { // the other may not run, and its findings would then be dropped
+				if f.Service == other.out.Name && strings.HasPrefix(f.Property, other.by.property+".build.") {
+					f.Service = name
+					c.findings = append(c.findings, f)
+				}
+			}
+		}
+	}
 }
 
 // assign lays written variables over vars. One with no value takes the project's, and is unset if that has none.

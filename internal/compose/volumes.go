@@ -3,10 +3,8 @@ package compose
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"maps"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -24,7 +22,6 @@ func (c *member) volumes() error {
 		}
 		c.others(by.key("bind"), written["bind"], "a mount has no such option here", "create_host_path", "selinux")
 		c.others(by.key("volume"), written["volume"], "a volume is a plain directory, which starts with what the image has there")
-		c.others(by.key("tmpfs"), written["tmpfs"], tmpfsOptions)
 		out := services.Volume{Kind: v.Type, Source: v.Source, Target: path.Clean(v.Target), ReadOnly: v.ReadOnly}
 		switch _, declared := c.resources.Volumes[v.Source]; {
 		case v.Type == types.VolumeTypeBind:
@@ -33,31 +30,30 @@ func (c *member) volumes() error {
 			}
 		case v.Type == types.VolumeTypeVolume && v.Source != "" && !declared:
 			return by.errorf("names the volume %.100q, which is not declared; add it to the file's volumes, or start a path with ./", v.Source)
-		case v.Type == types.VolumeTypeVolume, v.Type == types.VolumeTypeTmpfs:
+		case v.Type == types.VolumeTypeVolume:
+			if c.out.Volumes = append(c.out.Volumes, out); v.ReadOnly {
+				c.unsupported(by, "a volume is a directory of the service's own, which is not read-only")
+			}
+		case v.Type == types.VolumeTypeTmpfs:
 			c.out.Volumes = append(c.out.Volumes, out)
+			c.unsupported(by, plainTmpfs)
 		default:
 			c.unsupported(by, "a mount of the type %s is left out", v.Type)
 		}
 	}
 	for i, text := range c.config.Tmpfs {
-		dir, options, _ := strings.Cut(text, ":")
+		dir, _, _ := strings.Cut(text, ":")
 		by := c.by.key("tmpfs").item(i)
 		if !path.IsAbs(dir) || path.Clean(dir) == "/" {
 			return by.errorf("has the target %.200q; give an absolute path other than /", dir)
-		} else if options != "" {
-			c.unsupported(by, tmpfsOptions)
 		}
+		c.unsupported(by, plainTmpfs)
 		c.out.Volumes = append(c.out.Volumes, services.Volume{Kind: services.TmpfsVolume, Target: path.Clean(dir)})
 	}
 	return nil
 }
 
-const tmpfsOptions = "a tmpfs has no size, mode or other option of its own here"
-
-// engineSocket goes by the name of the socket, or of a directory that usually has it.
-var engineSocket = regexp.MustCompile(`(docker|podman|containerd|crio|buildkit)[^/]*\.sock(\.raw)?$|/run/(.*/)?(docker|podman|containerd|crio|buildkit)[^/]*$|^(/var)?/run$|docker_engine$`)
-
-var kernelPath = regexp.MustCompile(`^/(dev|proc|sys|run/udev)(/|$)`)
+const plainTmpfs = "a tmpfs is an ordinary directory, which has no options and is not emptied at a start"
 
 // bind adds a path of the code or of the host.
 func (c *member) bind(v services.Volume, by setting) error {
@@ -81,22 +77,21 @@ func (c *member) bind(v services.Volume, by setting) error {
 		v.Kind, v.Source = services.CodeVolume, inside
 	case !anchored(source) && sandbox.Within(c.top, onHost): // as in ../..:/workspaces
 		v.Kind, v.Source, v.Target = services.CodeVolume, ".", path.Join(v.Target, c.top[len(onHost):])
-	case engineSocket.MatchString(onHost):
-		c.needsApproval(by, engineGrant, engineReason)
+	case services.IsEngineSocket(onHost):
+		c.needsApproval(by, services.EngineGrant, engineReason)
 		return nil
-	case kernelPath.MatchString(onHost):
+	case services.IsKernelPath(onHost):
 		c.needsApproval(by, "device:"+onHost, "it asks for the host's "+onHost+withheld)
 		return nil
 	case !path.IsAbs(onHost) || !anchored(source) && c.request.LocalFolder == "":
 		c.refuse(by, "%.200s is outside the code, and where it is on the host is not known", v.Source)
 		return nil
+	case strings.Contains(v.Target, ":"):
+		c.refuse(by, "its target has a colon, which would make its grant stand for another source too; remove it")
+		return nil
 	default:
 		v.Kind, v.Source = services.HostVolume, onHost
-		mode := "rw"
-		if v.ReadOnly {
-			mode = "ro"
-		}
-		c.needsApproval(by, fmt.Sprintf("mount:%s:%s:%s", v.Source, v.Target, mode), "it mounts the host's "+v.Source)
+		c.needsApproval(by, v.MountGrant(), "it mounts the host's "+v.Source)
 	}
 	c.out.Volumes = append(c.out.Volumes, v)
 	return nil

@@ -120,7 +120,7 @@ func TestFindings(t *testing.T) {
 
 		`"remoteEnv": {"A": "${localEnv:TOKEN}${localEnv:TOKEN}${env:UNSET:x}"}`:        "remoteEnv.A env:TOKEN; remoteEnv.A env:UNSET",
 		`"name": "${localEnv:TOKEN}", "customizations": {"a": "${localEnv:TOKEN}"}`:     "customizations unsupported",
-		`"workspaceFolder": "/${localEnv:TOKEN}"`:                                       "workspaceFolder env:TOKEN",
+		`"workspaceFolder": "/${localEnv:TOKEN}"`:                                       "workspaceFolder env:TOKEN; workspaceFolder unsupported",
 		`"mounts": ["type=bind,src=${localEnv:HOME}/.ssh,dst=/s,readonly"]`:             "mounts[0] env:HOME; mounts[0] mount:/home/me/.ssh:/s:ro",
 		`"mounts": [{"type": "bind", "source": "/home/me/app/../x", "target": "/x"}]`:   "mounts[0] mount:/home/me/x:/x:rw",
 		`"mounts": ["type=bind,source=/home/me/application,target=/x"]`:                 "mounts[0] mount:/home/me/application:/x:rw",
@@ -133,10 +133,14 @@ func TestFindings(t *testing.T) {
 		`"runArgs": ["-v/a:/b:ro", "--volume", "/dev:/dev", "--device=/dev/kvm", "-e", "TOKEN", "--init"]`: "runArgs[0] mount:/a:/b:ro; runArgs[1] device:/dev; runArgs[3] device:/dev/kvm; runArgs[4] env:TOKEN",
 		`"runArgs": ["--env-file", "a.env", "--env-file", "/etc/passwd"]`:                                  "runArgs[0] missing_file!; runArgs[2] missing_file!",
 
+		`"features": [], "runArgs": {}, "workspaceFolder": "/workspaces"`: "",
+		`"features": {"fish": {}, "http://r.example/f.tgz": {}}`:          "features.fish unsupported!; features.http://r.example/f.tgz unsupported!",
+		`"mounts": ["type=bind,source=/a,target=/b:/c"]`:                  "mounts[0] unsupported!",
+
 		`"forwardPorts": [0, "db:5432"], "appPort": "53/udp"`:                         "forwardPorts unsupported; forwardPorts[0] unsupported; appPort unsupported",
 		`"portsAttributes": {"80": {"protocol": "https"}, ".+/server.js": {}}`:        "portsAttributes.80.protocol unsupported; portsAttributes..+/server.js unsupported",
 		`"remote_user": "x", "secrets": {"A": {}}, "hostRequirements": {"gpu": true}`: "remote_user unsupported; secrets unsupported; hostRequirements.gpu unsupported",
-		`"image": "${templateOption:v}", "service": "s", "extends": "a.json"`:         "image unsupported; image unsupported; service unsupported; extends unsupported!",
+		`"image": "${templateOption:v}", "service": "s", "extends": "a.json"`:         "image unsupported; image unsupported; service unsupported; extends unsupported",
 		`"build": {"dockerfile": "D", "context": "../no", "cacheFrom": "c"}`:          "image unsupported; build.dockerfile missing_file!; build.context missing_file!; build.cacheFrom unsupported",
 		`"dockerFile": "../../D"`: "image unsupported; dockerFile missing_file!",
 		`"dockerComposeFile": ["c.yml"], "service": "s", "runArgs": ["--init"]`: "image unsupported; dockerComposeFile[0] missing_file!; runArgs unsupported",
@@ -145,6 +149,7 @@ func TestFindings(t *testing.T) {
 		equal(t, properties, brief(withImage(t, properties).Findings), want)
 	}
 	equal(t, "no image", brief(load(t, source(usual, "{}")).Findings), "image unsupported!")
+	equal(t, "misspelled", brief(load(t, source(usual, `{"build": {"dockerFile": "D"}}`)).Findings), "image unsupported!; build.dockerFile unsupported")
 }
 
 func TestAFindingHasItsPlace(t *testing.T) {
@@ -204,11 +209,18 @@ func TestBuilds(t *testing.T) {
 
 func TestRunArgs(t *testing.T) {
 	m := withImage(t, `"runArgs": ["-e", "A=arg", "--env-file=a.env", "-u", "app", "-p", "127.0.0.1:1:80-81/tcp", "-v", "cache:/c", "--env", "TOKEN"],
-		"containerUser": "root", "containerEnv": {"A": "own", "B": "own", "C": true}`, "a.env", "\ufeff# note\r\n\r\n A=file\r\nB=\"x y\"\r\nUNSET").Metadata
+		"containerUser": "root", "containerEnv": {"A": "own", "C": true}`, "a.env", "\ufeff# note\r\n\r\n A=file\rB=\"x y\"\r\nC=file\nUNSET").Metadata
 	equal(t, "user", m.ContainerUser, "app")
 	equal(t, "variables", m.ContainerEnv, map[string]string{"A": "arg", "B": `"x y"`, "C": "true", "TOKEN": "t0ken"})
 	equal(t, "ports", m.Ports, []sandbox.ForwardedPort{{Port: 80}, {Port: 81}})
 	equal(t, "volume", m.Volumes[1:], []services.Volume{{Kind: services.NamedVolume, Source: "cache", Target: "/c"}})
+	if err := withImage(t, `"runArgs": ["--env-file=a.env"]`, "a.env", "A=1\nexport B=2").Refusal(); err == nil || !strings.Contains(err.Error(), "a.env:2:1: ") {
+		t.Errorf("got %v", err)
+	}
+	often := source(usual, `{"image": "i", "runArgs": [`+strings.Repeat(`"--env-file=a.env",`, 20)+"]}", "a.env", strings.Repeat("#", maxBytes))
+	if _, err := Load(t.Context(), often, "."); err == nil || !strings.Contains(err.Error(), "add up to more") {
+		t.Errorf("got %v", err)
+	}
 }
 
 func TestHooksInAllThreeForms(t *testing.T) {
@@ -253,4 +265,15 @@ func TestCompose(t *testing.T) {
 	equal(t, "ports", ports, []sandbox.ForwardedPort{{Port: 80, Label: "web"}, {Port: 81, Label: "web"}, {Service: "db", Port: 5432}})
 	src.LookupEnv = func(string) (string, bool) { return "withheld", true }
 	equal(t, "for want of a value", load(t, src).Grants(), []string{"env:HOME"})
+}
+
+func TestAnEmptyListOfComposeFiles(t *testing.T) {
+	for env, want := range map[string]string{"": "docker-compose.yml docker-compose.override.yml", "A=1\r\nCOMPOSE_FILE=ci/a.yml:docker-compose.yml\r\n": "ci/a.yml docker-compose.yml"} {
+		src := source(usual, `{"dockerComposeFile": [], "service": "app"}`, ".env", env, "docker-compose.yml", "", "docker-compose.override.yml", "", "ci/a.yml", "")
+		src.Compose = func(_ context.Context, r services.Request) (services.Project, error) {
+			equal(t, "files", strings.Join(r.Files, " "), want)
+			return services.Project{Services: []services.Service{{Service: sandbox.Service{Name: "app"}, Build: &services.Build{Context: "absent"}}}}, nil
+		}
+		equal(t, "findings", brief(load(t, src).Findings), "services.app.build missing_file!; service unsupported")
+	}
 }

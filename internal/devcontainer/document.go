@@ -114,6 +114,8 @@ type document struct {
 	name string
 	text []byte
 	top  *node
+	// value is the syntax of text, with its comments blanked.
+	value hujson.Value
 	// repeated are the members that a later one of the same name replaces.
 	repeated []*node
 }
@@ -128,28 +130,42 @@ func (d *document) errorAt(offset int, format string, args ...any) error {
 	return sandbox.Errorf(sandbox.Invalid, "%s:%d:%d: %s", d.name, line, column, fmt.Sprintf(format, args...))
 }
 
+// plainText undoes an editor's encoding and line endings.
+func plainText(data []byte) ([]byte, error) {
+	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	return bytes.ReplaceAll(bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n")), err
+}
+
 func parse(name string, data []byte) (*document, error) {
 	d := &document{name: name}
 	if len(data) > maxBytes {
 		return nil, d.errorAt(0, "the file is larger than %s; move long commands into a script", sandbox.FormatSize(maxBytes))
 	}
-	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
-	if err != nil {
+	var err error
+	if d.text, err = plainText(data); err != nil {
 		return nil, d.errorAt(0, "%v; save the file as UTF-8", err)
 	}
-	d.text = bytes.ReplaceAll(bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n"))
 	bare, err := d.withoutComments()
 	if err != nil {
 		return nil, err
 	} else if len(bytes.TrimSpace(bare)) == 0 {
-		return nil, d.errorAt(0, `the file is empty; write an object such as {"image": "debian"}`)
+		return nil, d.errorAt(0, `the file is empty; write an object, in { }`)
 	}
-	value, err := hujson.Parse(bare)
-	if err != nil {
+	if d.value, err = hujson.Parse(bare); err != nil {
 		return nil, d.syntaxError(err)
 	}
 	d.top = new(node)
-	return d, d.convert(value, d.top)
+	return d, d.convert(d.value, d.top)
+}
+
+// Standardize returns JSON with comments as standard JSON, with every value on its line.
+func Standardize(name string, data []byte) ([]byte, error) {
+	d, err := parse(name, data)
+	if err != nil {
+		return nil, err
+	}
+	d.value.Standardize()
+	return d.value.Pack(), nil
 }
 
 // withoutComments blanks them, and bounds the depth before hujson recurses. By itself,

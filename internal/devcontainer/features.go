@@ -2,6 +2,7 @@ package devcontainer
 
 import (
 	"path"
+	"slices"
 	"strings"
 )
 
@@ -21,28 +22,24 @@ func (l *loader) features(n *node) {
 		case kindArray:
 			l.fail(m, "must be an object of options, or a version")
 		}
-		host, _, nested := strings.Cut(f.ID, "/")
-		switch {
-		case host == "." || host == "..":
-			l.localFeature(m, f.ID)
-		case nested && host != "localhost" && !strings.ContainsAny(host, ".:"):
-			l.refuse(m, "is not in a registry, at an https address or under ./; name it as REGISTRY/PATH:VERSION")
+		if ref, err := ParseFeatureID(f.ID, path.Dir(l.name)); err != nil {
+			l.refuse(m, "%v", err)
+		} else if ref.Origin == InCode {
+			l.localFeature(m, f.ID, ref.Resource)
 		}
 		l.file.Features = append(l.file.Features, f)
 	}
 }
 
 // localFeature reports, with no build, what is missing from one and what of it will not be applied.
-func (l *loader) localFeature(n *node, id string) {
-	dir := l.relative(n, id)
-	if dir == "" {
-		return
-	}
+func (l *loader) localFeature(n *node, id, dir string) {
 	data, found := l.read(n, path.Join(dir, featureFile))
 	if !found {
 		return
 	}
-	l.read(n, path.Join(dir, "install.sh"))
+	if names, _ := l.source.List(dir); !slices.Contains(names, "install.sh") { // it may be too large to read
+		l.notFound(n, path.Join(dir, "install.sh"))
+	}
 	_, findings, err := l.file.ReadFeature(id, data)
 	if err != nil {
 		l.refuse(n, "%v", err)

@@ -55,3 +55,15 @@ func TestFeatures(t *testing.T) {
 	})
 	equal(t, "findings", brief(f.Findings), "features../f.capAdd[0] unsupported")
 }
+
+func TestFeatureIDs(t *testing.T) {
+	for id, want := range map[string]string{
+		"Registry.Example/A/b": "registry.example/a/b:latest", "localhost:5000/a/b:V1": "localhost:5000/a/b:V1", "r.example/b:1@sha256:0": "r.example/b@sha256:0",
+		"golang": official + "go:1", "node": official + "node:1", "maven": official + "java:1", "../tools/x": "tools/x",
+		"owner/repo/x@v1": "", "fish": "", "/abs": "", "../../x": "", "http://r.example/x.tgz": "", "": "",
+	} {
+		if ref, err := ParseFeatureID(id, ".devcontainer"); ref.Resource+ref.Version != want || (err != nil) != (want == "") {
+			t.Errorf("%s: got %+v, %v", id, ref, err)
+		}
+	}
+}

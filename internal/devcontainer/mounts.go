@@ -140,20 +140,19 @@ func (r *reader) bind(n *node, v services.Volume) []services.Volume {
 		r.unsupported(n, "leads to %.200q in the sandbox's own copy of the code, and not to the host's files", inside)
 		return []services.Volume{v}
 	}
-	mode, effect := "rw", "shows it the host's %.200s, and lets trusted code write there"
+	effect := "shows it the host's %.200s, and lets trusted code write there"
 	if v.ReadOnly {
-		mode, effect = "ro", "shows it the host's %.200s"
-	}
-	within := func(dirs ...string) bool {
-		return slices.ContainsFunc(dirs, func(dir string) bool { return sandbox.Within(v.Source, dir) })
+		effect = "shows it the host's %.200s"
 	}
 	switch {
-	case isEngineSocket(v.Source):
-		r.withhold(n, "engine-socket", fmt.Sprintf("a container engine's socket at %.200s", v.Source))
-	case within("/dev", "/proc", "/sys", "/run/udev"):
+	case services.IsEngineSocket(v.Source):
+		r.withhold(n, services.EngineGrant, fmt.Sprintf("a container engine's socket at %.200s", v.Source))
+	case services.IsKernelPath(v.Source):
 		r.withhold(n, "device:"+v.Source, fmt.Sprintf("the host's %.200s", v.Source))
+	case strings.Contains(v.Target, ":"):
+		r.refuse(n, "has a colon in its target, which would make its grant stand for another source too; remove it")
 	default:
-		r.ask(n, mountGrant+v.Source+":"+v.Target+":"+mode, fmt.Sprintf(effect, v.Source))
+		r.ask(n, v.MountGrant(), fmt.Sprintf(effect, v.Source))
 		if !path.IsAbs(v.Source) {
 			r.refuse(n, "has the source %.200q; write an absolute path, and see that its variables are set", v.Source)
 		} else if v.Kind = services.HostVolume; !r.foreign {
@@ -161,15 +160,4 @@ func (r *reader) bind(n *node, v services.Volume) []services.Volume {
 		}
 	}
 	return nil
-}
-
-// isEngineSocket goes by the name of the socket, or of a directory that usually has it.
-func isEngineSocket(name string) bool {
-	base := path.Base(name)
-	for _, engine := range []string{"docker", "podman", "containerd", "crio", "buildkit"} {
-		if strings.Contains(base, engine) && (strings.HasSuffix(base, ".sock") || strings.Contains(name, "/run/")) {
-			return true
-		}
-	}
-	return name == "/run" || name == "/var/run"
 }

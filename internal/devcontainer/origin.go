@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/paddock-sandbox/paddock/internal/sandbox"
 	"github.com/paddock-sandbox/paddock/internal/services"
 )
 
@@ -31,7 +32,11 @@ func (l *loader) origin(ctx context.Context) {
 	case image != "":
 		used, f.Image = []string{"image"}, image
 	default:
-		l.members(top.member("build"))
+		for _, m := range l.members(top.member("build")) {
+			if !absent(m) && strings.EqualFold(m.name, "dockerfile") {
+				l.unsupported(m, "has no effect; write dockerfile, in lower case")
+			}
+		}
 		l.add(top, services.Finding{Kind: services.Unsupported, Property: "image", Fatal: true, Reason: "nothing says what to start from; give image, build.dockerfile or dockerComposeFile"})
 	}
 	for _, name := range originProperties {
@@ -42,6 +47,12 @@ func (l *loader) origin(ctx context.Context) {
 	var bound bool
 	if f.Workspace, bound = l.folders.place(append(volumes, f.Metadata.Volumes...), f.Workdir); !bound && len(f.Services) > 0 {
 		l.unsupported(top.member("service"), "binds none of the code; the sandbox has a copy all the same, at %s", f.Workspace)
+	}
+	reaches := func(v services.Volume) bool {
+		return sandbox.Within(f.Workdir, v.Target) || sandbox.Within(v.Target, f.Workdir)
+	}
+	if n := top.member("workspaceFolder"); bound && !absent(n) && path.IsAbs(f.Workdir) && !slices.ContainsFunc(append(volumes, f.Metadata.Volumes...), reaches) {
+		l.unsupported(n, "is outside the code, which is at %.200s, so commands start without it; correct the path, or bind the code there", f.Workspace)
 	}
 	if _, strangers := f.Forwarded(f.Metadata); len(strangers) > 0 && (len(f.Services) > 0 || absent(top.member("dockerComposeFile"))) {
 		l.unsupported(top.member("forwardPorts"), "%.200s:%d is not forwarded, since no service of that name runs", strangers[0].Service, strangers[0].Port)
@@ -73,7 +84,7 @@ func (l *loader) build() *services.Build {
 	for _, option := range options {
 		switch option.name {
 		case "--build-arg":
-			l.setVariable(option.at, option.value, b.Args)
+			l.setVariable(option.at, "", option.value, b.Args)
 		case "--target":
 			b.Target = option.value
 		default:
@@ -101,14 +112,18 @@ func (l *loader) compose(ctx context.Context) (volumes []services.Volume) {
 		return value, set
 	}}
 	complete := true
-	for _, item := range l.oneOrList(n) {
+	items := l.oneOrList(n)
+	if len(items) == 0 {
+		items = l.usualComposeFiles(n)
+	}
+	for _, item := range items {
 		name := l.relative(item, l.text(item))
 		_, found := l.read(item, name)
 		request.Files, complete = append(request.Files, name), complete && found
 	}
 	run := l.texts(l.top.member("runServices"))
-	if f.Service = l.word(l.top.member("service")); f.Service == "" || len(request.Files) == 0 {
-		l.refuse(n, "needs at least one file, and service to name the one to work in; give both")
+	if f.Service = l.word(l.top.member("service")); f.Service == "" {
+		l.refuse(n, "needs service to name the one to work in; add it")
 		return nil
 	} else if !complete || l.err != nil {
 		return nil
@@ -132,11 +147,37 @@ func (l *loader) compose(ctx context.Context) (volumes []services.Volume) {
 		if s.Name == f.Service {
 			volumes = slices.Clone(s.Volumes)
 		}
-		if s.Build != nil && s.Build.Dockerfile != "" {
-			l.read(&node{name: "services." + s.Name + ".build", offset: n.offset}, s.Build.Dockerfile)
+		if s.Build != nil {
+			at := &node{name: "services." + s.Name + ".build", offset: n.offset}
+			if _, found := l.read(at, s.Build.Dockerfile); found || s.Build.Dockerfile == "" {
+				l.needDirectory(at, s.Build.Context)
+			}
 		}
 	}
 	return volumes
+}
+
+// usualComposeFiles are what an empty list stands for: those of COMPOSE_FILE in the project's .env, or else those with the usual names.
+func (l *loader) usualComposeFiles(n *node) (items []*node) {
+	names := []string{"docker-compose.yml"}
+	const override = "docker-compose.override.yml"
+	if present, _ := l.source.List(l.folders.project); slices.Contains(present, override) {
+		names = append(names, override)
+	}
+	data, _ := l.source.Read(path.Join(l.folders.project, ".env"), maxBytes) // there need be none
+	text, _ := plainText(data)
+	for line := range strings.Lines(string(text)) {
+		if list, ok := strings.CutPrefix(strings.TrimSpace(line), "COMPOSE_FILE="); ok && list != "" {
+			names = strings.SplitN(strings.Trim(list, `"'`), ":", maxItems)
+		}
+	}
+	for _, name := range names {
+		if !path.IsAbs(name) {
+			name = path.Join(l.folders.local(), name)
+		}
+		items = append(items, &node{kind: kindString, text: name, name: n.name, offset: n.offset})
+	}
+	return items
 }
 
 // relative returns the path in the code of a name that is written from the file's directory, or "".
@@ -160,6 +201,13 @@ func (l *loader) missing(n *node, format string, args ...any) {
 	l.add(n, services.Finding{Kind: services.MissingFile, Reason: fmt.Sprintf(format, args...), Fatal: true})
 }
 
+func (l *loader) notFound(n *node, name string) {
+	l.missing(n, "%.200s was not found; add it, correct the path, or if git ignores it, pass --carry", name)
+}
+
+// maxBytesNamed counts a file each time that it is named.
+const maxBytesNamed = 16 << 20
+
 // read reports a file that cannot be read. For the name "" that has been done.
 func (l *loader) read(n *node, name string) ([]byte, bool) {
 	if name == "" || l.err != nil {
@@ -167,15 +215,17 @@ func (l *loader) read(n *node, name string) ([]byte, bool) {
 	}
 	data, err := l.source.Read(name, maxBytes)
 	if errors.Is(err, fs.ErrNotExist) {
-		l.missing(n, "%.200s was not found; add it, or correct the path", name)
+		l.notFound(n, name)
 	} else if err != nil {
 		l.missing(n, "%.200s cannot be read: %v", name, err)
+	} else if l.bytesRead += len(data); l.bytesRead > maxBytesNamed {
+		l.fail(n, "makes the files that are named add up to more than %s; name fewer", sandbox.FormatSize(maxBytesNamed))
 	}
 	return data, err == nil
 }
 
 func (l *loader) needDirectory(n *node, name string) {
 	if _, err := l.source.List(cmp.Or(name, ".")); err != nil {
-		l.missing(n, "the directory %.200s was not found; add it, or correct the path", name)
+		l.notFound(n, name+"/")
 	}
 }

@@ -12,6 +12,8 @@ type loader struct {
 	*reader
 	source Source
 	file   *File
+	// bytesRead is of the files that it names.
+	bytesRead int
 }
 
 // resolve brings the document to its Configuration, and then gives it its id.
@@ -45,7 +47,7 @@ func (l *loader) moveLegacy() {
 			n = &node{kind: kindNull, name: name, parent: parent, offset: offset}
 			parent.items = append(parent.items, n)
 		}
-		if absent(n) {
+		if absent(n) || isEmpty(n) {
 			n.kind = kindObject
 		}
 		l.members(n)
@@ -74,7 +76,7 @@ func (l *loader) moveLegacy() {
 // properties reads all but those that say where the image comes from.
 func (l *loader) properties() {
 	f := l.file
-	var own, args, workspace Metadata
+	var own, args, envFiles, workspace Metadata
 	if f.Workdir = path.Clean(cmp.Or(l.text(l.top.member("workspaceFolder")), l.folders.container)); !path.IsAbs(f.Workdir) {
 		l.refuse(l.top.member("workspaceFolder"), "is %.200q; write an absolute path", f.Workdir)
 	}
@@ -86,8 +88,8 @@ func (l *loader) properties() {
 		"overrideFeatureInstallOrder": func(n *node) { f.FeatureOrder = l.texts(n) },
 		"initializeCommand":           func(n *node) { f.Initialize = l.initialize(n) },
 		"secrets":                     l.inert("only recommends secrets, and has no effect; pass each with --secret or --env"),
-		"extends":                     func(n *node) { l.refuse(n, "is not supported; copy the other file's settings into this one") },
-		"runArgs":                     func(n *node) { args = l.runArgs(n) },
+		"extends":                     l.inert("is not in the specification, and has no effect; copy the other file's settings into this one"),
+		"runArgs":                     func(n *node) { args, envFiles = l.runArgs(n) },
 		"workspaceMount":              func(n *node) { workspace.Volumes = l.workspaceMount(n, f.Workdir) },
 		"appPort": func(n *node) {
 			for _, item := range l.oneOrList(n) {
@@ -106,5 +108,5 @@ func (l *loader) properties() {
 		workspace.Volumes = l.folders.usualMount()
 	}
 	l.object(l.top, known)
-	f.Metadata = Merge(workspace, own, args)
+	f.Metadata = Merge(workspace, envFiles, own, args)
 }

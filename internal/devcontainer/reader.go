@@ -77,6 +77,8 @@ func (r *reader) withhold(n *node, grant, what string) {
 
 func absent(n *node) bool { return n == nil || n.kind == kindNull }
 
+func isEmpty(n *node) bool { return len(n.items) == 0 && (n.kind == kindObject || n.kind == kindArray) }
+
 func (r *reader) text(n *node) string {
 	switch {
 	case absent(n):
@@ -133,7 +135,7 @@ func (r *reader) oneOf(n *node, valid ...string) string {
 
 func (r *reader) children(n *node, kind hujson.Kind, shape string) []*node {
 	switch {
-	case absent(n):
+	case absent(n), isEmpty(n): // other tools take [] for {}
 	case n.kind != kind:
 		r.fail(n, "must be %s", shape)
 	case len(n.items) > maxItems:
@@ -212,7 +214,7 @@ func (r *reader) object(n *node, known properties) {
 // inert reads a property that has no effect, for the reason given.
 func (r *reader) inert(reason string) func(*node) {
 	return func(n *node) {
-		if len(n.items) > 0 || n.kind != kindObject && n.kind != kindArray {
+		if !isEmpty(n) {
 			r.unsupported(n, "%s", reason)
 		}
 	}

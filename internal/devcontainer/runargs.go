@@ -5,9 +5,9 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"github.com/paddock-sandbox/paddock/internal/services"
 )
 
 // flag is one of a docker command's, with its long name.
@@ -45,19 +45,15 @@ func (r *reader) flags(n *node) (all []flag) {
 	return all
 }
 
-// runArgs returns what they set, which beats the properties that say the same.
-func (l *loader) runArgs(n *node) Metadata {
-	m := Metadata{ContainerEnv: make(map[string]string)}
-	flags := l.flags(n)
-	for _, f := range flags { // --env beats these, wherever it stands
-		if f.name == "--env-file" {
-			l.envFile(f, m.ContainerEnv)
-		}
-	}
-	for _, f := range flags {
+// runArgs returns what they set, which beats the properties that say the same, and what their --env-file sets, which does not.
+func (l *loader) runArgs(n *node) (m, ofFiles Metadata) {
+	m.ContainerEnv, ofFiles.ContainerEnv = make(map[string]string), make(map[string]string)
+	for _, f := range l.flags(n) {
 		switch f.name {
 		case "--env":
-			l.setVariable(f.at, f.value, m.ContainerEnv)
+			l.setVariable(f.at, "", f.value, m.ContainerEnv)
+		case "--env-file":
+			l.envFile(f, ofFiles.ContainerEnv)
 		case "--user":
 			m.ContainerUser = f.value
 		case "--volume":
@@ -69,12 +65,12 @@ func (l *loader) runArgs(n *node) Metadata {
 			m.Volumes = append(m.Volumes, l.volumes(f.at, mount{kind: "tmpfs", target: target})...)
 		case "--publish":
 			m.Ports = append(m.Ports, l.published(f.at, f.value)...)
-		case "--env-file", "--init": // the agent is always an init
+		case "--init": // the agent is always an init
 		default:
 			l.otherFlag(f)
 		}
 	}
-	return m
+	return m, ofFiles
 }
 
 // otherFlag reports one that is not applied.
@@ -92,7 +88,7 @@ func (r *reader) otherFlag(f flag) {
 	case "--device", "--device-cgroup-rule", "--gpus":
 		r.withhold(f.at, "device:"+f.value, what)
 	case "--use-api-socket":
-		r.withhold(f.at, "engine-socket", "a container engine's socket")
+		r.withhold(f.at, services.EngineGrant, "a container engine's socket")
 	case "--volumes-from":
 		r.withhold(f.at, "volumes-from:"+f.value, what)
 	case "--network", "--pid", "--ipc", "--uts", "--userns", "--cgroupns":
@@ -108,11 +104,11 @@ func (r *reader) otherFlag(f flag) {
 	}
 }
 
-// setVariable reads NAME=VALUE, or NAME alone for the host's.
-func (l *loader) setVariable(at *node, text string, env map[string]string) {
+// setVariable reads NAME=VALUE, or NAME alone for the host's. where is its place in another file, if it has one.
+func (l *loader) setVariable(at *node, where, text string, env map[string]string) {
 	name, value, given := strings.Cut(text, "=")
-	if name = strings.TrimSpace(name); name == "" || strings.ContainsAny(name, " \t") || strings.ContainsRune(text, 0) {
-		l.refuse(at, "has a variable whose name is empty or has a space; write NAME=VALUE")
+	if name = strings.TrimSpace(name); name == "" || strings.ContainsAny(name, " \t") || strings.ContainsRune(text, 0) || !utf8.ValidString(text) {
+		l.refuse(at, "%sa variable has no name, a space in its name, or text that is not UTF-8; write NAME=VALUE", where)
 		return
 	} else if !given {
 		l.askVariable(at, name)
@@ -129,14 +125,12 @@ func (l *loader) envFile(f flag, env map[string]string) {
 	if !path.IsAbs(name) && !strings.HasPrefix(name, l.folders.top) {
 		name = path.Join(l.folders.local(), name)
 	}
-	data, ok := l.read(f.at, l.inCode(f.at, name))
-	if !ok {
-		return
-	}
-	data, _, _ = transform.Bytes(unicode.BOMOverride(transform.Nop), data) // neither refuses any input
-	for line := range strings.Lines(string(data)) {
-		if line = strings.TrimLeft(strings.TrimRight(line, "\r\n"), " \t"); line != "" && line[0] != '#' {
-			l.setVariable(f.at, line, env)
+	name = l.inCode(f.at, name)
+	data, _ := l.read(f.at, name)
+	text, _ := plainText(data) // what cannot be decoded is no variable
+	for i, line := range strings.Split(string(text), "\n") {
+		if line = strings.TrimLeft(line, " \t"); line != "" && line[0] != '#' && l.err == nil {
+			l.setVariable(f.at, fmt.Sprintf("%.200s:%d:1: ", name, i+1), line, env)
 		}
 		if len(env) > maxItems {
 			l.fail(f.at, "has more than %d variables; remove some", maxItems)

@@ -57,10 +57,11 @@ type recipe struct {
 	file   *file
 	expand expander
 	// globals are what FROM sees, and declared the names of the ARGs that have been met.
-	globals  variables
-	declared map[string]bool
-	built    map[int]*stage
-	ports    int
+	globals   variables
+	declared  map[string]bool
+	built     map[int]*stage
+	ports     int
+	inherited int
 	// code is the build context and context that less .dockerignore, from when one is first needed.
 	code    codeView
 	context view
@@ -179,11 +180,11 @@ func (r *recipe) openContext() error {
 		} else if err != nil {
 			return err
 		}
-		matcher, err := readIgnoreFile(data)
+		matcher, err := readIgnoreFile(brief(name, 200), data)
 		if err == nil {
 			r.context = ignore(r.code, "/", matcher)
 		}
-		return at(brief(name, 200), err)
+		return err
 	}
 	r.context = r.code
 	return nil

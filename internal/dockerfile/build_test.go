@@ -144,6 +144,9 @@ func TestMistakesSayWhere(t *testing.T) {
 		{from + strings.Repeat("USER a\n", maxInstructions), sandbox.Invalid, []string{"instructions"}},
 		{from + "ENV A=aaaaaaaa\n" + strings.Repeat("ENV A=$A$A\n", 40), sandbox.Invalid, []string{"more than 131072 bytes"}},
 		{from + "ENV A=" + strings.Repeat("a", 60000) + "\nLABEL a=" + strings.Repeat("$A", 30000), sandbox.Invalid, []string{"16 MiB"}},
+		{from + "ENV A=" + strings.Repeat("a", 60000) + "\nLABEL a=${A##" + strings.Repeat("*a", 9000) + "b}", sandbox.Invalid, []string{"too long to match"}},
+		{from + "ENV A=" + strings.Repeat("a", 60000) + strings.Repeat("\nLABEL a=${A:+}", 300), sandbox.Invalid, []string{"16 MiB"}},
+		{"FROM scratch AS a\nLABEL a=" + strings.Repeat("a", 60000) + strings.Repeat("\nFROM a AS a", 300), sandbox.Invalid, []string{"inherit"}},
 		{from + "ENV A=" + strings.Repeat("a", 999) + "\nLABEL a=${A//?/${A//?/${A//?/$A}}}", sandbox.Invalid, []string{"16 MiB"}},
 	} {
 		_, err := r.try(c.text)

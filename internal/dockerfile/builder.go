@@ -95,6 +95,8 @@ type Source struct {
 	Mode fs.FileMode
 	// Owner is written as for COPY --chown. The default is root.
 	Owner string
+	// Scripts gives the scripts among Files LF line endings and no byte order mark, without which they would not run.
+	Scripts bool
 }
 
 // Command is a step that no Dockerfile describes.

@@ -93,9 +93,9 @@ func TestDockerignore(t *testing.T) {
 	}
 	_, err := r.tryBuild(Build{Inline: []byte("FROM scratch\nCOPY deps/q/drop /"), Context: "app"})
 	expectError(t, err, sandbox.Invalid, `"deps/q/drop" is left out by .dockerignore`)
-	r.write("app/.dockerignore", "[")
+	r.write("app/.dockerignore", "# [\n\na\n[")
 	_, err = r.tryBuild(Build{Dockerfile: "Dockerfile", Context: "app"})
-	expectError(t, err, sandbox.Invalid, "app/.dockerignore", "not a valid pattern")
+	expectError(t, err, sandbox.Invalid, "app/.dockerignore:4:1", "not a valid pattern")
 }
 
 func TestCopyFromASnapshot(t *testing.T) {

@@ -4,11 +4,13 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"io"
 	"maps"
 	"path"
 	"strconv"
 	"strings"
 
+	"github.com/paddock-sandbox/paddock/internal/buildfiles"
 	"github.com/paddock-sandbox/paddock/internal/image"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 )
@@ -125,8 +127,32 @@ func (s Source) copying(ctx context.Context) (copying, error) {
 	}
 	v := codeView{s.Files, "."}
 	p, err := (&selector{ctx: ctx, view: v, looks: new(int)}).pick(path.Join("/", from))
-	if err == nil {
-		c.origin, err = fromCode(v, []pick{p})
+	if err != nil {
+		return c, err
+	} else if s.Scripts {
+		p.content = scripts{p.content}
 	}
+	c.origin, err = fromCode(v, []pick{p})
+	c.key = keyOf(c.key, strconv.FormatBool(s.Scripts))
 	return c, err
+}
+
+// scripts is content in which each file that is named *.sh or begins with #! is plain text.
+type scripts struct{ content }
+
+func (s scripts) open(name string, use buildfiles.Use) error {
+	return s.content.open(name, func(size int64, content io.Reader) error {
+		if size > maxFileBytes {
+			return use(size, content)
+		}
+		data, err := io.ReadAll(content)
+		if err != nil {
+			return err
+		}
+		// One with a NUL has an archive at its end.
+		if text := asText(data); (path.Ext(name) == ".sh" || bytes.HasPrefix(text, []byte("#!"))) && !bytes.ContainsRune(text, 0) {
+			data = text
+		}
+		return use(int64(len(data)), bytes.NewReader(data))
+	})
 }

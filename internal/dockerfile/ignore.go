@@ -3,6 +3,7 @@ package dockerfile
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"io/fs"
 	"path"
 	"slices"
@@ -44,12 +45,25 @@ func compilePatterns(patterns []string) (*patternmatcher.PatternMatcher, error) 
 	return patternmatcher.New(patterns)
 }
 
-func readIgnoreFile(data []byte) (*patternmatcher.PatternMatcher, error) {
-	patterns, err := ignorefile.ReadAll(bytes.NewReader(asText(data)))
+func readIgnoreFile(name string, data []byte) (*patternmatcher.PatternMatcher, error) {
+	text := asText(data)
+	patterns, err := ignorefile.ReadAll(bytes.NewReader(text))
 	if err != nil {
-		return nil, malformed(err)
+		return nil, at(name, malformed(err))
 	}
-	return compilePatterns(patterns)
+	matcher, err := compilePatterns(patterns)
+	if err != nil && len(patterns) <= maxPatterns { // the library keeps no lines
+		for i, line := range bytes.Split(text, []byte("\n")) {
+			if len(line) == 0 || line[0] == '#' {
+				continue
+			}
+			alone, _ := ignorefile.ReadAll(bytes.NewReader(line))
+			if _, err := compilePatterns(alone); err != nil {
+				return nil, at(fmt.Sprintf("%s:%d:1", name, i+1), err)
+			}
+		}
+	}
+	return matcher, at(name, err)
 }
 
 func ignore(v view, top string, matcher *patternmatcher.PatternMatcher) view {

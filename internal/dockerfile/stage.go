@@ -3,6 +3,7 @@ package dockerfile
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"maps"
 	"runtime"
 	"slices"
@@ -15,6 +16,9 @@ import (
 )
 
 const defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+// maxInherited bounds the settings that stages start with, since each keeps a copy of its base's.
+const maxInherited = 16 << 20
 
 // stage is an image in the making.
 type stage struct {
@@ -93,6 +97,10 @@ func (s *stage) begin(ctx context.Context, source instructions.Stage) error {
 		s.root = rootOf(s.config)
 	}
 	c := &s.config.Config
+	settings, _ := json.Marshal(c) // it is plain data
+	if s.inherited += len(settings) + 16*len(s.env); s.inherited > maxInherited {
+		return invalid("the stages inherit more than %d MiB of variables, labels and ports in all; use fewer", maxInherited>>20)
+	}
 	c.Env, c.Labels, c.Volumes, c.ExposedPorts = slices.Clone(c.Env), maps.Clone(c.Labels), maps.Clone(c.Volumes), maps.Clone(c.ExposedPorts)
 	s.config.Created, s.config.History = nil, nil // they would be the base's
 	if _, ok := variablesOf(c.Env)["PATH"]; !ok {

@@ -16,6 +16,8 @@ const (
 	maxExpansion  = 16 << 20
 	maxReferences = 4096
 	maxVariables  = 4096
+	// maxSteps bounds the matching of patterns, each of which costs its length times that of a value.
+	maxSteps = 1 << 28
 )
 
 // variables are an environment.
@@ -49,21 +51,33 @@ func (v variables) set(name, value string) error {
 type expander struct {
 	lex  *shell.Lex
 	used int
+	// steps is what matching patterns may have cost.
+	steps int
 }
 
 // metered is an environment that gives out only so many bytes.
 type metered struct {
 	variables
 	left int
+	// matched has the names that a word tries a pattern on. text counts its bytes and those given out, of which a pattern is made.
+	matched        map[string]bool
+	subjects, text int
+	stepsLeft      int
 }
 
 func (m *metered) Get(name string) (string, bool) {
 	value, ok := m.variables[name]
-	if m.left -= len(value); m.left < 0 {
+	if m.left, m.text = m.left-len(value), m.text+len(value); m.matched[name] {
+		m.subjects += len(value)
+	}
+	if m.left < 0 || m.subjects*m.text > m.stepsLeft {
+		m.left = -1
 		return "", ok
 	}
 	return value, ok
 }
+
+var withPattern = regexp.MustCompile(`\$\{([^${}:#%/]+)[#%/]`)
 
 // replaceAll finds ${NAME//, and the rest of it if nothing can be nested there.
 var replaceAll = regexp.MustCompile("\\$\\{([^/{}]+)//([^${}'\"]*[^${}'\"\\\\`]\\})?")
@@ -82,17 +96,20 @@ func growth(word string, env variables) int {
 }
 
 func (x *expander) within(word string, env variables, process func(shell.EnvGetter) (size int, err error)) error {
-	m := &metered{env, (maxExpansion-x.used)/growth(word, env) - len(word)}
+	m := &metered{variables: env, left: (maxExpansion-x.used)/growth(word, env) - len(word), matched: make(map[string]bool), text: len(word), stepsLeft: maxSteps - x.steps}
+	for _, match := range withPattern.FindAllStringSubmatch(word, -1) {
+		m.matched[match[1]] = true
+	}
 	if strings.Count(word, "${") > maxReferences {
 		return invalid("a word or heredoc has more than %d variables; split it", maxReferences)
 	} else if m.left >= 0 {
 		size, err := process(m)
-		if x.used += size; err != nil && m.left >= 0 {
+		if x.used, x.steps = x.used+max(size, m.text), x.steps+m.subjects*m.text; err != nil && m.left >= 0 {
 			return malformed(err)
 		}
 	}
 	if m.left < 0 {
-		return invalid("the Dockerfile's variables may come to more than %d MiB; make them smaller", maxExpansion>>20)
+		return invalid("the Dockerfile's variables may come to more than %d MiB, or take too long to match; make them smaller", maxExpansion>>20)
 	}
 	return nil
 }

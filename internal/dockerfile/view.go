@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"io/fs"
-	"os"
 	"path"
 	"strings"
 	"time"
@@ -118,16 +117,7 @@ func (d dataContent) open(_ string, use buildfiles.Use) error {
 type hostContent string
 
 func (h hostContent) open(_ string, use buildfiles.Use) error {
-	f, err := os.Open(string(h))
-	if err != nil {
-		return err
-	}
-	defer f.Close()
-	info, err := f.Stat()
-	if err != nil {
-		return err
-	}
-	return use(info.Size(), f)
+	return buildfiles.OpenOnHost(string(h), use)
 }
 
 // single is the pick of a file that lies in no tree.

@@ -104,7 +104,7 @@ func (r *resolver) add(ctx context.Context, w Wanted) (*Feature, error) {
 		r.fetched[w.ID] = c
 	}
 	given := make(map[string]string)
-	maps.Copy(given, c.implied)
+	maps.Copy(given, c.Implied)
 	maps.Copy(given, w.Options)
 	for _, f := range r.all {
 		if f.content.digest == c.digest && maps.Equal(f.given, given) {

@@ -17,6 +17,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/paddock-sandbox/paddock/internal/devcontainer"
 	"github.com/paddock-sandbox/paddock/internal/image"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 	"github.com/paddock-sandbox/paddock/internal/testenv/registry"
@@ -67,8 +68,8 @@ func TestFeaturesFromARegistry(t *testing.T) {
 		}
 		return sandbox.Login{Username: server.User, Password: server.Password}, true
 	}}
-	if e, ok := errors.AsType[*sandbox.Error](r.refuses(app, "Feature "+app)); !ok || e.Registry != server.Host {
-		t.Errorf("got %+v", e)
+	if blamed := r.refuses(app, "Feature "+app); blamed != server.Host {
+		t.Errorf("got %q", blamed)
 	}
 	asked = true
 	r.refuses(server.Host+"/f/absent:1", "absent")
@@ -163,7 +164,7 @@ func TestNoOverrideBreaksADependency(t *testing.T) {
 		written := rapid.Permutation(strings.Fields("./a ./b ./c ./d ./e")).Draw(t, "ids")
 		for _, id := range written {
 			needs := slices.DeleteFunc(slices.Clone(all), func(*Feature) bool { return rapid.Bool().Draw(t, "free") })
-			all = append(all, &Feature{ID: id, needs: needs, content: &content{reference: reference{origin: inCode, resource: id[2:]}}})
+			all = append(all, &Feature{ID: id, needs: needs, content: &content{FeatureRef: devcontainer.FeatureRef{Origin: devcontainer.InCode, Resource: id[2:]}}})
 		}
 		ordered, err := Tools{}.order(all, rapid.SliceOf(rapid.SampledFrom(written)).Draw(t, "override"))
 		if err != nil || len(ordered) != len(all) {
@@ -179,18 +180,6 @@ func TestNoOverrideBreaksADependency(t *testing.T) {
 	})
 }
 
-func TestReferences(t *testing.T) {
-	for id, want := range map[string]string{
-		"Registry.Example/A/b": "registry.example/a/b:latest", "localhost:5000/a/b:V1": "localhost:5000/a/b:V1", "r.example/b:1@sha256:0": "r.example/b@sha256:0",
-		"golang": official + "go:1", "node": official + "node:1", "maven": official + "java:1", "../tools/x": "tools/x",
-		"owner/repo/x@v1": "", "fish": "", "/abs": "", "../../x": "", "http://r.example/x.tgz": "", "": "",
-	} {
-		if ref, err := parseReference(id, ".devcontainer"); ref.resource+ref.version != want || (err != nil) != (want == "") {
-			t.Errorf("%s: got %+v, %v", id, ref, err)
-		}
-	}
-}
-
 func TestMistakesAreNamed(t *testing.T) {
 	r := newRig(t)
 	r.refuses("./absent", "no file")
@@ -198,7 +187,7 @@ func TestMistakesAreNamed(t *testing.T) {
 	r.refuses("./bare", installScript)
 	for text, cause := range map[string]string{
 		"{\n \"id\": x}": ".devcontainer/f/devcontainer-feature.json:2:8: ", "{\n \"installsAfter\": \"a\"}": ":2:19: installsAfter has a JSON string; give a list",
-		"[]": "not an object", `{"dependsOn": {"./a": [1]}}`: "dependsOn", strings.Repeat("[", 1000): "correct the JSON",
+		"[]": "not an object", `{"dependsOn": {"./a": [1]}}`: "dependsOn", strings.Repeat("[", 1000): "nested",
 	} {
 		r.local("f", text, "")
 		r.refuses("./f", cause)
@@ -223,4 +212,16 @@ func FuzzMetadata(f *testing.F) {
 			t.Errorf("got %q, %v", m.standard, err)
 		}
 	})
+}
+
+func TestAFeatureSavedOnWindows(t *testing.T) {
+	r := newRig(t)
+	r.local("f", "// caf\xe9\r\n{}", "\ufeff#!/bin/sh\r\n. ./lib.sh\r\n./tool\r\nwc -c <data\r\n")
+	r.write("f/lib.sh", "export A=1\r\n")
+	r.write("f/tool", "#!/bin/sh\r\necho \"[$A]\"\r\n")
+	r.write("f/data", "a\r\n")
+	_, err := r.install(r.resolve(ids("./f")), "")
+	if r.must(err); !slices.Equal(r.printed, []string{"[1]\n3"}) {
+		t.Errorf("got %q", r.printed)
+	}
 }

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/paddock-sandbox/paddock/internal/devcontainer"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 )
 
@@ -19,7 +20,7 @@ const installScript = "install.sh"
 
 // content is a Feature apart from its options.
 type content struct {
-	reference
+	devcontainer.FeatureRef
 	metadata
 	// digest is the same for two with the same files. A local one has its path.
 	digest string
@@ -28,15 +29,15 @@ type content struct {
 }
 
 func (r *resolver) fetch(ctx context.Context, id string) (*content, error) {
-	ref, err := parseReference(id, r.Dir)
+	ref, err := devcontainer.ParseFeatureID(id, r.Dir)
 	if err != nil {
 		return nil, err
 	}
-	c, pinned := &content{reference: ref}, r.locked[strings.ToLower(id)]
-	switch ref.origin {
-	case inCode:
+	c, pinned := &content{FeatureRef: ref}, r.locked[strings.ToLower(id)]
+	switch ref.Origin {
+	case devcontainer.InCode:
 		return c, r.local(c)
-	case atURL:
+	case devcontainer.AtURL:
 		err = r.download(ctx, c, pinned)
 	default:
 		err = r.pull(ctx, c, id, pinned)
@@ -53,30 +54,30 @@ func (r *resolver) fetch(ctx context.Context, id string) (*content, error) {
 }
 
 func (t Tools) local(c *content) error {
-	name := path.Join(c.resource, metadataFile)
+	name := path.Join(c.Resource, metadataFile)
 	data, err := t.Files.Read(name, maxMetadataBytes)
 	if errors.Is(err, fs.ErrNotExist) {
 		return sandbox.Errorf(sandbox.Invalid, "the code has no file %.200q; give the Feature's directory, from that of devcontainer.json", name)
 	} else if err != nil {
 		return err
 	}
-	if names, err := t.Files.List(c.resource); err != nil {
+	if names, err := t.Files.List(c.Resource); err != nil {
 		return err
 	} else if !slices.Contains(names, installScript) {
-		return sandbox.Errorf(sandbox.Invalid, "the code has no file %.200q; add it", path.Join(c.resource, installScript))
+		return sandbox.Errorf(sandbox.Invalid, "the code has no file %.200q; add it", path.Join(c.Resource, installScript))
 	}
-	c.digest = "./" + c.resource
+	c.digest = "./" + c.Resource
 	c.metadata, err = parseMetadata(name, data)
 	return err
 }
 
 func (t Tools) pull(ctx context.Context, c *content, id, pinned string) error {
 	if !strings.Contains(id, "/") {
-		t.notice("Feature %.200s is an old name, and stands for %s", id, c.resource+c.version)
+		t.notice("Feature %.200s is an old name, and stands for %s", id, c.Resource+c.Version)
 	}
-	name := c.resource + c.version
-	if pinned != "" && !strings.HasPrefix(c.version, "@") {
-		name = c.resource + "@" + pinned
+	name := c.Resource + c.Version
+	if pinned != "" && !strings.HasPrefix(c.Version, "@") {
+		name = c.Resource + "@" + pinned
 	}
 	artifact, err := t.Builder.Lease.PullArtifact(ctx, name, t.Builder.Remote)
 	c.digest, c.tarball = artifact.Digest, artifact.Blob
@@ -85,12 +86,12 @@ func (t Tools) pull(ctx context.Context, c *content, id, pinned string) error {
 
 // download keeps a tarball as a step of the project's, as ADD does with a URL.
 func (t Tools) download(ctx context.Context, c *content, pinned string) error {
-	lease, key := t.Builder.Lease, fmt.Sprintf("feature %q %q %q", t.Builder.Salt, c.resource, pinned)
+	lease, key := t.Builder.Lease, fmt.Sprintf("feature %q %q %q", t.Builder.Salt, c.Resource, pinned)
 	if digest, layers, ok := lease.Step(key); ok && len(layers) == 1 && !t.Builder.Fresh {
 		c.digest, c.tarball = string(digest), lease.LayerPath(layers[0].DiffID)
 		return nil
 	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, c.resource, nil)
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, c.Resource, nil)
 	if err != nil {
 		return err
 	}

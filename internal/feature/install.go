@@ -15,6 +15,7 @@ import (
 
 	"github.com/paddock-sandbox/paddock/internal/archive"
 	"github.com/paddock-sandbox/paddock/internal/buildfiles"
+	"github.com/paddock-sandbox/paddock/internal/devcontainer"
 	"github.com/paddock-sandbox/paddock/internal/dockerfile"
 	"github.com/paddock-sandbox/paddock/internal/image"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
@@ -66,8 +67,8 @@ func variableName(option string) string {
 }
 
 func (t Tools) run(ctx context.Context, base image.Image, f Feature, env map[string]string) (image.Image, error) {
-	files := dockerfile.Source{Files: t.Files, From: f.content.resource, To: workdir, Mode: 0o755}
-	if f.content.origin != inCode {
+	files := dockerfile.Source{Files: t.Files, From: f.content.Resource, To: workdir, Mode: 0o755, Scripts: f.content.Origin == devcontainer.InCode}
+	if f.content.Origin != devcontainer.InCode {
 		dir, err := os.MkdirTemp(t.Builder.Scratch, "feature-")
 		if err != nil {
 			return image.Image{}, err
@@ -107,11 +108,12 @@ func (t Tools) withEnv(base image.Image, vars variables) (image.Image, error) {
 	}
 	for _, v := range vars {
 		name, written := v[0], v[1]
-		if len(vars) > maxVariables || strings.Count(written, "$") > maxUses {
+		switch {
+		case len(vars) > maxVariables || strings.Count(written, "$") > maxUses:
 			return image.Image{}, tooLarge
-		} else if name == "" || strings.Contains(name, "=") || strings.ContainsRune(name+written, 0) {
+		case name == "" || strings.Contains(name, "=") || strings.ContainsRune(name+written, 0):
 			return image.Image{}, sandbox.Errorf(sandbox.Invalid, "its containerEnv has the variable %.100q; give a name without =, and no NUL", name)
-		} else if replacement.MatchString(written) { // each can square the size
+		case replacement.MatchString(written): // each can square the size
 			return image.Image{}, sandbox.Errorf(sandbox.Invalid, "its containerEnv replaces text within a variable for %.100q; write ${NAME} or ${NAME:-default}", name)
 		}
 		value, _, err := shell.NewLex('\\').ProcessWord(`"`+strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(written)+`"`, shell.EnvsFromSlice(env))

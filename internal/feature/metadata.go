@@ -9,14 +9,12 @@ import (
 	"maps"
 	"path"
 	"reflect"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/tailscale/hujson"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
+	"github.com/paddock-sandbox/paddock/internal/devcontainer"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 )
 
@@ -109,18 +107,11 @@ func parseMetadata(name string, data []byte) (m metadata, err error) {
 	return m, nil
 }
 
-var syntaxError = regexp.MustCompile(`^hujson: line (\d+), column (\d+): `)
-
 // decode reads an object of JSON with comments, and returns it as standard JSON too.
 func decode[T any](name string, data []byte, into *T) ([]byte, error) {
-	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	standard, err := devcontainer.Standardize(name, data)
 	if err != nil {
-		return nil, sandbox.Errorf(sandbox.Invalid, "%s: %v; save the file as UTF-8", name, err)
-	}
-	// A comment on the last line needs an end.
-	standard, err := hujson.Standardize([]byte(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data)) + "\n"))
-	if err != nil {
-		return nil, sandbox.Errorf(sandbox.Invalid, "%s:%.200s; correct the JSON", name, syntaxError.ReplaceAllString(err.Error(), "$1:$2: "))
+		return nil, err
 	} else if !bytes.HasPrefix(bytes.TrimSpace(standard), []byte("{")) {
 		return nil, sandbox.Errorf(sandbox.Invalid, "%s:1:1: the file is not an object; start it with {", name)
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/paddock-sandbox/paddock/internal/devcontainer"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 )
 
@@ -19,8 +20,8 @@ func (t Tools) order(all []*Feature, override []string) ([]Feature, error) {
 		}
 	}
 	named := func(id string) []*Feature {
-		ref, _ := parseReference(id, t.Dir) // one that cannot be read names nothing
-		return byName[ref.resource]
+		ref, _ := devcontainer.ParseFeatureID(id, t.Dir) // one that cannot be read names nothing
+		return byName[ref.Resource]
 	}
 	priority := make(map[*Feature]int)
 	for i, id := range override {
@@ -36,7 +37,7 @@ func (t Tools) order(all []*Feature, override []string) ([]Feature, error) {
 		soft := make(map[*Feature]bool)
 		for _, id := range f.content.InstallsAfter {
 			for _, other := range named(id) {
-				soft[other] = other.content.resource != f.content.resource
+				soft[other] = other.content.Resource != f.content.Resource
 			}
 		}
 		waits[f] = slices.DeleteFunc(slices.Clone(all), func(other *Feature) bool { return !soft[other] && !slices.Contains(f.needs, other) })
@@ -63,10 +64,10 @@ func (t Tools) order(all []*Feature, override []string) ([]Feature, error) {
 
 // names returns the resources by which others may know it: a published Feature keeps its former names.
 func (c *content) names() []string {
-	names := []string{c.resource}
-	if c.origin == inRegistry {
+	names := []string{c.Resource}
+	if c.Origin == devcontainer.InRegistry {
 		for _, id := range append([]string{c.ID}, c.LegacyIDs...) {
-			names = append(names, path.Dir(c.resource)+"/"+strings.ToLower(id))
+			names = append(names, path.Dir(c.Resource)+"/"+strings.ToLower(id))
 		}
 	}
 	slices.Sort(names)
@@ -77,8 +78,8 @@ func (c *content) names() []string {
 func compare(a, b *Feature) int {
 	aKeys, bKeys := slices.Sorted(maps.Keys(a.given)), slices.Sorted(maps.Keys(b.given))
 	return cmp.Or(
-		strings.Compare(a.content.resource, b.content.resource),
-		compareTags(a.content.version, b.content.version),
+		strings.Compare(a.content.Resource, b.content.Resource),
+		compareTags(a.content.Version, b.content.Version),
 		cmp.Compare(len(bKeys), len(aKeys)),
 		slices.Compare(aKeys, bKeys),
 		slices.CompareFunc(aKeys, bKeys, func(x, y string) int { return strings.Compare(a.given[x], b.given[y]) }),

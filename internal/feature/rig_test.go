@@ -4,6 +4,7 @@ import (
 	"archive/tar"
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -97,13 +98,17 @@ func (r *rig) resolve(wanted []Wanted, override ...string) []Feature {
 	return features
 }
 
-func (r *rig) refuses(id, cause string) error {
+// refuses returns the registry that the error blames, if any.
+func (r *rig) refuses(id, cause string) (registry string) {
 	r.Helper()
 	_, err := Resolve(r.Context(), r.Tools, ids(id), nil)
 	if err == nil || sandbox.CodeOf(err) == sandbox.Internal || !strings.Contains(err.Error(), cause) {
 		r.Errorf("%s: got %v, want %q", id, err, cause)
 	}
-	return err
+	if e, ok := errors.AsType[*sandbox.Error](err); ok {
+		return e.Registry
+	}
+	return ""
 }
 
 func (r *rig) install(features []Feature, remoteUser string) (image.Image, error) {

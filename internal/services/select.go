@@ -39,6 +39,10 @@ func (p Project) Select(main string, run []string) (Project, error) {
 		maps.DeleteFunc(p.Services[i].After, func(name string, _ sandbox.Condition) bool { return !chosen[name] })
 	}
 	p.Findings = slices.DeleteFunc(slices.Clone(p.Findings), func(f Finding) bool { return f.Service != "" && !chosen[f.Service] })
+	p.Findings = slices.CompactFunc(p.Findings, func(a, b Finding) bool { // services that share a build share its findings
+		a.Service = b.Service
+		return a == b
+	})
 	return p, nil
 }
 

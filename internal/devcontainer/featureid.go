@@ -1,4 +1,4 @@
-package feature
+package devcontainer
 
 import (
 	"net/url"
@@ -9,21 +9,23 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 )
 
-type origin int
+// FeatureOrigin is the kind of place that has a Feature.
+type FeatureOrigin int
 
+// The origins.
 const (
-	inRegistry origin = iota
-	atURL
-	inCode
+	InRegistry FeatureOrigin = iota
+	AtURL
+	InCode
 )
 
-// reference says where a Feature is.
-type reference struct {
-	origin origin
-	// resource is a repository, a URL or a path from the top of the code. version is a repository's :TAG or @DIGEST.
-	resource, version string
-	// implied are the options that an old short name stands for.
-	implied map[string]string
+// FeatureRef says where a Feature is.
+type FeatureRef struct {
+	Origin FeatureOrigin
+	// Resource is a repository, a URL or a path from the top of the code. Version is a repository's :TAG or @DIGEST.
+	Resource, Version string
+	// Implied are the options that an old short name stands for.
+	Implied map[string]string
 }
 
 const official = "ghcr.io/devcontainers/features/"
@@ -37,9 +39,11 @@ var (
 		"gradle": {"java", "installGradle"}, "maven": {"java", "installMaven"}, "jupyterlab": {"python", "installJupyterlab"}}
 )
 
-// parseReference reads an id that is written in dir. No id has a default registry.
-func parseReference(id, dir string) (reference, error) {
-	invalid := func(text string) (reference, error) { return reference{}, sandbox.Errorf(sandbox.Invalid, "%s", text) }
+// ParseFeatureID reads an id that is written in dir. No id has a default registry.
+func ParseFeatureID(id, dir string) (FeatureRef, error) {
+	invalid := func(text string) (FeatureRef, error) {
+		return FeatureRef{}, sandbox.Errorf(sandbox.Invalid, "%s", text)
+	}
 	id = strings.TrimSpace(id)
 	lower := strings.ToLower(id)
 	host, _, hasPath := strings.Cut(lower, "/")
@@ -49,28 +53,28 @@ func parseReference(id, dir string) (reference, error) {
 		if sandbox.Within(name, "..") {
 			return invalid("it is outside the code; move it beside devcontainer.json")
 		}
-		return reference{origin: inCode, resource: name}, nil
+		return FeatureRef{Origin: InCode, Resource: name}, nil
 	case strings.Contains(id, "://"):
 		if u, err := url.Parse(id); err != nil || u.Scheme != "https" || u.Host == "" {
 			return invalid("a Feature's URL must start with https://; correct it")
 		}
-		return reference{origin: atURL, resource: id}, nil
+		return FeatureRef{Origin: AtURL, Resource: id}, nil
 	case slices.Contains(moved, lower):
-		return reference{resource: official + lower, version: ":1"}, nil
+		return FeatureRef{Resource: official + lower, Version: ":1"}, nil
 	case renamed[lower] != "":
-		return reference{resource: official + renamed[lower], version: ":1"}, nil
+		return FeatureRef{Resource: official + renamed[lower], Version: ":1"}, nil
 	case merged[lower].into != "":
-		return reference{resource: official + merged[lower].into, version: ":1", implied: map[string]string{merged[lower].option: "true"}}, nil
+		return FeatureRef{Resource: official + merged[lower].into, Version: ":1", Implied: map[string]string{merged[lower].option: "true"}}, nil
 	case !hasPath || host != "localhost" && !strings.ContainsAny(host, ".:"):
 		return invalid("it names no registry, and GitHub releases are not read; write an id such as " + official + "go:1, an https:// URL or a ./path")
 	}
-	r := reference{resource: lower, version: ":latest"}
+	r := FeatureRef{Resource: lower, Version: ":latest"}
 	name, digest, pinned := strings.Cut(id, "@")
 	if colon := strings.LastIndex(name, ":"); colon > strings.LastIndex(name, "/") {
-		name, r.version = name[:colon], name[colon:]
+		name, r.Version = name[:colon], name[colon:]
 	}
-	if r.resource = strings.ToLower(name); pinned {
-		r.version = "@" + digest
+	if r.Resource = strings.ToLower(name); pinned {
+		r.Version = "@" + digest
 	}
 	return r, nil
 }
