@@ -138,7 +138,7 @@ func TestADockerfileWithALabelAndAFeature(t *testing.T) {
 	same(t, "variables", boot.Env, map[string]string{"PATH": "/f:/bin", "BUILT": "7", "C": "c"})
 	same(t, "remote variables", boot.RemoteEnv, map[string]string{"PROBED": "1", "BEATEN": "/f:/bin"})
 	same(t, "unset", boot.Unset, []string{"GONE"})
-	same(t, "prepare", hookNames(boot.Prepare), []string{"volumes", "onCreateCommand", "updateContentCommand"})
+	same(t, "prepare", hookNames(boot.Prepare), []string{"mkdir for the volumes", "onCreateCommand", "updateContentCommand"})
 	same(t, "create", hookNames(boot.Create), []string{"postCreateCommand of the image", "postCreateCommand of Feature ./f", "postCreateCommand"})
 	same(t, "start", hookNames(slices.Concat(boot.Start, boot.Attach)), []string{"postStartCommand", "postAttachCommand"})
 	same(t, "command", boot.Main, nil)

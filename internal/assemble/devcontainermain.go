@@ -51,7 +51,7 @@ func (a *assembly) main(ctx context.Context, s services.Service) (Plan, error) {
 	boot.Entrypoints, boot.Prepare, boot.Create = m.Entrypoints, slices.Concat(m.OnCreate, m.UpdateContent), m.PostCreate
 	boot.Start, boot.Attach = m.PostStart, m.PostAttach
 	if len(inWorkspace) > 0 && facts.HasShell {
-		mkdir := sandbox.Hook{Name: "volumes", Parts: []sandbox.HookPart{{Argv: append([]string{"mkdir", "-p", "--"}, inWorkspace...)}}}
+		mkdir := sandbox.Hook{Name: "mkdir for the volumes", Parts: []sandbox.HookPart{{Argv: append([]string{"mkdir", "-p", "--"}, inWorkspace...)}}}
 		if len(boot.Prepare) > 0 {
 			boot.Prepare = slices.Insert(boot.Prepare, 0, mkdir)
 		} else {

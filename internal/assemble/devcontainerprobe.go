@@ -46,7 +46,7 @@ func (a *assembly) probe(ctx context.Context, img image.Image, facts tree.Facts,
 	}
 	options := cmp.Or(map[string]string{"loginShell": "-lc", "interactiveShell": "-ic"}[how], "-lic")
 	out, err := a.builder.Output(ctx, img, dockerfile.Command{
-		Title: "userEnvProbe", Argv: []string{"/bin/sh", "-c", probeScript, "sh", shell, options, printEnv}, Env: boot.Env, Dir: "/", User: boot.User,
+		Title: "reading the shell's variables for userEnvProbe", Argv: []string{"/bin/sh", "-c", probeScript, "sh", shell, options, printEnv}, Env: boot.Env, Dir: "/", User: boot.User,
 	})
 	if err != nil {
 		return nil, err

@@ -71,7 +71,7 @@ func (b *Builder) Copy(ctx context.Context, base image.Image, what ...Source) (i
 	if len(copies) == 0 {
 		return base, nil
 	}
-	root, err := b.copy(ctx, rootOf(base.Config), brief("Copying to "+strings.Join(names, " "), maxTitle), copies)
+	root, err := b.copy(ctx, rootOf(base.Config), brief("copying files to "+strings.Join(names, " "), maxTitle), copies)
 	return b.put(base, root, err)
 }
 
@@ -80,7 +80,7 @@ func (b *Builder) MakeDirs(ctx context.Context, base image.Image, owner string, 
 	if len(dirs) == 0 {
 		return base, nil
 	}
-	root, err := b.makeDirs(ctx, rootOf(base.Config), brief("Making "+strings.Join(dirs, " "), maxTitle), owner, dirs)
+	root, err := b.makeDirs(ctx, rootOf(base.Config), brief("making the directories "+strings.Join(dirs, " "), maxTitle), owner, dirs)
 	return b.put(base, root, err)
 }
 
