@@ -275,6 +275,11 @@ func (c *Client) Start(ctx context.Context, id string) (Sandbox, error) {
 	return call[Sandbox](ctx, c, http.MethodPost, route(nil, "sandboxes", id, "start"), none{})
 }
 
+// StartWithoutHooks is Start that runs no hook, entrypoint or service of the sandbox's devcontainer.
+func (c *Client) StartWithoutHooks(ctx context.Context, id string) (Sandbox, error) {
+	return call[Sandbox](ctx, c, http.MethodPost, route(url.Values{"no_hooks": {"true"}}, "sandboxes", id, "start"), none{})
+}
+
 // Extend moves the end of a sandbox's lifetime later.
 func (c *Client) Extend(ctx context.Context, id string, by time.Duration) (Sandbox, error) {
 	return call[Sandbox](ctx, c, http.MethodPost, route(nil, "sandboxes", id, "extend"), ExtendRequest{by.Seconds()})

@@ -4,6 +4,9 @@ package main
 
 import (
 	"fmt"
+	"net"
+	"net/http"
+	"net/http/httptest"
 	"testing"
 
 	"github.com/paddock-sandbox/paddock/internal/testenv/registry"
@@ -32,6 +35,11 @@ func TestBuilds(t *testing.T) {
 	run("and hooks that fail leave nothing", testFailedBuilds)
 	run("need approval for the host", testApproval)
 	run("in a group", testGroup)
+	run("see no more than a mount shows", testBuildsOfMounts)
+	run("keep each branch's cache apart", testCacheMounts)
+	run("lose a secret that is removed", testSecretsInBuilds)
+	run("keep their files when a removal fails", testFailedRemoval)
+	run("run the hooks whose files were lost", testLostLayer)
 }
 
 func (d desk) writeDockerfile(text string) {
@@ -87,8 +95,10 @@ func testFailedBuilds(d desk) {
 
 	d.writeDevcontainer(`"postStartCommand": "mkdir /once .git/hooks/once"`)
 	d.create("--name once --devcontainer")
-	d.fails("paddock stop once >/dev/null; paddock start once", "postStartCommand")
+	d.fails("paddock stop once >/dev/null; paddock start once", "postStartCommand", "paddock start --no-hooks once")
 	d.prints("paddock inspect --json once | jq -r .state", "stopped")
+	d.has(d.prints("paddock start --no-hooks once; paddock exec once -- rmdir /once .git/hooks/once", "once"), "without its hooks")
+	d.prints("paddock stop once >&2; paddock start once; paddock exec once -- ls -d /once; paddock inspect once | grep -c 'without its hooks' || true", "once /once 0")
 }
 
 func testApproval(d desk) {
@@ -119,7 +129,7 @@ secrets: {word: {file: README}}
 	d.prints(members, "")
 
 	// Its check passes at once, and it first listens only on loopback.
-	write("sh -c 'timeout 1 httpd -f -p 127.0.0.1:8081; exec httpd -f -p 8080 -h /run/secrets'")
+	write("sh -c 'test -e /tmp/ill && exit 9; timeout 1 httpd -f -p 127.0.0.1:8081; exec httpd -f -p 8080 -h /run/secrets'")
 	_, notices := d.create("--name group --devcontainer --allow " + address)
 	d.has(notices, "service broken could not be run")
 	const ask = "-- wget -qO- web:8080/word localhost:8080/word"
@@ -128,5 +138,61 @@ secrets: {word: {file: README}}
 	d.prints("paddock exec group -- wget -qO- "+address+"; paddock exec group-web -- wget -qO- "+address+" || echo ' closed'", "outside closed")
 	d.prints("paddock pause group >&2; "+members+"; paddock exec group "+ask, "paused paused paused paused text text")
 	d.fails("paddock fork group", "services")
+	const endWeb = "paddock exec group-web -- sh -c 'killall httpd; while pidof httpd; do :; done' >/dev/null; " +
+		"until paddock ps group-web --json | jq -e 'all(.exit != null)' >/dev/null; do :; done; "
+	d.prints(endWeb+"paddock start group >&2; paddock exec group "+ask, "text text")
+	d.fails("paddock exec group-web -- touch /tmp/ill; "+endWeb+"paddock start group", "service web", "status 9")
 	d.prints("paddock rm --discard group >&2; "+members, "")
+}
+
+func testBuildsOfMounts(d desk) {
+	d.writeDockerfile("COPY . /seen")
+	d.repo.Write(".env", "TOKEN=hunter2\n")
+	d.repo.Write("notes.txt", "private\n")
+	const run, look = "paddock run --code mount --dockerfile Dockerfile ", " -- env LC_ALL=C ls -A /seen"
+	for _, before := range []string{"", "rm -r .git; "} {
+		d.prints(before+run+"--hide notes.txt"+look, "Dockerfile README")
+		d.prints(run+"--hide '!.env'"+look, ".env Dockerfile README notes.txt")
+	}
+}
+
+func testCacheMounts(d desk) {
+	d.writeDockerfile("ARG WORD\nRUN --mount=type=cache,target=/tmp echo $WORD >>/tmp/words; cp /tmp/words /seen")
+	const run = "paddock run --dockerfile Dockerfile --build-arg WORD=%s -- cat /seen"
+	d.prints(fmt.Sprintf(run, "first"), "first")
+	d.prints("git switch -qc other; "+fmt.Sprintf(run, "other"), "other")
+	d.prints("git switch -q -; "+fmt.Sprintf(run, "second"), "first second")
+}
+
+func testSecretsInBuilds(d desk) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("Authorization") == "the-real-value" {
+			_, _ = fmt.Fprintln(w, "real", d.try("paddock secret rm BUILD_TOKEN").Status)
+		}
+	}))
+	defer server.Close()
+	address := fmt.Sprint("host.paddock.internal:", server.Listener.Addr().(*net.TCPAddr).Port)
+	d.writeDockerfile(`RUN for i in 1 2; do wget -qO- --header "Authorization: $BUILD_TOKEN" ` + address + `; done; false`)
+	r := d.try("echo the-real-value | paddock secret set BUILD_TOKEN@" + address + "; paddock run --dockerfile Dockerfile --secret BUILD_TOKEN -- true")
+	d.has(r.Stderr, "| real 0")
+	d.lacks(r.Stderr, "| real 125")
+}
+
+func testFailedRemoval(d desk) {
+	d.repo.Write(".devcontainer.json", `{"dockerComposeFile": "compose.yaml", "service": "app", "workspaceFolder": "/work", "userEnvProbe": "none"}`)
+	d.repo.Write("compose.yaml", fmt.Sprintf(`services:
+  app: {image: %[1]s/busybox, command: sleep 1d, volumes: [".:/work"]}
+  db: {image: %[1]s/busybox, command: sleep 1d}`, d.Host))
+	d.create("--name kept --devcontainer")
+	d.sh("for s in kept kept-db; do paddock exec $s -- sh -c \"echo $s | tee /data edit\"; done")
+	d.fails("mv .git away; paddock rm kept", "stopped and kept")
+	d.prints("mv away .git; paddock start kept >&2; for s in kept kept-db; do paddock exec $s -- cat /data; done; paddock rm kept >&2; git show paddock/kept:edit", "kept kept-db kept")
+}
+
+func testLostLayer(d desk) {
+	d.writeDevcontainer(`"postCreateCommand": "echo made >>/made"`)
+	d.create("--name lost --devcontainer")
+	d.sh("paddock stop lost; rm $PADDOCK_HOME/data/sandboxes/$(paddock inspect --json lost | jq -r .id)/image/layer.tar")
+	d.has(d.prints("paddock exec $(paddock fork lost) -- cat /made", "made"), "too abruptly")
+	d.prints("paddock start --no-hooks lost >&2; paddock exec lost -- test ! -e /made; paddock stop lost >&2; paddock start lost >&2; paddock exec lost -- cat /made", "made")
 }

@@ -103,6 +103,16 @@ func TestSmallImages(t *testing.T) {
 		d.has(d.try("paddock shell "+id+" </dev/null").Stderr, "has no shell")
 		d.prints("paddock rm "+id+" >&2; git show paddock/bare-"+d.boundary+":copy", "text")
 	})
+	s.Push(t, "linked", registry.With(t, registry.Busybox(t), nil, registry.File{Name: "workspace", Link: "/srv/code"},
+		registry.File{Name: "own", Link: "/.paddock"}, registry.File{Name: "round", Link: "/srv/code/up/../../../data"}))
+	s.Push(t, "steering", registry.With(t, registry.Busybox(t), nil, registry.File{Name: "workspace", Link: "/.paddock"}))
+	s.onEach(t, "whose links lie in the way of mounts", nil, func(d desk) {
+		const run = "paddock run $B --image $R/linked --mount /usr/share/common-licenses:"
+		d.prints(run+"/tmp -- sh -c 'pwd -P; cat /workspace/README; ls /tmp/GPL-3'", "/srv/code text /tmp/GPL-3")
+		d.prints(run+"/round -- ls /data/GPL-3", "/data/GPL-3")
+		d.fails(run+"/own -- true", "overlaps /.paddock")
+		d.fails("paddock run $B --image $R/steering -- true", "overlaps /.paddock")
+	})
 	s.onEach(t, "paused and snapshotted", nil, func(d desk) {
 		id, _ := d.create("--code none --image $R/busybox")
 		d.prints("paddock exec "+id+" -- sh -c 'rm /bin/vi; echo kept >/etc/note'; paddock pause "+id+" >&2; paddock snapshot "+id+" --name "+d.boundary, d.boundary)

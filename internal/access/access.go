@@ -110,6 +110,9 @@ func (c Caller) NeedGrant(g Grant, field, what string) error {
 	return ungranted(g, field, what)
 }
 
+// MayTrust reports whether the caller can claim that code is trusted.
+func (c Caller) MayTrust() bool { return c.has(Trusted) }
+
 func (c Caller) has(g Grant) bool { return c.Host || slices.Contains(c.Grants, g) }
 
 func ungranted(g Grant, field, what string) error {

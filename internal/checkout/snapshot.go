@@ -67,8 +67,10 @@ func (p Part) Tips() []string { return append(p.Refs.IDs(), p.Baseline) }
 // Snapshot is the code that a sandbox is to start with.
 type Snapshot struct {
 	// Label tells people where it came from: a checkout's top, or a URL.
-	Label  string       `json:"label"`
-	Ref    string       `json:"ref,omitempty"`
+	Label string `json:"label"`
+	Ref   string `json:"ref,omitempty"`
+	// Branch is what was checked out, if Ref is empty: a branch's full name, or else a commit.
+	Branch string       `json:"branch,omitempty"`
 	Format string       `json:"format"`
 	Author git.Identity `json:"author"`
 	Subdir string       `json:"subdir,omitempty"`
@@ -114,6 +116,9 @@ func (s Source) Snapshot(ctx context.Context, o Options) (Snapshot, error) {
 		t.Label = Redact(s.remote.url)
 	}
 	head, err := s.Resolve(ctx, o.Ref)
+	if o.Ref == "" && s.Top != "" {
+		t.Branch = cmp.Or(s.branch(ctx), head)
+	}
 	if err == nil && head == "" && o.Clean {
 		err = sandbox.Invalid.At("code", "%s has no commit to check out; make one, or use --code clone", s.Top)
 	}

@@ -198,3 +198,15 @@ func TopOf(dir string) (top string, inGit bool) {
 		}
 	}
 }
+
+// branch is "" if HEAD is detached. It spares every create a process, unless the refs are in a table.
+func (s Source) branch(ctx context.Context) string {
+	head, err := os.ReadFile(filepath.Join(s.ownDir, "HEAD"))
+	name, attached := strings.CutPrefix(strings.TrimSpace(string(head)), "ref: ")
+	if err != nil || name == "refs/heads/.invalid" {
+		name, _ = s.git().Output(ctx, "symbolic-ref", "--quiet", "HEAD")
+	} else if !attached {
+		return ""
+	}
+	return strings.TrimSpace(name)
+}

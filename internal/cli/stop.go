@@ -13,7 +13,7 @@ func (a *app) stop() *cobra.Command {
 	return &cobra.Command{
 		Use:     "stop ID...",
 		Short:   "End a sandbox's processes and keep its workspace",
-		Long:    "End a sandbox's processes and keep its workspace and its home. Its other files, as in /tmp, are deleted.",
+		Long:    "End a sandbox's processes and keep its workspace and its home. Its other files, as in /tmp, are deleted, unless it started from an image.",
 		Example: "  paddock stop fix-login",
 		Args:    takes(1, many), ValidArgsFunction: completeEach(sandboxNames),
 		RunE: a.does(func(ctx context.Context, ids []string) error { return a.change(ctx, ids, a.Stop) }),

@@ -85,7 +85,7 @@ func (b *Builder) download(ctx context.Context, u *url.URL, want digest.Digest, 
 	if want != "" {
 		sum = want.Algorithm().Digester()
 	}
-	size, err := io.Copy(io.MultiWriter(f, sum.Hash()), io.LimitReader(response.Body, maxDownload+1))
+	size, err := io.Copy(io.MultiWriter(b.Lease.Sparing(f), sum.Hash()), io.LimitReader(response.Body, maxDownload+1))
 	if err = cmp.Or(err, f.Close()); err != nil {
 		return modified, failed(err)
 	} else if size > maxDownload {

@@ -45,7 +45,7 @@ func (b *Builder) mountAll(ctx context.Context, job *Job, booted *tree.Tree, mou
 	if err != nil {
 		return release, err
 	}
-	return release, extend(ctx, booted, filepath.Join(scratch, "places.tar"), func(w *layerWriter) error {
+	return release, b.extend(ctx, booted, filepath.Join(scratch, "places.tar"), func(w *layerWriter) error {
 		mounts = slices.Clone(mounts)
 		for i, m := range mounts {
 			if mounts[i].target, err = resolve(w.stat, m.target); err != nil {
@@ -56,7 +56,7 @@ func (b *Builder) mountAll(ctx context.Context, job *Job, booted *tree.Tree, mou
 		}
 		slices.SortStableFunc(mounts, func(a, b mount) int { return strings.Compare(a.target, b.target) })
 		for i, m := range mounts {
-			source, err := m.fill(ctx, caches[m.cache], filepath.Join(scratch, strconv.Itoa(i)))
+			source, err := b.fill(ctx, m, caches[m.cache], filepath.Join(scratch, strconv.Itoa(i)))
 			if err != nil {
 				return err
 			} else if source, err = nest(job.Mounts, m.target, source, scratch); err != nil {
@@ -98,7 +98,7 @@ func (b *Builder) holdCaches(ctx context.Context, mounts []mount) (dirs map[stri
 }
 
 // fill returns the host path that has a mount's files, if it needs one.
-func (m mount) fill(ctx context.Context, cache, scratch string) (string, error) {
+func (b *Builder) fill(ctx context.Context, m mount, cache, scratch string) (string, error) {
 	if m.files == nil {
 		return cache, nil
 	} else if cache != "" {
@@ -115,12 +115,12 @@ func (m mount) fill(ctx context.Context, cache, scratch string) (string, error) 
 	if m.wrapped {
 		c.to += "/"
 	}
-	if err := extend(ctx, files, scratch+".tar", func(w *layerWriter) error { return c.write(ctx, w, scratch) }); err != nil {
+	if err := b.extend(ctx, files, scratch+".tar", func(w *layerWriter) error { return c.write(ctx, w, scratch) }); err != nil {
 		return "", err
 	} else if n := files.Lookup(top); n == nil || !n.Mode.IsDir() && (cache != "" || !n.Mode.IsRegular()) {
 		return "", invalid("the source of the mount at %.200q is not a directory; name one", m.target)
 	}
-	return to, cmp.Or(files.Unpack(ctx, top, to), os.Remove(scratch+".tar"))
+	return to, cmp.Or(b.Lease.WithRoom(files.Space(), func() error { return files.Unpack(ctx, top, to) }), os.Remove(scratch+".tar"))
 }
 
 // nest makes the place for a mount that lies in another, which may be read-only. It returns the source, since an empty directory then needs one.
@@ -196,12 +196,12 @@ func addMount(job *Job, w *layerWriter, m mount, source string) error {
 }
 
 // extend applies to a tree a layer that no store keeps. Its file must last as long as the tree's contents are read.
-func extend(ctx context.Context, t *tree.Tree, file string, write func(*layerWriter) error) error {
+func (b *Builder) extend(ctx context.Context, t *tree.Tree, file string, write func(*layerWriter) error) error {
 	f, err := os.Create(file)
 	if err != nil {
 		return err
 	}
-	w := newLayerWriter(ctx, f, t)
+	w := newLayerWriter(ctx, b.Lease.Sparing(f), t)
 	if err := cmp.Or(write(w), w.close(), f.Close()); err != nil {
 		return err
 	}

@@ -100,12 +100,20 @@ func TestFeaturesFromAURL(t *testing.T) {
 		return packed.Bytes()
 	}
 	metadata, script := registry.File{Name: "./" + metadataFile, Text: `{"id": "web"}`}, registry.File{Name: installScript, Text: "echo web"}
+	implied := []registry.File{metadata, script}
+	for i := range maxEntries/maxDepth + 1 {
+		implied = append(implied, registry.File{Name: fmt.Sprint(i, strings.Repeat("/d", maxDepth))})
+	}
 	served := map[string][]byte{"/good": pack(metadata, script), "/page": []byte("<html>"), "/bare": pack(script),
-		"/many":   pack(slices.Repeat([]registry.File{{Name: "d/"}}, maxEntries+1)...),
-		"/escape": pack(metadata, script, registry.File{Name: "up", Link: r.code}, registry.File{Name: "up/escaped"})}
+		"/many":    pack(slices.Repeat([]registry.File{{Name: "d/"}}, maxEntries+1)...),
+		"/deep":    pack(metadata, script, registry.File{Name: strings.Repeat("d/", maxDepth+1)}),
+		"/implied": pack(implied...),
+		"/escape":  pack(metadata, script, registry.File{Name: "up", Link: r.code}, registry.File{Name: "up/escaped"})}
 	var gets atomic.Int32
 	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
-		if gets.Add(1); served[request.URL.Path] == nil {
+		if gets.Add(1); request.URL.Path == "/plain" {
+			http.Redirect(w, request, "http://"+request.Host+"/good", http.StatusFound)
+		} else if served[request.URL.Path] == nil {
 			w.WriteHeader(http.StatusNotFound)
 		}
 		_, _ = w.Write(served[request.URL.Path])
@@ -119,7 +127,8 @@ func TestFeaturesFromAURL(t *testing.T) {
 			t.Errorf("got %q from %d requests", r.printed, gets.Load())
 		}
 	}
-	for name, cause := range map[string]string{"/none": "404", "/page": "not a Feature's tarball", "/bare": "lacks", "/many": "more than"} {
+	for name, cause := range map[string]string{"/none": "404", "/page": "not a Feature's tarball", "/bare": "lacks", "/many": "more than",
+		"/deep": "nests", "/implied": "more than", "/plain": "stays on https"} {
 		r.refuses(server.URL+name, cause)
 	}
 	_, err := r.install(r.resolve(ids(server.URL+"/escape")), "")

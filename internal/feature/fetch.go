@@ -16,7 +16,10 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 )
 
-const installScript = "install.sh"
+const (
+	installScript = "install.sh"
+	maxRedirects  = 10
+)
 
 // content is a Feature apart from its options.
 type content struct {
@@ -97,15 +100,15 @@ func (t Tools) download(ctx context.Context, c *content, pinned string) error {
 	}
 	request.Header.Set("Accept-Encoding", "identity") // a lock file has the digest of what is stored
 	sandbox.Report(ctx, sandbox.Progress{Text: "downloading Feature " + request.URL.Redacted()})
-	response, err := t.Builder.Web.Do(request)
+	web := *t.Builder.Web
+	web.CheckRedirect = staysOnHTTPS
+	response, err := web.Do(request)
 	if err != nil {
 		return interrupted(ctx, err)
 	}
 	defer response.Body.Close()
 	if response.StatusCode != http.StatusOK {
 		return sandbox.Errorf(sandbox.Invalid, "the server answered %d; check the URL, which must need no login", response.StatusCode)
-	} else if response.Request.URL.Scheme != "https" {
-		return sandbox.Errorf(sandbox.Refused, "the server redirected to plain http; give a URL that stays on https")
 	}
 	layer, err := lease.AddLayer(ctx, func(w io.Writer) error {
 		sum := sha256.New()
@@ -129,6 +132,15 @@ func (t Tools) download(ctx context.Context, c *content, pinned string) error {
 		return err
 	}
 	return lease.PutStep(key, []byte(c.digest), layer)
+}
+
+func staysOnHTTPS(next *http.Request, before []*http.Request) error {
+	if next.URL.Scheme != "https" {
+		return sandbox.Errorf(sandbox.Refused, "the server redirected to plain http; give a URL that stays on https")
+	} else if len(before) >= maxRedirects {
+		return fmt.Errorf("it was redirected %d times", maxRedirects)
+	}
+	return nil
 }
 
 func interrupted(ctx context.Context, err error) error {

@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"path"
+	"strings"
 
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 )
@@ -16,9 +17,11 @@ const (
 	// maxBytes is of a tarball, packed or not.
 	maxBytes   = 256 * sandbox.MiB
 	maxEntries = 10_000
+	maxDepth   = 64
 )
 
-var errTooLarge = sandbox.Errorf(sandbox.Invalid, "it has more than %s or %d files; have its script download the rest", sandbox.FormatSize(maxBytes), maxEntries)
+var errTooLarge = sandbox.Errorf(sandbox.Invalid, "it has more than %s or %d files, or nests them over %d deep; have its script download the rest",
+	sandbox.FormatSize(maxBytes), maxEntries, maxDepth)
 
 // bounded fails where io.LimitReader would pass for the end.
 type bounded struct {
@@ -65,7 +68,7 @@ func readTarball(name string, use func(io.Reader) error) error {
 func metadataIn(name string) (data []byte, err error) {
 	var hasScript bool
 	err = readTarball(name, func(plain io.Reader) error {
-		members, left := tar.NewReader(plain), maxBytes
+		members, left, seen := tar.NewReader(plain), maxBytes, make(map[string]bool)
 		for range maxEntries {
 			h, err := members.Next()
 			if errors.Is(err, io.EOF) {
@@ -74,8 +77,15 @@ func metadataIn(name string) (data []byte, err error) {
 				return err
 			} else if left -= max(h.Size, 0); left < 0 { // a sparse member is larger than it reads
 				break
+			} else if strings.Count(h.Name, "/") > maxDepth {
+				break
+			}
+			for name := path.Join("/", h.Name); name != "/" && !seen[name]; name = path.Dir(name) { // unpacking makes the parents too
+				seen[name] = true
 			}
 			switch name := path.Clean(h.Name); {
+			case len(seen) > maxEntries:
+				return errTooLarge
 			case name == installScript:
 				hasScript = true
 			case name == metadataFile && h.Size > maxMetadataBytes:

@@ -62,7 +62,7 @@ func (l *Lease) artifact(record artifactRecord) Artifact {
 
 func (l *Lease) reuseArtifact(path string, r Remote) (Artifact, bool) {
 	record, err := fstree.ReadJSON[artifactRecord](path)
-	if err != nil || r.Fresh || r.may(record.Host) != nil {
+	if err != nil || r.Fresh || r.may(Name{Host: record.Host}) != nil {
 		return Artifact{}, false
 	}
 	_ = touch(path) // at worst it is collected early

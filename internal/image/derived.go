@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
+	"unicode/utf8"
 
 	"github.com/paddock-sandbox/paddock/internal/fstree"
 	"github.com/paddock-sandbox/paddock/internal/image/erofs"
@@ -34,6 +36,41 @@ func (l *Lease) Tree(ctx context.Context, img Image) (*tree.Tree, error) {
 	return t, nil
 }
 
+// withTree is Tree for a short use, of which only a few run at once, since a large tree takes much memory.
+func (l *Lease) withTree(ctx context.Context, img Image, use func(*tree.Tree) error) error {
+	if err := l.store.trees.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer l.store.trees.Release(1)
+	t, err := l.Tree(ctx, img)
+	if err != nil {
+		return err
+	}
+	return use(t)
+}
+
+// Resolve returns the names, free of links, that some have in a sandbox that starts from the image. It reads the layers only the first time.
+func (l *Lease) Resolve(ctx context.Context, img Image, names []string) ([]string, error) {
+	key := fmt.Sprintf("resolve %s %q", chainOf(img.Config), names)
+	if value, _, ok := l.Step(key); ok {
+		return strings.Split(string(value), "\x00"), nil
+	}
+	found := make([]string, len(names))
+	err := l.withTree(ctx, img, func(t *tree.Tree) (err error) {
+		t.Ready()
+		for i, name := range names {
+			if found[i], err = t.Resolve(name, true); err != nil || !utf8.ValidString(found[i]) || strings.ContainsRune(found[i], 0) {
+				return sandbox.Errorf(sandbox.Invalid, "the image's links lead %.200q to no place where something could be mounted; choose another place", name)
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return found, l.PutStep(key, []byte(strings.Join(found, "\x00")))
+}
+
 // Facts reads the image's layers only the first time.
 func (l *Lease) Facts(ctx context.Context, img Image) (tree.Facts, error) {
 	if _, err := l.use(img.Config); err != nil {
@@ -52,11 +89,10 @@ func (l *Lease) Facts(ctx context.Context, img Image) (tree.Facts, error) {
 	if facts, ok := readFacts(path); ok {
 		return facts, nil
 	}
-	t, err := l.Tree(ctx, img)
-	if err != nil {
+	var facts tree.Facts
+	if err := l.withTree(ctx, img, func(t *tree.Tree) error { facts = t.Facts(); return nil }); err != nil {
 		return tree.Facts{}, err
 	}
-	facts := t.Facts()
 	var data bytes.Buffer
 	if err := gob.NewEncoder(&data).Encode(facts); err != nil {
 		return tree.Facts{}, err
@@ -111,14 +147,6 @@ func (l *Lease) derive(ctx context.Context, img Image, kind string, write func(t
 		return path, nil
 	}
 	sandbox.Report(ctx, sandbox.Progress{Text: "unpacking image " + short(img.ID)})
-	t, err := l.Tree(ctx, img)
-	if err != nil {
-		return "", err
-	}
-	t.Ready()
-	if err := l.store.needRoom(t.Space()); err != nil {
-		return "", err
-	}
 	// An image's files may be open to all, so they are made where no other user can reach them.
 	private := l.store.temp()
 	if err := os.Mkdir(private, 0o700); err != nil {
@@ -126,7 +154,10 @@ func (l *Lease) derive(ctx context.Context, img Image, kind string, write func(t
 	}
 	defer fstree.Remove(private) //nolint:errcheck // the next Open clears tmp
 	at := filepath.Join(private, kind)
-	if err := write(t, at); err != nil {
+	if err := l.withTree(ctx, img, func(t *tree.Tree) error {
+		t.Ready()
+		return l.WithRoom(t.Space(), func() error { return write(t, at) })
+	}); err != nil {
 		return "", err
 	}
 	return path, os.Rename(at, path)

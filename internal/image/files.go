@@ -11,10 +11,6 @@ import (
 	"path/filepath"
 	"strings"
 	"time"
-
-	"golang.org/x/sys/unix"
-
-	"github.com/paddock-sandbox/paddock/internal/sandbox"
 )
 
 const digestPrefix = "sha256:"
@@ -116,17 +112,4 @@ func usedAt(path string) time.Time {
 		return time.Time{}
 	}
 	return info.ModTime()
-}
-
-// needRoom fails if writing so many bytes would leave too little of the disk.
-func (s *Store) needRoom(bytes int64) error {
-	var disk unix.Statfs_t
-	if err := unix.Statfs(s.dir, &disk); err != nil {
-		return err
-	}
-	if free := int64(disk.Bavail) * disk.Bsize; free-s.limits.spare < bytes {
-		return sandbox.Errorf(sandbox.NoSpace, "the disk has %s free, and the image needs at least %s more beside the %s that is kept spare; free some disk",
-			sandbox.FormatSize(free), sandbox.FormatSize(bytes), sandbox.FormatSize(s.limits.spare))
-	}
-	return nil
 }

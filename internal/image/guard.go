@@ -31,6 +31,18 @@ func (g guard) RoundTrip(req *http.Request) (*http.Response, error) {
 	if req.URL.Scheme != "https" && (req.URL.Scheme != "http" || !g.local || !isLoopback(req.URL.Host)) {
 		return nil, fmt.Errorf("%s is not asked without https, which only a registry on loopback may lack", req.URL.Host)
 	}
+	return impatient{g.next, g.silence}.RoundTrip(req)
+}
+
+// Impatient returns a transport that gives up on a server that falls silent, as a pull does.
+func Impatient(next http.RoundTripper) http.RoundTripper { return impatient{next, maxSilence} }
+
+type impatient struct {
+	next    http.RoundTripper
+	silence time.Duration
+}
+
+func (g impatient) RoundTrip(req *http.Request) (*http.Response, error) {
 	ctx, cancel := context.WithCancelCause(req.Context())
 	body := &watchedBody{ctx: ctx, cancel: cancel, silence: g.silence, timer: time.AfterFunc(g.silence, func() { cancel(errSilent) })}
 	resp, err := g.next.RoundTrip(req.WithContext(ctx))

@@ -144,8 +144,8 @@ type draft struct {
 	hash  hash.Hash
 	// spent counts the bytes of all the drafts of one image.
 	spent *atomic.Int64
-	// room is how large it may grow before the next look at the disk.
-	size, room int64
+	to    io.Writer
+	size  int64
 	// err is why a write failed, as opposed to a read of what was to be written.
 	err error
 }
@@ -155,7 +155,7 @@ func (s *Store) newDraft(ctx context.Context, spent *atomic.Int64) (*draft, erro
 	if err != nil {
 		return nil, err
 	}
-	return &draft{ctx: ctx, store: s, file: f, hash: sha256.New(), spent: spent}, nil
+	return &draft{ctx: ctx, store: s, file: f, to: &sparing{w: f, store: s}, hash: sha256.New(), spent: spent}, nil
 }
 
 func (d *draft) Write(p []byte) (n int, _ error) {
@@ -163,7 +163,7 @@ func (d *draft) Write(p []byte) (n int, _ error) {
 		d.err = d.admit(int64(len(p)))
 	}
 	if d.err == nil {
-		n, d.err = d.file.Write(p)
+		n, d.err = d.to.Write(p)
 		d.hash.Write(p[:n])
 		d.size += int64(n)
 	}
@@ -173,12 +173,6 @@ func (d *draft) Write(p []byte) (n int, _ error) {
 func (d *draft) admit(bytes int64) error {
 	if d.spent.Add(bytes) > d.store.limits.image {
 		return d.store.tooLarge()
-	}
-	if d.size+bytes > d.room {
-		d.room = d.size + bytes + roomStep
-		if err := d.store.needRoom(bytes + roomStep); err != nil {
-			return err
-		}
 	}
 	return d.ctx.Err()
 }

@@ -33,6 +33,8 @@ type Name struct {
 	Bytes  int64
 	// Host is what the image's making could reach.
 	Host sandbox.HostUse
+	// Untrusted is set if whoever supplied it could not have claimed that code is trusted.
+	Untrusted bool
 	// MadeBy is set if the name does not say what it is.
 	MadeBy            sandbox.Maker
 	CreatedAt, UsedAt time.Time
@@ -46,13 +48,14 @@ type nameRecord struct {
 	Source    string          `json:"source"`
 	Bytes     int64           `json:"bytes"`
 	Host      sandbox.HostUse `json:"host"`
+	Untrusted bool            `json:"untrusted,omitempty"`
 	MadeBy    sandbox.Maker   `json:"made_by,omitzero"`
 	CreatedAt time.Time       `json:"created_at"`
 }
 
 func readName(path string) (Name, error) {
 	r, err := fstree.ReadJSON[nameRecord](path)
-	return Name{r.Name, r.Image, r.Project, r.Source, r.Bytes, r.Host, r.MadeBy, r.CreatedAt, usedAt(path)}, err
+	return Name{r.Name, r.Image, r.Project, r.Source, r.Bytes, r.Host, r.Untrusted, r.MadeBy, r.CreatedAt, usedAt(path)}, err
 }
 
 // parseReference gives the result a tag or a digest, and never both.
@@ -97,7 +100,7 @@ func (l *Lease) SetName(n Name) error {
 		return err
 	}
 	name := reference.FamiliarString(ref)
-	record := nameRecord{name, img.ID, l.project, n.Source, img.Bytes, n.Host, n.MadeBy, cmp.Or(n.CreatedAt, time.Now())}
+	record := nameRecord{name, img.ID, l.project, n.Source, img.Bytes, n.Host, n.Untrusted, n.MadeBy, cmp.Or(n.CreatedAt, time.Now())}
 	return writeRecord(l.store, l.namePath(name), record, true)
 }
 
@@ -140,8 +143,12 @@ func (l *Lease) RemoveName(name string) error {
 	} else if err != nil {
 		return err
 	}
-	// Any other name keeps the image, whatever this says.
-	if err := os.Chtimes(l.store.path(filepath.Join(l.home, imagesDir, fileOf(n.Image))), time.Time{}, dropped); !errors.Is(err, fs.ErrNotExist) {
+	return l.Drop(n.Image)
+}
+
+// Drop has Collect keep an image only while it has a name or is in use.
+func (l *Lease) Drop(id string) error {
+	if err := os.Chtimes(l.store.path(filepath.Join(l.home, imagesDir, fileOf(id))), time.Time{}, dropped); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	return nil

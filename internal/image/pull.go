@@ -57,7 +57,7 @@ func (l *Lease) reuse(name string, r Remote) (_ Image, settled bool, _ error) {
 	if !ok || r.Fresh && n.Source == Pulled {
 		return Image{}, false, nil
 	}
-	if err := r.may(n.Host); err != nil {
+	if err := r.may(n); err != nil {
 		return Image{}, n.Source != Pulled, err
 	}
 	return img, true, nil
@@ -68,7 +68,7 @@ func (l *Lease) byID(id string, r Remote) (Image, error) {
 	err := sandbox.Errorf(sandbox.NotFound, "no image that the project has named has the ID %s; give a name, or NAME@DIGEST", id)
 	for _, n := range l.store.Names(l.project) {
 		if n.Project == l.project && n.Image == id {
-			if err = r.may(n.Host); err == nil {
+			if err = r.may(n); err == nil {
 				return l.Get(id)
 			}
 		}
@@ -98,7 +98,8 @@ func (l *Lease) fetchImage(ctx context.Context, ref reference.Named, r Remote) (
 	if err := m.needImage(); err != nil {
 		return Image{}, err
 	}
-	raw, err := l.fetchConfig(ctx, repo, string(m.Config.Digest))
+	// Even one that the project has is fetched: it names the layers, and a key can see the ID of an image that it may not use.
+	raw, err := repo.read(ctx, "blob", string(m.Config.Digest), maxConfig)
 	if err != nil {
 		return Image{}, err
 	}
@@ -122,13 +123,6 @@ func (l *Lease) accept(ctx context.Context, img Image, raw []byte) (Image, error
 		return Image{}, err
 	}
 	return l.put(img, raw)
-}
-
-func (l *Lease) fetchConfig(ctx context.Context, repo *repository, id string) ([]byte, error) {
-	if _, err := l.Get(id); err == nil {
-		return os.ReadFile(l.hold(configsDir, fileOf(id)))
-	}
-	return repo.read(ctx, "blob", id, maxConfig)
 }
 
 func (l *Lease) fetchLayers(ctx context.Context, repo *repository, blobs []oci.Descriptor, c Config) error {

@@ -49,8 +49,8 @@ func TestPull(t *testing.T) {
 	remote.Fresh = true
 	says(t, again, sure(again.Pull(t.Context(), ref, remote)), "two")
 	says(t, again, sure(again.Pull(t.Context(), ref+":ignored@"+sure(source.Digest()).String(), remote)), "one")
-	if got := reg.BlobGets(); got != 5 {
-		t.Errorf("%d blobs were fetched, want two configurations and three layers", got)
+	if got := reg.BlobGets(); got != 6 {
+		t.Errorf("%d blobs were fetched, want three layers, and a configuration for each of three pulls", got)
 	}
 }
 

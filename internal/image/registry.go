@@ -32,17 +32,21 @@ type Remote struct {
 	Login func(registry string) (sandbox.Login, bool)
 	// Fresh has the registry asked about a name that the project pulled before. An imported or built name is not a registry's, and stays.
 	Fresh bool
+	// Trusted is set if the image may run on the host's kernel.
+	Trusted bool
 	// Host is recorded with a name that a pull makes.
 	Host sandbox.HostUse
 	// May, if set, is asked before a name is reused. If it refuses, a pulled name is pulled again, and any other fails.
 	May func(sandbox.HostUse) error
 }
 
-func (r Remote) may(host sandbox.HostUse) error {
-	if r.May == nil {
+func (r Remote) may(n Name) error {
+	if r.Trusted && n.Untrusted {
+		return sandbox.Refused.At("image", "the image %s was supplied by a key that cannot claim trust; leave out --trusted, or remove the image with paddock template rm", n.Name)
+	} else if r.May == nil {
 		return nil
 	}
-	return r.May(host)
+	return r.May(n.Host)
 }
 
 // repository is a session with one repository of a registry. go-containerregistry does the logging in. The requests are

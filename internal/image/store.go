@@ -27,7 +27,10 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
+
+	"golang.org/x/sync/semaphore"
 
 	"github.com/paddock-sandbox/paddock/internal/fstree"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
@@ -59,6 +62,8 @@ const (
 	maxConfig   = 8 << 20
 	maxArtifact = 1 << 30
 	maxStep     = 16 << 20
+	maxTrees    = 4
+	maxSilence  = time.Minute
 )
 
 // limits are those that tests must lower to reach.
@@ -77,6 +82,9 @@ type Store struct {
 	limits limits
 	// collecting is held by Collect.
 	collecting sync.Mutex
+	trees      *semaphore.Weighted
+	// promised is the disk that writes in progress have been told they can have.
+	promised atomic.Int64
 
 	mu sync.Mutex
 	// held counts the leases on each file, by its path from dir.
@@ -98,8 +106,8 @@ func Open(dir string) (*Store, error) {
 		return nil, err
 	}
 	s := &Store{
-		dir: dir, held: map[string]int{}, locked: map[string]chan struct{}{},
-		limits: limits{image: 128 << 30, spare: 256 << 20, silence: time.Minute, backoff: 500 * time.Millisecond},
+		dir: dir, held: map[string]int{}, locked: map[string]chan struct{}{}, trees: semaphore.NewWeighted(maxTrees),
+		limits: limits{image: 128 << 30, spare: 256 << 20, silence: maxSilence, backoff: 500 * time.Millisecond},
 	}
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, err

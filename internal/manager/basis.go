@@ -154,7 +154,10 @@ func (from *basis) inherit(r *store.Record) {
 		}
 	}
 	if from.whole {
-		r.Origin, r.Begun, r.Main = e.Source.Origin, e.Source.Begun, e.Source.Main
+		r.Origin, r.Begun, r.Main, r.Unprepared = e.Source.Origin, e.Source.Begun, e.Source.Main, e.Source.Unprepared
+		if r.Boot != nil && e.Kept.What != sandbox.KeptMemory && !fstree.Exists(layerFile(imageDir(e.Dir))) {
+			r.Unprepared, r.Notices = true, append(without(r.Notices, []string{layerLost}), layerLost)
+		}
 		if sandbox.Within(e.Source.Workdir, e.Source.Workspace) {
 			from.subdir = strings.TrimPrefix(e.Source.Workdir, e.Source.Workspace)
 		}

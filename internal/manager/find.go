@@ -68,7 +68,11 @@ func (m *Manager) find(ctx context.Context, ref string, scope access.Scope) (*bo
 		}
 	}
 	if scope != access.Read {
-		return b, c.MayReach(b.hostUse())
+		use := b.hostUse()
+		for _, other := range m.groupOf(b) { // one may have been allowed more since
+			use = use.Or(other.hostUse())
+		}
+		return b, c.MayReach(use)
 	}
 	return b, nil
 }

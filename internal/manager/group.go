@@ -125,7 +125,7 @@ func (m *Manager) raiseServices(ctx context.Context, b *box) error {
 	m.shareClocks(ctx, b)
 	return m.eachService(b, func(s *box) error {
 		if s.record.State == sandbox.Stopped {
-			return m.start(ctx, s)
+			return m.start(ctx, s, true)
 		}
 		return m.wake(ctx, s)
 	})
@@ -190,7 +190,7 @@ func (m *Manager) settleService(s *box) {
 	}
 }
 
-// startAgain brings back the services that have stopped under a sandbox that runs. The caller holds op.
+// startAgain brings back the services that have stopped, or whose command has ended, under a sandbox that runs. The caller holds op.
 func (m *Manager) startAgain(ctx context.Context, b *box) error {
 	r := b.record
 	if len(r.Services) == 0 {
@@ -203,7 +203,22 @@ func (m *Manager) startAgain(ctx context.Context, b *box) error {
 	if err := m.raiseServices(ctx, b); err != nil {
 		return err
 	}
-	return m.startServices(ctx, b, b.live, &r)
+	for _, s := range m.servicesOf(b) {
+		if record, l := s.snapshot(); l != nil && record.Main != 0 && !l.isRunning(ctx, record.Main) {
+			if err := m.amend(ctx, s, func(r *store.Record) { r.Begun, r.Main = false, 0 }); err != nil {
+				return err
+			}
+		}
+	}
+	err := m.startServices(ctx, b, b.live, &r)
+	b.change(r, b.live)
+	return errors.Join(err, m.store.Put(context.WithoutCancel(ctx), r))
+}
+
+// isRunning is true if it cannot tell.
+func (l *live) isRunning(ctx context.Context, process int) bool {
+	exit, _, err := l.peek(ctx, process)
+	return exit == nil && sandbox.CodeOf(err) != sandbox.NotFound
 }
 
 // peersOf returns the ways from a sandbox to those of its group with which it shares a network.

@@ -61,7 +61,10 @@ func (m *Manager) begin(ctx context.Context, b *box, l *live, r *store.Record, a
 	if r.ServiceOf != "" || !isNew && len(first)+len(r.Services) == 0 {
 		return nil
 	} else if isNew {
-		first = slices.Concat(first, hookSteps(r.Sandbox, r.Boot.Start))
+		if r.Unprepared {
+			first, r.Unprepared = slices.Concat(hookSteps(r.Sandbox, slices.Concat(r.Boot.Prepare, r.Boot.Create)), first), false
+		}
+		first, r.Notices = slices.Concat(first, hookSteps(r.Sandbox, r.Boot.Start)), without(r.Notices, []string{hooksSkipped})
 	}
 	if len(first) > 0 || r.Boot.RunsAnything() { // otherwise the device can come up while the sandbox is recorded
 		if err := cmp.Or(awaitNetwork(), ctx.Err()); err != nil {

@@ -7,65 +7,23 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"strings"
 	"time"
 
 	"github.com/paddock-sandbox/paddock/internal/access"
 	"github.com/paddock-sandbox/paddock/internal/audit"
-	"github.com/paddock-sandbox/paddock/internal/driver"
 	"github.com/paddock-sandbox/paddock/internal/image"
-	"github.com/paddock-sandbox/paddock/internal/image/tree"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 	"github.com/paddock-sandbox/paddock/internal/store"
-	"github.com/paddock-sandbox/paddock/internal/template"
 	"github.com/paddock-sandbox/paddock/internal/version"
 )
 
 // builtPrefix begins the name that the latest image of a Dockerfile or a devcontainer is given.
 const builtPrefix = "prepared-"
 
-// imageFiles is an image in the form that a driver takes.
-type imageFiles struct {
-	tree.Facts
-	source string
-}
-
-func filesOf(ctx context.Context, lease *image.Lease, d driver.Driver, boot sandbox.Boot) (f imageFiles, _ error) {
-	img, err := lease.Get(boot.Image)
-	if err != nil {
-		return f, err
-	} else if f.Facts, err = lease.Facts(ctx, img); err != nil {
-		return f, err
-	} else if d.Traits().TakesDisk {
-		f.source, err = lease.Disk(ctx, img)
-	} else {
-		f.source, err = lease.Dir(ctx, img)
-	}
-	return f, err
-}
-
-func (f imageFiles) addTo(root *template.Root) error {
-	account, err := f.Account(root.User)
-	root.UID, root.GID, root.Image.Source, root.Image.Xattrs = account.UID, account.GID, f.source, f.Xattrs
-	return err
-}
-
-// addImage completes the root of a sandbox that starts from a stored image. Its record keeps that from being collected.
-func (m *Manager) addImage(ctx context.Context, b *box, boot *sandbox.Boot, root *template.Root) error {
-	if boot == nil || boot.Image == "" {
-		return nil
-	}
-	lease := m.images.Lease(b.project)
-	defer lease.Release()
-	files, err := filesOf(ctx, lease, b.driver, *boot)
-	if err != nil {
-		return err
-	}
-	return files.addTo(root)
-}
-
 // noteBuilt lists the image of a Dockerfile or a devcontainer among the prepared templates, in place of that file's last.
-func (m *Manager) noteBuilt(lease *image.Lease, r *store.Record, ran bool) error {
+func (m *Manager) noteBuilt(ctx context.Context, lease *image.Lease, r *store.Record, ran bool) error {
 	source := fmt.Appendf(nil, "%q %q %q %q %q", cmp.Or(r.Repo, r.BuildFrom), r.Ref, r.Dockerfile, r.BuildTarget, r.Devcontainer)
 	name := fmt.Sprintf("%s%.6x", builtPrefix, sha256.Sum256(source))
 	last, found := lease.Find(name)
@@ -77,7 +35,7 @@ func (m *Manager) noteBuilt(lease *image.Lease, r *store.Record, ran bool) error
 	if found && last.Image == r.Boot.Image {
 		return nil
 	}
-	return lease.SetName(image.Name{Name: name, Image: r.Boot.Image, Source: image.Built, Host: hostUseOf(*r), MadeBy: sandbox.Maker{
+	return lease.SetName(image.Name{Name: name, Image: r.Boot.Image, Source: image.Built, Host: hostUseOf(*r), Untrusted: !access.From(ctx).MayTrust(), MadeBy: sandbox.Maker{
 		Sandbox: r.ID, Name: r.Name, Template: cmp.Or(r.Dockerfile, r.Devcontainer), Repo: cmp.Or(r.Repo, r.BuildFrom), Ref: r.Ref, Boundary: r.Boundary, Paddock: version.Version,
 	}})
 }
@@ -165,16 +123,45 @@ func (m *Manager) addNamed(ctx context.Context, name string, obtain func(context
 	lease := m.images.Lease(c.Project)
 	defer lease.Release()
 	n, err := obtain(ctx, lease)
-	if err == nil {
-		err = m.admitImage(c, n)
+	if n.Untrusted = n.Source != image.Pulled && !c.MayTrust(); err == nil {
+		err = m.nameImage(c, lease, n)
 	}
-	if err == nil {
-		err = lease.SetName(n)
+	if err != nil && n.Image != "" {
+		err = errors.Join(err, lease.Drop(n.Image))
 	}
 	m.Audit.Note(ctx, audit.Entry{Action: audit.TemplateAdd, Project: c.Project, Detail: n.Name}, err)
 	n, _ = lease.Find(n.Name)
 	return describeImage(n), m.explainDisk(ctx, err)
 }
+
+func (m *Manager) nameImage(c access.Caller, lease *image.Lease, n image.Name) error {
+	m.namingMu.Lock()
+	defer m.namingMu.Unlock()
+	defer m.countImages(c.Project)
+	old, replaces := m.findImage(c.Project, n.Name)
+	if err := m.admitImage(c, n); err != nil {
+		return err
+	} else if err := lease.SetName(n); err != nil || !replaces {
+		return err
+	}
+	return lease.Drop(old.Image)
+}
+
+// countImages notes what the images of a project, or with "" of all, take of its quota. A create must not have to read their records.
+func (m *Manager) countImages(project string) {
+	saved := map[string]int64{project: 0}
+	for _, n := range m.images.Names(project) {
+		if isOwnImage(n) {
+			saved[n.Project] += n.Bytes
+		}
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	maps.Copy(m.imageBytes, saved)
+}
+
+// isOwnImage reports whether it stays until it is removed.
+func isOwnImage(n image.Name) bool { return n.Source != image.Pulled && !isPreparedImage(n) }
 
 // admitImage fails if a caller may not give that name, or its project has no room for so many bytes.
 func (m *Manager) admitImage(c access.Caller, n image.Name) error {
@@ -189,8 +176,12 @@ func (m *Manager) admitImage(c access.Caller, n image.Name) error {
 	}
 	saved, count := n.Bytes, 0
 	for _, other := range m.images.Names(c.Project) {
-		if other.Name != old.Name && other.Source != image.Pulled && !isPreparedImage(other) {
-			saved, count = saved+other.Bytes, count+1
+		switch {
+		case !isOwnImage(other):
+		case other.Name == old.Name:
+			saved -= other.Bytes
+		default:
+			count++
 		}
 	}
 	if count >= maxSnapshots {
@@ -205,6 +196,9 @@ func (m *Manager) admitImage(c access.Caller, n image.Name) error {
 func (m *Manager) removeImage(ctx context.Context, n image.Name) error {
 	lease := m.images.Lease(n.Project)
 	defer lease.Release()
+	m.namingMu.Lock()
+	defer m.namingMu.Unlock()
+	defer m.countImages(n.Project)
 	err := lease.RemoveName(n.Name)
 	m.Audit.Note(ctx, audit.Entry{Action: audit.TemplateRemove, Project: n.Project, Detail: n.Name}, err)
 	return err

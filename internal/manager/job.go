@@ -6,8 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 
 	"github.com/paddock-sandbox/paddock/internal/dockerfile"
@@ -57,6 +59,11 @@ func (m *Manager) runJob(ctx context.Context, d driver.Driver, of store.Record, 
 	b := m.newBox(r, d)
 	b.op.Lock()
 	defer b.op.Unlock()
+	ended, err := m.registerJob(b)
+	if err != nil {
+		return err
+	}
+	defer ended()
 	if b.place, err = m.enter(ctx, r.Project); err != nil {
 		return err
 	}
@@ -79,6 +86,27 @@ func (m *Manager) runJob(ctx context.Context, d driver.Driver, of store.Record, 
 		return err
 	}
 	return m.work(ctx, b, l, job)
+}
+
+// registerJob counts it against its project's quota, and has it follow changes to stored secrets, until ended.
+func (m *Manager) registerJob(b *box) (ended func(), _ error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if err := m.countLocked(b); err != nil {
+		return nil, err
+	}
+	m.jobs[b] = true
+	return func() {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		delete(m.jobs, b)
+	}, nil
+}
+
+func (m *Manager) allJobs() []*box {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return slices.Collect(maps.Keys(m.jobs))
 }
 
 func (m *Manager) work(ctx context.Context, b *box, l *live, job dockerfile.Job) error {

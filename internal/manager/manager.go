@@ -7,7 +7,7 @@
 // On disk, a sandbox is sandboxes/ID, and what it left is ended/ID. The rename
 // from one to the other is the moment at which it has ended.
 //
-// Lock order: box.op (a sandbox's before its services') or shelf.changing, box.gateMu, Manager.remainsMu, Manager.mu or pools.mu, box.mu.
+// Lock order: box.op (a sandbox's before its services') or shelf.changing, box.gateMu, Manager.remainsMu or namingMu, Manager.mu or pools.mu, box.mu.
 package manager
 
 import (
@@ -85,11 +85,17 @@ type Manager struct {
 
 	// remainsMu is held while remains are added or deleted. Changing remains takes both it and mu.
 	remainsMu sync.Mutex
+	// namingMu is held from admitting an image's name until imageBytes counts it.
+	namingMu sync.Mutex
 
 	mu      sync.Mutex
 	boxes   map[string]*box   // by id
 	remains []sandbox.Remains // oldest first; replaced, never changed
 	quotas  map[string]access.Quota
+	// jobs run the steps of builds. No caller can name one.
+	jobs map[*box]bool
+	// imageBytes is, by project, what its own images take.
+	imageBytes map[string]int64
 	// turns bound, by the job and the project, the sandboxes that the daemon starts for itself.
 	turns map[[2]string]chan struct{}
 	// preparing has, by key, what is closed when a build of a prepared template has ended.
@@ -100,7 +106,7 @@ type Manager struct {
 func Open(ctx context.Context, c Config) (*Manager, error) {
 	m := &Manager{Config: c, queue: admit.New(c.Admission), histories: history.New(filepath.Join(c.Dir, "history")),
 		boxes: make(map[string]*box), quotas: make(map[string]access.Quota), turns: make(map[[2]string]chan struct{}), preparing: make(map[string]chan struct{}),
-		sharesBlocks: sync.OnceValue(func() bool { return fstree.SharesBlocks(c.Dir) })}
+		jobs: make(map[*box]bool), imageBytes: make(map[string]int64), sharesBlocks: sync.OnceValue(func() bool { return fstree.SharesBlocks(c.Dir) })}
 	ctx = access.With(ctx, access.Daemon())
 	err := m.makeDirs()
 	if err == nil {
@@ -123,6 +129,7 @@ func Open(ctx context.Context, c Config) (*Manager, error) {
 	}
 	m.closing, m.beginClose = context.WithCancel(context.WithoutCancel(ctx))
 	m.Audit = audit.New(m.store, c.Log)
+	m.countImages("")
 	if m.Keys, err = keyring.Open(ctx, m.store, m.Audit); err == nil {
 		err = m.openEgress(ctx)
 	}

@@ -56,17 +56,34 @@ func (m *Manager) guard(ctx context.Context, b *box, r *store.Record) error {
 	if !r.WritesHost() {
 		return nil
 	}
+	set, notices, err := guard.Plan(ctx, writableMounts(r.Sandbox), guard.Options{Trusted: r.Trusted, Hide: hiddenInMounts(r), LFSFilter: lfsFilter(b.driver)})
+	if r.Notices = append(r.Notices, notices...); err != nil {
+		return err
+	}
+	return set.Save(b.dir)
+}
+
+func hiddenInMounts(r *store.Record) []string {
 	hide := slices.Clone(r.Hide)
 	if r.Code == sandbox.PlaceMount {
 		for _, glob := range r.Carry { // it is there already, and only needs showing
 			hide = append(hide, "!/"+path.Clean(glob))
 		}
 	}
-	set, notices, err := guard.Plan(ctx, writableMounts(r.Sandbox), guard.Options{Trusted: r.Trusted, Hide: hide, LFSFilter: lfsFilter(b.driver)})
-	if r.Notices = append(r.Notices, notices...); err != nil {
-		return err
+	return hide
+}
+
+// coveredInCode returns the files that appear empty to a sandbox whose code is mounted.
+func coveredInCode(ctx context.Context, r *store.Record) (map[string]bool, error) {
+	set, _, err := guard.Plan(ctx, writableMounts(r.Sandbox)[:1], guard.Options{Trusted: r.Trusted, Hide: hiddenInMounts(r)})
+	if err != nil {
+		return nil, err
 	}
-	return set.Save(b.dir)
+	covered := make(map[string]bool)
+	for _, g := range set.Mounts[0].Guards {
+		covered[string(g.Path)] = g.Kind == template.Cover
+	}
+	return covered, nil
 }
 
 // addLive completes a root with the guarded mounts. It refuses any mount that has become another directory.
@@ -96,7 +113,7 @@ func (m *Manager) addLive(ctx context.Context, b *box, req sandbox.Request, root
 
 // report lists what the host may run of the changes in a sandbox's writable mounts.
 func (m *Manager) report(ctx context.Context, b *box) []sandbox.Change {
-	if !b.host.Writes {
+	if !b.describe().WritesHost() {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, reportTimeout)
@@ -125,7 +142,7 @@ func (m *Manager) warn(ctx context.Context, b *box) []sandbox.Change {
 // checkNotPlanted refuses a repository that has appeared in the writable mount of a sandbox that is still there.
 func (m *Manager) checkNotPlanted(source checkout.Source) error {
 	for _, b := range m.all() {
-		if !b.host.Writes {
+		if !b.describe().WritesHost() {
 			continue
 		}
 		// One that is being created has yet to run anything.

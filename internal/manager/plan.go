@@ -69,15 +69,17 @@ func (m *Manager) plan(ctx context.Context, req sandbox.Request, idempotency sto
 		err = m.planImage(ctx, d, &r, req.Limits, &from)
 	}
 	if err == nil { // refuse a bad mount before the code is copied
-		err = cmp.Or(m.planMounts(d, &r), m.fitTemplate(d, &r, &from))
+		err = cmp.Or(m.planMounts(ctx, d, &r), m.fitTemplate(d, &r, &from))
 	}
 	return m.newBox(r, d), from, err
 }
 
 // planMounts records each mount by its real path, since a sandbox may later put a link in its place.
-func (m *Manager) planMounts(d driver.Driver, r *store.Record) error {
+func (m *Manager) planMounts(ctx context.Context, d driver.Driver, r *store.Record) error {
 	if len(r.Mounts) == 0 && !r.WritesHost() && r.Boot == nil {
 		return nil
+	} else if err := m.followTargets(ctx, r); err != nil {
+		return err
 	}
 	root, err := m.rootFor(d, r.Sandbox)
 	if r.Mounts = root.Mounts; err != nil {

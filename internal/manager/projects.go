@@ -25,6 +25,12 @@ func (m *Manager) usedLocked(project string, except *box) (used access.Amounts) 
 			used.Add(b.limits, b.counted)
 		}
 	}
+	for b := range m.jobs {
+		if b.project == project {
+			used.Add(b.limits, b.counted)
+		}
+	}
+	used.Saved = m.imageBytes[project]
 	for _, r := range m.remains {
 		if r.Project == project {
 			used.Saved += savedBytes(r)

@@ -5,9 +5,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
-	"os"
 	"path"
-	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
@@ -15,7 +13,6 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/access"
 	"github.com/paddock-sandbox/paddock/internal/assemble"
 	"github.com/paddock-sandbox/paddock/internal/buildfiles"
-	"github.com/paddock-sandbox/paddock/internal/checkout"
 	"github.com/paddock-sandbox/paddock/internal/dockerfile"
 	"github.com/paddock-sandbox/paddock/internal/driver"
 	"github.com/paddock-sandbox/paddock/internal/fstree"
@@ -47,8 +44,9 @@ func (m *Manager) planImage(ctx context.Context, d driver.Driver, r *store.Recor
 	if err != nil {
 		return err
 	}
-	r.Boot, r.Mounts, r.Notices = &plan.Boot, slices.Concat(r.Mounts, bindsFor(r, plan.Mounts)), slices.Concat(r.Notices, w.notices(), plan.Notices)
-	r.Inherited.Network = r.Inherited.Network || w.usedHostNetwork.Load()
+	notices, used := w.outcome()
+	r.Boot, r.Mounts, r.Inherited = &plan.Boot, slices.Concat(r.Mounts, bindsFor(r, plan.Mounts)), r.Inherited.Or(used)
+	r.Notices = slices.Concat(r.Notices, notices, plan.Notices)
 	noteNeeds(r, asked, plan.Needs)
 	r.Logins, r.LocalEnv, r.BuildArgs = nil, nil, nil
 	if err := cmp.Or(access.From(ctx).MayAsk(sandbox.Request{Mounts: r.Mounts}), sandbox.Request{Mounts: r.Mounts, Env: plan.Boot.Env}.Validate()); err != nil {
@@ -56,7 +54,7 @@ func (m *Manager) planImage(ctx context.Context, d driver.Driver, r *store.Recor
 	} else if err := m.planServices(ctx, d, r, asked, plan.Services, from); err != nil {
 		return err
 	} else if r.Image == "" {
-		if err := m.noteBuilt(lease, r, w.Ran()); err != nil {
+		if err := m.noteBuilt(ctx, lease, r, w.Ran()); err != nil {
 			return err
 		}
 	}
@@ -85,7 +83,7 @@ func (m *Manager) assemble(ctx context.Context, w *workshop, r *store.Record, fr
 		img, err = w.Lease.Pull(ctx, r.Image, w.Remote)
 	} else {
 		var files *buildfiles.Files
-		if files, err = m.openFiles(ctx, r, &from.code, filepath.Join(w.dir, "code")); err != nil {
+		if files, err = m.openFiles(ctx, w, r, &from.code); err != nil {
 			return plan, err
 		}
 		defer files.Close() //nolint:errcheck // It only reads.
@@ -110,34 +108,6 @@ func (m *Manager) assemble(ctx context.Context, w *workshop, r *store.Record, fr
 		boot.Workspace = spareWorkspace
 	}
 	return plan, err
-}
-
-// openFiles returns the code as a build sees it. Of a checkout that is what a clone gets, and so no ignored file that was not carried.
-func (m *Manager) openFiles(ctx context.Context, r *store.Record, c *code, scratch string) (*buildfiles.Files, error) {
-	snapshot, dir := c.snapshot, cmp.Or(r.BuildFrom, r.Repo)
-	if snapshot == nil {
-		dir, err := m.Private.Resolve(sandbox.Mount{Source: dir})
-		if err != nil {
-			return nil, fmt.Errorf("a build is shown its directory as a mount is, and Paddock %w", err)
-		} else if top, inGit := checkout.TopOf(dir); !inGit || top != dir {
-			return buildfiles.FromDir(dir)
-		}
-		source, err := m.findSource(ctx, dir)
-		if err != nil {
-			return nil, err
-		}
-		snapshot = source.Snapshot
-	}
-	if err := os.MkdirAll(scratch, 0o700); err != nil {
-		return nil, err
-	}
-	s, err := snapshot(ctx, m.copying(r, scratch))
-	if err != nil {
-		return nil, explainCopy(dir, err)
-	} else if c.snapshot != nil { // the workspace gets the very same
-		c.snapshot = func(context.Context, checkout.Options) (checkout.Snapshot, error) { return s, nil }
-	}
-	return buildfiles.FromSnapshot(ctx, s)
 }
 
 // bindsFor returns a devcontainer's mounts as a sandbox gets them.
@@ -201,10 +171,16 @@ func (m *Manager) planServices(ctx context.Context, d driver.Driver, r *store.Re
 		s.Notices = nil
 		s.Mounts = bindsFor(&s, service.Mounts)
 		r.Notices = append(r.Notices, s.Notices...)
-		if err := cmp.Or(access.From(ctx).MayAsk(s.Request), s.Validate(), m.planMounts(own, &s)); err != nil {
+		if err := cmp.Or(access.From(ctx).MayAsk(s.Request), s.Validate(), m.planMounts(ctx, own, &s)); err != nil {
 			return fmt.Errorf("service %s: %w", name, err)
 		}
 		from.services, r.Services = append(from.services, s), merged(r.Services, map[string]string{name: s.ID})
+	}
+	for _, s := range from.services { // each can ask the others for what they have
+		r.Inherited = r.Inherited.Or(hostUseOf(s))
+	}
+	for i := range from.services {
+		from.services[i].Inherited = hostUseOf(*r)
 	}
 	return nil
 }

@@ -41,18 +41,10 @@ func (m *Manager) recover(ctx context.Context) error {
 		m.boxes[r.ID] = m.newBox(r, d)
 		close(m.boxes[r.ID].created)
 	}
-	var group errgroup.Group
-	group.SetLimit(32)
-	for _, b := range m.all() {
-		group.Go(func() error {
-			if err := m.recoverOne(ctx, b); err != nil {
-				m.Log.Error("recover a sandbox", "sandbox", b.id, "error", err)
-			}
-			m.stopIfDue(b) // no caller may find running what should have ended meanwhile
-			return nil
-		})
-	}
-	if err := errors.Join(group.Wait(), m.sweep(ctx)); err != nil {
+	// A sandbox that has died stops its services, whose files are kept only once they have been adopted.
+	m.recoverEach(ctx, (*box).isService)
+	m.recoverEach(ctx, func(b *box) bool { return !b.isService() })
+	if err := m.sweep(ctx); err != nil {
 		return err
 	}
 	m.findExits(unconcluded)
@@ -62,6 +54,21 @@ func (m *Manager) recover(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+func (m *Manager) recoverEach(ctx context.Context, wanted func(*box) bool) {
+	var group errgroup.Group
+	group.SetLimit(32)
+	for _, b := range slices.DeleteFunc(m.all(), func(b *box) bool { return !wanted(b) }) {
+		group.Go(func() error {
+			if err := m.recoverOne(ctx, b); err != nil {
+				m.Log.Error("recover a sandbox", "sandbox", b.id, "error", err)
+			}
+			m.stopIfDue(b) // no caller may find running what should have ended meanwhile
+			return nil
+		})
+	}
+	_ = group.Wait() // none fails
 }
 
 const unfinishedRemoval = "an earlier daemon had begun to remove it"

@@ -91,8 +91,12 @@ func (m *Manager) keepUnsaved(ctx context.Context, b *box, cause error) error {
 	r := b.record
 	r.Pending, b.retryAt = "", time.Now().Add(retryInterval)
 	b.change(r, b.live)
+	stop := m.stopNow
+	if errors.Is(cause, context.Canceled) { // it is about to be discarded
+		stop = m.halt
+	}
 	cause = m.explainDisk(ctx, cause)
-	cause = errors.Join(cause, m.halt(ctx, b, ending{reason: fmt.Sprintf("%s (%v)", unsavedReason, cause)}))
+	cause = errors.Join(cause, stop(ctx, b, ending{reason: fmt.Sprintf("%s (%v)", unsavedReason, cause)}))
 	return sandbox.Errorf(sandbox.Unsaved, "the work of sandbox %s could not be saved: %v. It is stopped and kept: "+
 		"mend that and run paddock rm %[1]s again, reach its files with paddock start %[1]s, or drop them with paddock rm --discard %[1]s", b.name, cause)
 }

@@ -73,6 +73,11 @@ func (m *Manager) rescueIn(ctx context.Context, b, host *box) (*live, sandbox.Li
 // besideDir holds a rescue that runs while the sandbox does.
 func besideDir(dir string) string { return filepath.Join(dir, "beside") }
 
+// needsRescueBeside is false over a seed, since the kernel cannot mount one overlay twice. The caller holds op.
+func (b *box) needsRescueBeside(l *live) bool {
+	return l.lacksGit.Load() && b.record.Boot != nil && (b.record.Origin == nil || b.record.Origin.Seed == "")
+}
+
 // takeBeside takes the work out of a running sandbox that has no git, and so has nothing open in its repository. The caller holds op.
 func (m *Manager) takeBeside(ctx context.Context, b *box, take saver) (_ workspace.Outcome, err error) {
 	done, err := m.takeTurn(ctx, "rescue", b.project)
@@ -94,6 +99,8 @@ func (m *Manager) takeBeside(ctx context.Context, b *box, take saver) (_ workspa
 	defer l.release(ending{})
 	defer context.AfterFunc(b.live.ctx, func() { l.release(ending{}) })() // the sandbox's clocks and limits bound it too
 	m.supervise(host, l, limits)
+	ctx, cancel := context.WithTimeout(ctx, saveTimeout)
+	defer cancel()
 	return take(ctx, l.inside(l.rescued), 2*b.limits.Disk)
 }
 

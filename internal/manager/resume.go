@@ -86,7 +86,7 @@ func (m *Manager) resume(ctx context.Context, b *box, r store.Record) (err error
 	}
 	awaitNetwork, woken := m.attend(b, l, r.Limits), time.Now()
 	if err := m.begin(ctx, b, l, &r, awaitNetwork, nil); err != nil && r.Kept.What != sandbox.KeptMemory {
-		return errors.Join(err, m.abandon(ctx, b))
+		return errors.Join(b.withWayIn(err), m.abandon(ctx, b))
 	} else if err != nil { // that is not worth its own processes
 		r.Notices = append(without(r.Notices, []string{err.Error()}), err.Error())
 	}

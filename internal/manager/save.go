@@ -54,13 +54,16 @@ func (m *Manager) save(ctx context.Context, b *box, take saver) (workspace.Outco
 		b.drain(l)
 		l.network.unplug() // git may run the sandbox's filters
 		outcome, err := m.saveThrough(ctx, b, take, l)
+		if err != nil && b.needsRescueBeside(l) { // which spares its other files, should the save fail
+			outcome, err = m.takeBeside(ctx, b, take)
+		}
 		if _, onHost := errors.AsType[workspace.SourceError](err); err == nil || onHost || ctx.Err() != nil {
 			return outcome, err
 		}
 		if !l.lacksGit.Load() {
 			m.Log.Warn("saving through a rescue sandbox", "sandbox", b.id, "error", err)
 		}
-		if err := m.halt(ctx, b, ending{reason: "its work was being saved"}); err != nil {
+		if err := m.stopNow(ctx, b, ending{reason: "its work was being saved"}); err != nil {
 			return outcome, err
 		}
 	}

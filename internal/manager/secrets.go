@@ -133,7 +133,7 @@ func (m *Manager) RemoveSecret(ctx context.Context, project, name string) (err e
 }
 
 func (m *Manager) renewSecret(project, name string) {
-	for _, b := range m.all() {
+	for _, b := range slices.Concat(m.all(), m.allJobs()) {
 		if b.project == project && slices.ContainsFunc(b.describe().Secrets, func(s sandbox.Secret) bool { return s.Stored && s.Name == name }) {
 			m.setGate(b)
 		}

@@ -20,8 +20,10 @@ type service struct {
 	*box
 	l *live
 	r *store.Record
-	// visited is set once it has been started, needed if another depends on it, and healthy once it has been seen to be.
-	visited, needed, healthy bool
+	// visited is set once its turn has come, and started if it was not running by then.
+	visited, started bool
+	// needed is set if another depends on it, and healthy once it has been seen to be.
+	needed, healthy bool
 	// unstarted is why its command could not be run, if it is not needed.
 	unstarted error
 }
@@ -67,27 +69,35 @@ func (m *Manager) startServices(ctx context.Context, b *box, l *live, r *store.R
 			err = m.awaitHealth(waiting, s)
 			cancel()
 		}
-		if err != nil && !slices.Contains(r.Notices, err.Error()) {
-			r.Notices = append(r.Notices, err.Error())
+		if err == nil {
+			continue
+		} else if r.State != sandbox.Creating { // whose caller is shown the notices
+			sandbox.Report(ctx, sandbox.Progress{Text: err.Error()})
 		}
+		r.Notices = append(without(r.Notices, []string{err.Error()}), err.Error())
 	}
 	return context.Cause(ctx)
 }
 
 func (m *Manager) startService(ctx context.Context, all map[string]*service, s *service) error {
-	if s.visited || s.r.Begun {
+	if s.visited {
 		return nil
 	}
-	s.visited = true
+	s.visited, s.started = true, !s.r.Begun
 	boot := s.r.Boot
 	for _, name := range slices.Sorted(maps.Keys(boot.Service.After)) {
 		if before := all[name]; before != nil {
 			if err := m.startService(ctx, all, before); err != nil {
 				return err
+			} else if !s.started && !before.started {
+				continue
 			} else if err := m.awaitCondition(ctx, before, boot.Service.After[name]); err != nil {
 				return err
 			}
 		}
+	}
+	if !s.started {
+		return nil
 	}
 	steps := hookSteps(s.r.Sandbox, boot.Entrypoints)
 	for _, step := range steps {
@@ -130,7 +140,7 @@ func (s *service) main() errand {
 }
 
 func (s *service) checkMain(ctx context.Context) error {
-	if s.r.Main == 0 || !s.visited {
+	if s.r.Main == 0 || !s.started {
 		return s.unstarted
 	}
 	return s.l.checkDetached(ctx, s.box, s.r.Main, s.main())

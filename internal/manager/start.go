@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
+	"fmt"
 	"strings"
 	"time"
 
@@ -19,32 +19,46 @@ import (
 // Start brings a stopped sandbox back on its workspace, in its turn if the host
 // is busy. A paused one is resumed, and a running one left as it is.
 func (m *Manager) Start(ctx context.Context, ref string) (sandbox.Sandbox, error) {
+	return m.startWith(ctx, ref, true)
+}
+
+// StartWithoutHooks is Start that runs no hook, entrypoint or service, and so reaches the files of a sandbox in which one fails.
+func (m *Manager) StartWithoutHooks(ctx context.Context, ref string) (sandbox.Sandbox, error) {
+	return m.startWith(ctx, ref, false)
+}
+
+func (m *Manager) startWith(ctx context.Context, ref string, hooks bool) (sandbox.Sandbox, error) {
 	b, err := m.manage(ctx, ref)
 	if err != nil {
 		return sandbox.Sandbox{}, err
 	}
 	defer b.op.Unlock()
+	if r := b.record; !hooks && r.Boot != nil && r.State == sandbox.Paused && r.Kept.What != sandbox.KeptMemory { // to wake it would run them
+		if err := m.stop(ctx, b, ending{reason: r.Reason}); err != nil {
+			return sandbox.Sandbox{}, err
+		}
+	}
 	switch {
-	case b.record.State == sandbox.Running:
-		return b.describe(), m.startAgain(ctx, b)
-	case b.record.State == sandbox.Paused:
-		err := m.wake(ctx, b)
-		return b.describe(), err
+	case b.record.State == sandbox.Running && hooks:
+		err = m.startAgain(ctx, b)
+	case b.record.State == sandbox.Running || b.record.State == sandbox.Paused:
+		err = m.wake(ctx, b)
 	case b.record.State == sandbox.Creating || !fstree.Exists(b.dir):
 		return sandbox.Sandbox{}, errNotWhole(b.name)
 	case !time.Now().Before(b.record.ExpiresAt):
 		return sandbox.Sandbox{}, errLifetimeOver(b.name)
+	default:
+		err = m.start(ctx, b, hooks)
 	}
-	err = m.start(ctx, b)
 	return b.describe(), err
 }
 
 // start is Start for a stopped sandbox whose op the caller holds.
-func (m *Manager) start(ctx context.Context, b *box) (err error) {
+func (m *Manager) start(ctx context.Context, b *box, hooks bool) (err error) {
 	ctx, cancel := m.Serving(ctx)
 	defer cancel(nil)
 	b.yieldToRemoval(cancel)
-	if err = m.restart(ctx, b); err != nil {
+	if err = m.restart(ctx, b, hooks); err != nil {
 		m.vacate(b)
 		m.stopServices(ctx, b)
 		err = m.explainDisk(ctx, cmp.Or(context.Cause(ctx), err))
@@ -53,25 +67,36 @@ func (m *Manager) start(ctx context.Context, b *box) (err error) {
 	return err
 }
 
-const layerLost = "it ended too abruptly to keep its files outside the workspace, so it has started from its image again"
+const (
+	layerLost    = "it ended too abruptly to keep its files outside the workspace, so it has started from its image again"
+	hooksSkipped = "it was started without its hooks and services; stop it and start it again to run them"
+)
 
-func (m *Manager) restart(ctx context.Context, b *box) error {
+func (m *Manager) restart(ctx context.Context, b *box, hooks bool) error {
 	r := b.record
 	if err := m.raiseServices(ctx, b); err != nil {
 		return err
 	} else if err := m.readmit(ctx, b, &r); err != nil {
 		return err
 	}
-	var again []step
-	r.Notices = without(r.Notices, []string{layerLost})
+	r.Notices = without(r.Notices, []string{layerLost, hooksSkipped})
+	tell := func(notice string) {
+		r.Notices = append(r.Notices, notice)
+		sandbox.Report(ctx, sandbox.Progress{Text: b.name + ": " + notice})
+	}
 	if r.Boot != nil && !fstree.Exists(layerFile(imageDir(b.dir))) {
-		again, r.Notices = hookSteps(r.Sandbox, slices.Concat(r.Boot.Prepare, r.Boot.Create)), append(r.Notices, layerLost)
-		sandbox.Report(ctx, sandbox.Progress{Text: b.name + ": " + layerLost})
+		r.Unprepared = true
+		tell(layerLost)
 	}
 	l, err := m.launch(ctx, b, &r, launching{home: homeDir(b.dir), layer: imageDir(b.dir), workdir: func(string) string { return r.Workdir }})
 	if err == nil {
 		awaitNetwork := m.attend(b, l, r.Limits)
-		if err = m.begin(ctx, b, l, &r, awaitNetwork, again); err == nil {
+		if hooks {
+			err = b.withWayIn(m.begin(ctx, b, l, &r, awaitNetwork, nil))
+		} else if r.Begun = r.Boot != nil; r.Begun {
+			tell(hooksSkipped)
+		}
+		if err == nil {
 			err = m.open(ctx, b, r, l, awaitNetwork)
 		}
 	}
@@ -80,6 +105,14 @@ func (m *Manager) restart(ctx context.Context, b *box) error {
 	}
 	b.retryAt = time.Time{}
 	return m.discardImage(b)
+}
+
+// withWayIn adds to the failure of a hook or a service how to get past it.
+func (b *box) withWayIn(err error) error {
+	if sandbox.FieldOf(err) != "setup" {
+		return err
+	}
+	return fmt.Errorf("%w; paddock start --no-hooks %s reaches its files", err, b.name)
 }
 
 // abandon ends an instance that never became ready, and leaves the record as it was.

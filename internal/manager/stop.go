@@ -9,6 +9,7 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/audit"
 	"github.com/paddock-sandbox/paddock/internal/fstree"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
+	"github.com/paddock-sandbox/paddock/internal/store"
 )
 
 // Stop ends a sandbox's processes and keeps its workspace and its home. One from an image keeps all its files.
@@ -34,7 +35,7 @@ func (m *Manager) Stop(ctx context.Context, ref string) (sandbox.Sandbox, error)
 // stop is halt that first keeps the layer of a sandbox from an image, where its home and its volumes are.
 func (m *Manager) stop(ctx context.Context, b *box, e ending) error {
 	ctx = context.WithoutCancel(ctx)
-	if l := b.live; l != nil && b.record.Boot != nil {
+	if l := b.live; l != nil && b.record.Boot != nil && l.rescued == "" {
 		keeping, cancel := m.whileKept(ctx, m.leaderOf(b))
 		defer cancel()
 		if err := m.keepLayer(keeping, b, l); err != nil && m.closing.Err() != nil {
@@ -46,12 +47,20 @@ func (m *Manager) stop(ctx context.Context, b *box, e ending) error {
 	return m.halt(ctx, b, e)
 }
 
-// whileKept returns a context that ends with a sandbox's lifetime, its removal or the daemon. Somebody on whom the caller waits holds op.
+// stopNow is stop that ends the processes even while the daemon is stopping.
+func (m *Manager) stopNow(ctx context.Context, b *box, e ending) error {
+	if err := m.stop(ctx, b, e); !errors.Is(err, errClosing) {
+		return err
+	}
+	return m.halt(ctx, b, e)
+}
+
+// whileKept returns a context that ends with a sandbox's lifetime, a caller's wish to remove it, or the daemon. Somebody on whom the caller waits holds op.
 func (m *Manager) whileKept(ctx context.Context, b *box) (context.Context, context.CancelFunc) {
 	ctx, cancel := m.Serving(ctx)
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.record.Pending != "" {
+	if b.record.Pending == store.PendingDiscard {
 		cancel(context.Canceled)
 	}
 	stopWatching := context.AfterFunc(b.doomed, func() { cancel(context.Canceled) })

@@ -140,7 +140,7 @@ func (m *Manager) takeRunning(ctx context.Context, b *box, l *live, take saver) 
 	ctx, cancel := context.WithTimeout(ctx, saveTimeout)
 	defer cancel()
 	outcome, err := take(ctx, l.inside(b.record.Workspace), 2*b.limits.Disk)
-	if err != nil && l.lacksGit.Load() && b.record.Boot != nil && b.record.Origin.Seed == "" { // the kernel cannot mount one overlay twice
+	if err != nil && b.needsRescueBeside(l) {
 		return m.takeBeside(ctx, b, take)
 	}
 	return outcome, err

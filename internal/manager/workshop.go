@@ -15,8 +15,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
-	"time"
 
 	"github.com/paddock-sandbox/paddock/internal/access"
 	"github.com/paddock-sandbox/paddock/internal/dockerfile"
@@ -32,11 +30,11 @@ import (
 type workshop struct {
 	*dockerfile.Builder
 	dir string
-	// usedHostNetwork is set once something has come from an address that is not public.
-	usedHostNetwork atomic.Bool
 
 	mu   sync.Mutex
 	told []string
+	// used is what of the host went into the images that it has taken.
+	used sandbox.HostUse
 	// gate is nil until a download needs it.
 	gate *gate.Gate
 }
@@ -45,11 +43,11 @@ func (m *Manager) newWorkshop(ctx context.Context, d driver.Driver, r store.Reco
 	w := &workshop{dir: dir}
 	salt, err := m.saltOf(r)
 	w.Builder = &dockerfile.Builder{
-		Lease: lease, Remote: m.remoteFor(ctx, r, &w.usedHostNetwork), Scratch: filepath.Join(dir, "build"), Fresh: r.Rebuild, Salt: salt, Notice: w.tell,
+		Lease: lease, Remote: m.remoteFor(ctx, r, w.noteUse), Scratch: filepath.Join(dir, "build"), Fresh: r.Rebuild, Salt: salt, Notice: w.tell,
 		Web:     &http.Client{Transport: lazily(func() http.RoundTripper { return m.webOf(w, r) })},
 		Sandbox: func(ctx context.Context, job dockerfile.Job) error { return m.runJob(ctx, d, r, job) },
 		// What one repository's or one pull request's build leaves in a cache mount must not steer another's.
-		Realm: fmt.Sprintf("%q %q %q %t %s", r.Project, cmp.Or(r.Repo, r.BuildFrom), r.Ref, r.Trusted, salt),
+		Realm: fmt.Sprintf("%q %q %q %t %t %t %s", r.Project, cmp.Or(r.Repo, r.BuildFrom), r.Ref, r.Trusted, r.Upload != "", r.Project != access.LocalProject && hostUseOf(r).Paths, salt),
 	}
 	if err != nil || r.Image != "" {
 		return w, err
@@ -65,10 +63,17 @@ func (w *workshop) tell(notice string) {
 	}
 }
 
-func (w *workshop) notices() []string {
+// noteUse leaves out what an image cannot pass on.
+func (w *workshop) noteUse(h sandbox.HostUse) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return slices.Clone(w.told)
+	w.used = w.used.Or(sandbox.HostUse{Trusted: h.Trusted, Paths: h.Paths, Network: h.Network})
+}
+
+func (w *workshop) outcome() (notices []string, used sandbox.HostUse) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return slices.Clone(w.told), w.used
 }
 
 func (w *workshop) close() {
@@ -98,24 +103,25 @@ type lazyTransport func() http.RoundTripper
 
 func (t lazyTransport) RoundTrip(r *http.Request) (*http.Response, error) { return t().RoundTrip(r) }
 
-// remoteFor returns a caller's way to registries. It sets used if that takes the host's own network.
-func (m *Manager) remoteFor(ctx context.Context, r store.Record, used *atomic.Bool) image.Remote {
+// remoteFor returns a caller's way to registries. used hears of each grant that a key draws on.
+func (m *Manager) remoteFor(ctx context.Context, r store.Record, used func(sandbox.HostUse)) image.Remote {
 	c := access.From(ctx)
 	refusal := c.NeedGrant(access.HostNetwork, "image", "pull from the host's ports, or from addresses that are not public")
 	internal := func() error {
 		if !c.Host && refusal == nil {
-			used.Store(true)
+			used(sandbox.HostUse{Network: true})
 		}
 		return refusal
 	}
 	return image.Remote{
-		Fresh: r.Rebuild, Host: sandbox.HostUse{Network: !c.Host && refusal == nil},
+		Fresh: r.Rebuild, Trusted: r.Trusted, Host: sandbox.HostUse{Network: !c.Host && refusal == nil},
 		Login: func(registry string) (sandbox.Login, bool) { return m.loginFor(r, registry) },
 		May: func(h sandbox.HostUse) error {
-			if err := c.MayReach(h); err != nil || !h.Network {
-				return err
+			err := c.MayReach(h)
+			if err == nil && !c.Host {
+				used(h)
 			}
-			return internal()
+			return err
 		},
 		Transport: lazily(func() http.RoundTripper {
 			if m.Egress.Unusable != nil { // going round a proxy would be weaker than asked
@@ -133,7 +139,7 @@ func (t refusingTransport) RoundTrip(*http.Request) (*http.Response, error) { re
 // loginFor prefers what came with the request to what the project has stored.
 func (m *Manager) loginFor(r store.Record, registry string) (sandbox.Login, bool) {
 	login, given := r.Logins[registry]
-	if host, port, _ := net.SplitHostPort(registry); host == "localhost" || net.ParseIP(host).IsLoopback() { // a secret names those as a sandbox does
+	if host, port, _ := net.SplitHostPort(registry); slices.Contains([]string{"localhost", "127.0.0.1", "::1"}, host) { // a secret names those as a sandbox does
 		registry = net.JoinHostPort(egress.HostName, port)
 	}
 	place, err := egress.ParsePlace(registry)
@@ -165,7 +171,7 @@ func (m *Manager) webOf(w *workshop, r store.Record) http.RoundTripper {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.gate = g
-	return &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}, DisableCompression: true, DisableKeepAlives: true, ResponseHeaderTimeout: time.Minute,
+	return image.Impatient(&http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}, DisableCompression: true, DisableKeepAlives: true,
 		DialContext: func(ctx context.Context, _, address string) (net.Conn, error) {
 			target, err := egress.ParseTarget(address)
 			if err != nil {
@@ -176,5 +182,5 @@ func (m *Manager) webOf(w *workshop, r store.Record) http.RoundTripper {
 				err = sandbox.Refused.At("allow", "%s is %v%s", address, err, blockedHint(g.Blocked()))
 			}
 			return conn, err
-		}}
+		}})
 }

@@ -29,6 +29,8 @@ type Record struct {
 	// Begun is set once its instance has been given its Boot's commands, and Main is then the number of that one, if it has one.
 	Begun bool `json:"begun,omitempty"`
 	Main  int  `json:"main,omitempty"`
+	// Unprepared is set while its files lack what its Boot's first hooks make.
+	Unprepared bool `json:"unprepared,omitempty"`
 	// Spare is set while it is nobody's: it waits in a pool, or runs a step of a build.
 	Spare bool `json:"spare,omitempty"`
 	// Saved is set if its work has been saved since it last ran.

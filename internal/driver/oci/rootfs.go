@@ -5,11 +5,13 @@ import (
 	"fmt"
 	"io/fs"
 	"path/filepath"
+	"slices"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 
 	"github.com/paddock-sandbox/paddock/internal/jail"
 	"github.com/paddock-sandbox/paddock/internal/link"
+	"github.com/paddock-sandbox/paddock/internal/sandbox"
 	"github.com/paddock-sandbox/paddock/internal/template"
 )
 
@@ -30,12 +32,18 @@ func (l *launch) addImage(root template.Root) error {
 			l.setup.Files = append(l.setup.Files, link.File{Path: e.Path, Content: e.Content})
 		}
 	}
-	l.setup.Layer, l.setup.Remove = imageLayer(root), []string{tmpPlaceholder}
+	if l.setup.Layer = imageLayer(root); !coversTmp(root) {
+		l.setup.Remove = []string{tmpPlaceholder}
+	}
 	l.setup.Trust, l.setup.Bundles = root.Image.Trust, root.Image.Bundles
 	l.config.Mounts = append(l.config.Mounts, specs.Mount{
 		Destination: template.OwnDir, Type: "bind", Source: rootDir + template.OwnDir, Options: []string{"rbind", "nosuid", "nodev", "ro"},
 	})
 	return l.mount(root.Image.Own...)
+}
+
+func coversTmp(root template.Root) bool {
+	return root.Workspace == "/tmp" || slices.ContainsFunc(slices.Concat(root.Mounts, root.Image.Own), func(m sandbox.Mount) bool { return m.Target == "/tmp" })
 }
 
 // bootDisk has gVisor read an image itself. The host then sees one file, and so no owner or mode of the image's needs a host id.

@@ -27,7 +27,11 @@ const (
 	tarBlock    = 512
 	// spareSteps is how many parts of names a layer may have looked at, beyond maxDepth for each of its members.
 	spareSteps = 1 << 20
+	// dirCost is about the memory that a directory takes.
+	dirCost = 1024
 )
+
+var knownTypes = string([]byte{tar.TypeReg, tar.TypeCont, tar.TypeGNUSparse, tar.TypeDir, tar.TypeSymlink, tar.TypeFifo, tar.TypeLink, tar.TypeChar, tar.TypeBlock, tar.TypeXGlobalHeader})
 
 // applying is one layer on its way into a tree.
 type applying struct {
@@ -63,6 +67,8 @@ func (t *Tree) Apply(ctx context.Context, layerPath string) error {
 		}
 		content := Content{layer: layerPath, offset: position()}
 		switch {
+		case !strings.ContainsRune(knownTypes, rune(h.Typeflag)): // where its data ends is not known either
+			err = fmt.Errorf("%q is not a known type of file", h.Typeflag)
 		case isSparse(h):
 			content.offset, content.sparse = (end+tarBlock-1)/tarBlock*tarBlock, true
 			err = a.skipSparse(h, members)
@@ -168,7 +174,7 @@ func (a *applying) count() error {
 
 func (a *applying) charge(metadata int) error {
 	if a.metadata += int64(metadata); a.metadata > maxMetadata {
-		return fmt.Errorf("an image's paths, links and attributes may come to %s", sandbox.FormatSize(maxMetadata))
+		return fmt.Errorf("an image's directories, paths, links and attributes may come to %s", sandbox.FormatSize(maxMetadata))
 	}
 	return nil
 }
@@ -193,11 +199,9 @@ func (a *applying) node(h *tar.Header, content Content) (*Node, error) {
 		n.Mode |= fs.ModeNamedPipe
 	case tar.TypeLink:
 		return a.linked(h.Linkname)
-	case tar.TypeChar, tar.TypeBlock:
+	default:
 		a.devices[strings.Clone(path.Clean("/"+h.Name))] = true
 		return nil, a.charge(len(h.Name))
-	default:
-		return nil, fmt.Errorf("%q is not a known type of file", h.Typeflag)
 	}
 	size := len(n.Link)
 	for key, value := range h.PAXRecords {
@@ -234,7 +238,7 @@ func (a *applying) put(parts []string, n *Node) error {
 			return fmt.Errorf("%q is not a directory", part)
 		}
 		if !isDir {
-			if err := a.count(); err != nil {
+			if err := cmp.Or(a.count(), a.charge(dirCost)); err != nil {
 				return err
 			}
 			e.node = newDir(0o755)
@@ -252,6 +256,10 @@ func (a *applying) put(parts []string, n *Node) error {
 	if old := dir.Child(name); old != nil && old.Mode.IsDir() && n.Mode.IsDir() {
 		old.restyle(n)
 		n = old
+	} else if n.Mode.IsDir() {
+		if err := a.charge(dirCost); err != nil {
+			return err
+		}
 	}
 	dir.children[strings.Clone(name)] = entry{n, a.layers}
 	return nil

@@ -39,7 +39,7 @@ func (t *Tree) Open(n *Node) (io.ReadCloser, error) {
 	if _, err = f.Seek(n.Content.offset, io.SeekStart); err == nil && n.Content.sparse {
 		member := tar.NewReader(f)
 		_, err = member.Next()
-		data = member
+		data = io.LimitReader(member, n.Size)
 	}
 	if err != nil && !errors.Is(err, tar.ErrInsecurePath) {
 		f.Close()

@@ -20,7 +20,7 @@ const (
 	maxPath     = 4095
 	maxName     = 255
 	maxLinks    = 40
-	maxMetadata = 512 << 20 // paths, targets of links, and extended attributes
+	maxMetadata = 512 << 20 // directories, paths, targets of links, and extended attributes
 	maxSparse   = 16 << 30  // the sizes of sparse files, holes included
 )
 

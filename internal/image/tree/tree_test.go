@@ -211,6 +211,7 @@ func TestHostileLayersAreRefused(t *testing.T) {
 		{headers(t, tar.Header{Name: "f", Uid: -1}), "not an owner"},
 		{headers(t, tar.Header{Name: "f", Gid: 1 << 32}), "not an owner"},
 		{headers(t, tar.Header{Name: "f", Typeflag: 'Z'}), "not a known type"},
+		{headers(t, tar.Header{Name: ".wh.f", Typeflag: 'Z'}), "not a known type"},
 	} {
 		if err := New().Apply(t.Context(), save(t, c.layer)); sandbox.CodeOf(err) != sandbox.Invalid || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("got %.300v, want %q", err, c.want)
@@ -219,6 +220,7 @@ func TestHostileLayersAreRefused(t *testing.T) {
 	for want, nearlyFull := range map[string]func(*Tree){
 		"up to 4000000 files": func(t *Tree) { t.entries = maxEntries - 2 },
 		"may come to 512M":    func(t *Tree) { t.metadata = maxMetadata - 2 },
+		"directories, paths":  func(t *Tree) { t.metadata = maxMetadata - 2*dirCost },
 	} {
 		tree := New()
 		nearlyFull(tree)

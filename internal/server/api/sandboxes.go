@@ -32,7 +32,10 @@ func (s *server) addSandboxes() {
 			return described(s.Manager.Stop(ctx, in.ID))
 		})
 	query(s, s.queueing(operation("start-sandbox", http.MethodPost, one+"/start", manage, "Bring a stopped sandbox back on its workspace")),
-		func(ctx context.Context, in *SandboxPath) (client.Sandbox, error) {
+		func(ctx context.Context, in *startInput) (client.Sandbox, error) {
+			if in.NoHooks {
+				return described(s.Manager.StartWithoutHooks(ctx, in.ID))
+			}
 			return described(s.Manager.Start(ctx, in.ID))
 		})
 	query(s, operation("extend-sandbox", http.MethodPost, one+"/extend", manage, "Move the end of a sandbox's lifetime later"),
@@ -52,6 +55,11 @@ func (s *server) queueing(op huma.Operation) huma.Operation {
 		op.Responses[status].Headers = map[string]*huma.Param{"Retry-After": {Required: true, Description: "In seconds.", Schema: &huma.Schema{Type: huma.TypeInteger}}}
 	}
 	return op
+}
+
+type startInput struct {
+	SandboxPath
+	NoHooks bool `query:"no_hooks" doc:"Run no hook, entrypoint or service of its devcontainer."`
 }
 
 type createInput struct {
