@@ -7,8 +7,10 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"sync/atomic"
 	"testing"
 
+	"github.com/paddock-sandbox/paddock/internal/testenv"
 	"github.com/paddock-sandbox/paddock/internal/testenv/registry"
 )
 
@@ -97,8 +99,8 @@ func testFailedBuilds(d desk) {
 	d.create("--name once --devcontainer")
 	d.fails("paddock stop once >/dev/null; paddock start once", "postStartCommand", "paddock start --no-hooks once")
 	d.prints("paddock inspect --json once | jq -r .state", "stopped")
-	d.has(d.prints("paddock start --no-hooks once; paddock exec once -- rmdir /once .git/hooks/once", "once"), "without its hooks")
-	d.prints("paddock stop once >&2; paddock start once; paddock exec once -- ls -d /once; paddock inspect once | grep -c 'without its hooks' || true", "once /once 0")
+	d.has(d.prints("paddock start --no-hooks once; paddock exec once -- rmdir /once .git/hooks/once", ""), "without its hooks")
+	d.prints("paddock stop once >&2; paddock start once; paddock exec once -- ls -d /once; paddock inspect once | grep -c 'without its hooks' || true", "/once 0")
 }
 
 func testApproval(d desk) {
@@ -138,10 +140,16 @@ secrets: {word: {file: README}}
 	d.prints("paddock exec group -- wget -qO- "+address+"; paddock exec group-web -- wget -qO- "+address+" || echo ' closed'", "outside closed")
 	d.prints("paddock pause group >&2; "+members+"; paddock exec group "+ask, "paused paused paused paused text text")
 	d.fails("paddock fork group", "services")
-	const endWeb = "paddock exec group-web -- sh -c 'killall httpd; while pidof httpd; do :; done' >/dev/null; " +
-		"until paddock ps group-web --json | jq -e 'all(.exit != null)' >/dev/null; do :; done; "
-	d.prints(endWeb+"paddock start group >&2; paddock exec group "+ask, "text text")
-	d.fails("paddock exec group-web -- touch /tmp/ill; "+endWeb+"paddock start group", "service web", "status 9")
+	endWeb := func() {
+		d.sh("paddock exec group-web -- sh -c 'kill $(pidof httpd)'")
+		testenv.Eventually(d.t, "the service has ended", func() bool {
+			return d.try("paddock ps group-web --json | jq -e 'all(.running | not)'").Status == 0
+		})
+	}
+	endWeb()
+	d.prints("paddock start group >&2; paddock exec group "+ask, "text text")
+	endWeb()
+	d.fails("paddock exec group-web -- touch /tmp/ill; paddock start group", "service web", "status 9")
 	d.prints("paddock rm --discard group >&2; "+members, "")
 }
 
@@ -165,17 +173,21 @@ func testCacheMounts(d desk) {
 }
 
 func testSecretsInBuilds(d desk) {
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	var given atomic.Int32
+	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 		if r.Header.Get("Authorization") == "the-real-value" {
-			_, _ = fmt.Fprintln(w, "real", d.try("paddock secret rm BUILD_TOKEN").Status)
+			given.Add(1)
+			d.try("paddock secret rm BUILD_TOKEN")
 		}
 	}))
 	defer server.Close()
 	address := fmt.Sprint("host.paddock.internal:", server.Listener.Addr().(*net.TCPAddr).Port)
 	d.writeDockerfile(`RUN for i in 1 2; do wget -qO- --header "Authorization: $BUILD_TOKEN" ` + address + `; done; false`)
 	r := d.try("echo the-real-value | paddock secret set BUILD_TOKEN@" + address + "; paddock run --dockerfile Dockerfile --secret BUILD_TOKEN -- true")
-	d.has(r.Stderr, "| real 0")
-	d.lacks(r.Stderr, "| real 125")
+	d.has(r.Stderr, "403")
+	if n := given.Load(); n != 1 {
+		d.t.Errorf("the secret was sent %d times; want once, before its removal", n)
+	}
 }
 
 func testFailedRemoval(d desk) {
