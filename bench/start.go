@@ -39,7 +39,11 @@ func (m match) runtimeName() string { return strings.TrimPrefix(filepath.Base(m.
 
 // environment is that of a Paddock that uses the match's runtime.
 func (m match) environment(dir string) []string {
-	return append(os.Environ(), "PADDOCK_HOME="+filepath.Join(dir, "home"), "PADDOCK_CONTAINER_RUNTIME="+m.runtime, "PADDOCK_RUNSC=", "PADDOCK_URL=")
+	env := append(os.Environ(), "PADDOCK_HOME="+filepath.Join(dir, "home"), "PADDOCK_RUNSC=", "PADDOCK_URL=")
+	if m.boundary == "container" {
+		env = append(env, "PADDOCK_CONTAINER_RUNTIME="+m.runtime)
+	}
+	return env
 }
 
 func benchStart(ctx context.Context, bin, dir string, rounds int) (err error) {
