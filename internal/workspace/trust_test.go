@@ -16,7 +16,7 @@ import (
 func TestPlantedProgramsNeverRunOnTheHost(t *testing.T) {
 	t.Parallel()
 	for name, c := range map[string]struct{ plant, control string }{
-		"hook":      {"mkdir .git/hooks; cp $p .git/hooks/reference-transaction", "git branch control"},
+		"hook":      {"cp $p .git/hooks/reference-transaction", "git branch control"},
 		"hooksPath": {"mkdir h; cp $p h/reference-transaction; git config core.hooksPath h", "git branch control"},
 		"fsmonitor": {"git config core.fsmonitor $p", "git status"},
 		"filter":    {"git config filter.f.clean $p; echo '* filter=f' >.gitattributes", "git hash-object a"},
