@@ -22,7 +22,8 @@ var systemPaths = strings.Fields(`
 	/etc/pki/tls/certs/ca-bundle.crt /etc/pki/tls/cert.pem /etc/pki/ca-trust/extracted /etc/crypto-policies
 	/etc/os-release /etc/debian_version /etc/localtime /etc/locale.alias
 	/etc/protocols /etc/services /etc/mime.types /etc/terminfo /etc/inputrc /etc/fonts
-	/etc/java-*-openjdk /etc/maven/m2.conf /etc/maven/logging`)
+	/etc/java-*-openjdk /etc/maven/m2.conf /etc/maven/logging
+	/etc/python3 /etc/python3.* /etc/matplotlibrc`)
 
 // systemConfig is where tools installed under /usr keep settings, tokens included.
 var systemConfig = []string{"/usr/etc", "/usr/local/etc", "/usr/local/var"}
