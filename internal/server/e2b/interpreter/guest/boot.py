@@ -1,0 +1,36 @@
+"""Imports the program from memory. Any Python 3 must be able to parse this file, to say that it is too old."""
+
+import sys
+from importlib import import_module
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+
+PACKAGE = "_paddock"
+
+
+class Importer:
+    def __init__(self, sources: "dict[str, str]") -> None:
+        self.sources = sources
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> "ModuleSpec | None":
+        top, _, rest = name.partition(".")
+        if top != PACKAGE:
+            return None
+        file = rest.replace(".", "/") + ".py"
+        if "." in rest and file not in self.sources:
+            return None
+        return ModuleSpec(name, self, origin=file, is_package=file not in self.sources)  # type: ignore[arg-type]
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        file = str(module.__spec__ and module.__spec__.origin)
+        exec(compile(self.sources.get(file, ""), "<paddock/" + file + ">", "exec"), vars(module))
+
+
+def boot(sources: "dict[str, str]", entry: str) -> None:
+    if sys.hexversion < 0x03080000:
+        sys.exit("this is Python " + sys.version.split()[0] + "; use a template with a later one")
+    sys.meta_path.insert(0, Importer(sources))
+    import_module(PACKAGE + "." + entry).main(sources)
