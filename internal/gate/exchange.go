@@ -29,6 +29,8 @@ type exchange struct {
 	// These do not change once the gate knows of it.
 	method, path, disguise string
 	used                   []Secret
+	// headers are the names of those that a rule set.
+	headers []string
 	// call is what it does to the repository that one of used is confined to.
 	call   gitguard.Call
 	branch string
@@ -61,7 +63,9 @@ func (p *Passage) admit(r *request, unreachable error, abort func()) (*exchange,
 		return nil, p.failedAnswer(v.Reason)
 	}
 	if v.Allow && rules.hasSecretFor(p.target) {
-		v = x.inject(rules, r, v)
+		if v = x.inject(rules, r, v); v.Allow {
+			v = x.setHeaders(rules.headersFor(p.target), r, v)
+		}
 	}
 	if v.Allow {
 		v = x.enter(own, v)
@@ -80,11 +84,13 @@ func (p *Passage) admit(r *request, unreachable error, abort func()) (*exchange,
 	if r.dropUnreadableUpgrade(); x.mask != nil {
 		askForReadable(r.header)
 	}
-	if v.Inspect || len(x.used) > 0 || v.Reason != "" {
+	if v.Inspect || x.hasSecret() || v.Reason != "" {
 		x.open(p.requestDecision(r, v))
 	}
 	return x, nil
 }
+
+func (x *exchange) hasSecret() bool { return len(x.used)+len(x.headers) > 0 }
 
 func (x *exchange) decide(rules *Rules, own []netip.Addr) egress.Verdict {
 	p := x.passage
@@ -133,6 +139,11 @@ func (x *exchange) objection(rules *Rules, own []netip.Addr) string {
 			return "the secret " + old.Name + " was removed"
 		}
 	}
+	for _, name := range x.headers {
+		if !slices.ContainsFunc(rules.headersFor(x.passage.target), func(h Header) bool { return folded(h.Name) == folded(name) && h.Fault == "" }) {
+			return "the header " + name + " was removed"
+		}
+	}
 	return ""
 }
 
@@ -152,6 +163,9 @@ func (p *Passage) deny(status int, r *request, v egress.Verdict) *answer {
 func (x *exchange) open(d sandbox.Decision) {
 	for _, s := range x.used {
 		d.Secrets = append(d.Secrets, s.Name)
+	}
+	for _, name := range x.headers {
+		d.Secrets = append(d.Secrets, "header "+name)
 	}
 	d.Open = true
 	x.mu.Lock()

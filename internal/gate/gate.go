@@ -47,14 +47,17 @@ type Secret struct {
 type Rules struct {
 	Policy  egress.Policy
 	Secrets []Secret
+	Headers []HeaderRule
 	// Branch is the one ref that a secret for a repository may push.
 	Branch string
 	// Peers are the other services of its group, by name. No rule is needed to reach one, and none applies.
 	Peers map[string]Peer
+
+	hidden []string // Set fills it in
 }
 
 func (r *Rules) hasSecretFor(t egress.Target) bool {
-	return slices.ContainsFunc(r.Secrets, func(s Secret) bool { return s.Place.Has(t) })
+	return slices.ContainsFunc(r.Secrets, func(s Secret) bool { return s.Place.Has(t) }) || len(r.headersFor(t)) > 0
 }
 
 // Gate is one sandbox's way out. Until Set it allows nothing.
@@ -85,6 +88,7 @@ func New(o *Outside, dir string) *Gate {
 // Set replaces the rules. It returns once it has ended the connections and requests that they do not allow.
 func (g *Gate) Set(rules Rules) {
 	own := g.outside.Own()
+	rules.hidden = rules.hiddenTexts()
 	g.mu.Lock()
 	g.rules.Store(&rules)
 	inFlight := slices.Collect(maps.Keys(g.exchanges))
@@ -165,10 +169,8 @@ func (g *Gate) record(e *journal.Entry, d sandbox.Decision) {
 
 // scrub takes the values of secrets out of a text that is to be logged or shown.
 func (g *Gate) scrub(text string) string {
-	for _, s := range g.rules.Load().Secrets {
-		if s.Value != "" {
-			text = strings.ReplaceAll(text, s.Value, "***")
-		}
+	for _, hidden := range g.rules.Load().hidden {
+		text = strings.ReplaceAll(text, hidden, "***")
 	}
 	return text
 }

@@ -25,7 +25,7 @@ const (
 
 // isShown reports whether servers commonly repeat, store or act on a header, so that no secret may go in it.
 func isShown(name string) bool {
-	name = strings.ReplaceAll(strings.ToLower(name), "_", "-")
+	name = folded(name)
 	switch name {
 	case "host", "origin", "referer", "user-agent", "from", "via", "forwarded", "range", "date", "expect", "connection", "upgrade", "te", "trailer",
 		"transfer-encoding", "cache-control", "pragma", "link", "location", "destination", "slug", "prefer", "traceparent", "tracestate", "baggage",
@@ -38,6 +38,11 @@ func isShown(name string) bool {
 
 func isTrace(method string) bool {
 	return strings.EqualFold(method, "TRACE") || strings.EqualFold(method, "TRACK")
+}
+
+// mayBeTrace reports whether a server might take it for one that asks to have its headers repeated.
+func (r *request) mayBeTrace() bool {
+	return isTrace(r.method) || slices.ContainsFunc(slices.Concat(r.header["X-Http-Method-Override"], r.header["X-Http-Method"], r.header["X-Method-Override"]), isTrace)
 }
 
 // basic returns the decoded credentials of a header, and what comes before them.
@@ -127,7 +132,7 @@ func (x *exchange) choose(secrets []Secret, r *request, count int) (Secret, gitg
 	switch {
 	case len(secrets) == 0:
 		return deny(bySecret, "the stored secret "+name+" was removed; store it again with paddock secret set")
-	case isTrace(r.method) || isTrace(cmp.Or(r.header.Get("X-Http-Method-Override"), r.header.Get("X-Http-Method"), r.header.Get("X-Method-Override"))):
+	case r.mayBeTrace():
 		return deny(bySecret, "TRACE would show the secret "+name)
 	case count > maxUses:
 		return deny(bySecret, fmt.Sprintf("it holds the secret %s more than %d times", name, maxUses))

@@ -61,7 +61,7 @@ func (x *exchange) screen(r *reply) error {
 	switch readable := len(codings) == 1 && mask.CanDecode(codings[0]); {
 	case x.mask == nil || r.length == 0 || len(codings) == 0 || r.status == http.StatusPartialContent:
 		return nil
-	case !readable && len(x.used) > 0:
+	case !readable && x.hasSecret():
 		return failure("the reply to a request with a secret has a Content-Encoding other than gzip, so it cannot be searched for that secret")
 	case !readable:
 		return nil

@@ -79,7 +79,7 @@ func (p *Passage) checkHosts(r *request) egress.Verdict {
 // disguise says how a server might take a request for another than its method and path show, if it might.
 func (r *request) disguise() string {
 	for name := range r.header {
-		switch strings.ReplaceAll(strings.ToLower(name), "_", "-") {
+		switch folded(name) {
 		case "x-http-method-override", "x-http-method", "x-method-override", "x-original-method", "x-forwarded-method",
 			"x-original-url", "x-original-uri", "x-rewrite-url", "x-forwarded-uri", "x-forwarded-path", "x-forwarded-prefix", "x-override-url", "x-envoy-original-path":
 			return "its header " + name + " could stand for another method or path"

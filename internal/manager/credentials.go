@@ -95,7 +95,7 @@ func hostsOf(s sandbox.Secret, bound []string) ([]egress.Place, error) {
 		host = asked.String()
 	}
 	if len(bound) == 0 {
-		return nil, sandbox.NotFound.At("secrets", "the secret %s has no value: none came with it, and the project has stored none; export %[1]s, or run paddock secret set %[1]s@%s", s.Name, host)
+		return nil, sandbox.NotFound.At("secrets", "the secret %s has no value: none came with it, and the project has stored none that is bound to a host; export %[1]s, or run paddock secret set %[1]s@%s", s.Name, host)
 	}
 	var places []egress.Place
 	for _, text := range bound {
@@ -200,6 +200,11 @@ func (m *Manager) secretsAsKey(r store.Record) (secrets []sandbox.Secret, err er
 			if secrets[i].Value, err = m.vault.Open(ownLabel(r.ID, secret.Name), r.Sealed[secret.Name]); err != nil {
 				return nil, err
 			}
+		}
+	}
+	for _, rule := range m.headersOf(r) {
+		for _, h := range rule.Headers {
+			secrets = append(secrets, sandbox.Secret{Name: h.Name, Host: rule.Site.String(), Value: h.Value})
 		}
 	}
 	return secrets, nil

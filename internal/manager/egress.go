@@ -21,7 +21,7 @@ func (m *Manager) planEgress(ctx context.Context, d driver.Driver, r *store.Reco
 	switch err := m.checkCeiling(d); {
 	case err != nil:
 		return err
-	case len(r.Allow)+len(r.AddHosts)+len(r.Secrets) == 0:
+	case len(r.Allow)+len(r.AddHosts)+len(r.Secrets)+len(r.HeaderRules) == 0:
 		return nil
 	case !d.Traits().OwnNetwork:
 		return errUngated(r.Boundary)
@@ -32,6 +32,8 @@ func (m *Manager) planEgress(ctx context.Context, d driver.Driver, r *store.Reco
 	} else if err := m.planHosts(r); err != nil {
 		return err
 	} else if err := m.planSecrets(r); err != nil {
+		return err
+	} else if err := m.planHeaders(r, r.HeaderRules); err != nil {
 		return err
 	}
 	given := egress.Policy{Rules: egress.Expand(rules), Hosts: hostsIn(r.AddHosts)}

@@ -84,7 +84,7 @@ func (m *Manager) setGate(b *box) {
 	defer b.gateMu.Unlock()
 	r, _ := b.snapshot()
 	r.Allow = without(r.Allow, b.withdrawn)
-	b.gate.Set(gate.Rules{Policy: m.policyOf(r), Secrets: m.secretsOf(r), Branch: "refs/heads/paddock/" + b.name, Peers: m.peersOf(b)})
+	b.gate.Set(gate.Rules{Policy: m.policyOf(r), Secrets: m.secretsOf(r), Headers: m.headersOf(r), Branch: "refs/heads/paddock/" + b.name, Peers: m.peersOf(b)})
 }
 
 func (m *Manager) policyOf(r store.Record) egress.Policy {
@@ -96,7 +96,7 @@ func (m *Manager) policyOf(r store.Record) egress.Policy {
 
 // intercepts reports whether a sandbox may meet a certificate that the host's own roots do not vouch for.
 func (m *Manager) intercepts(s sandbox.Sandbox) bool {
-	return len(s.Secrets) > 0 || len(s.Allow) > 0 && (m.Egress.Ceiling.Inspects() || m.authority.HasUpstream() || egress.Inspects(rulesIn(s.Allow)))
+	return len(s.Secrets)+len(s.HeaderRules) > 0 || len(s.Allow) > 0 && (m.Egress.Ceiling.Inspects() || m.authority.HasUpstream() || egress.Inspects(rulesIn(s.Allow)))
 }
 
 // addNetwork completes a root. Every sandbox gets the files of the CA, since a rule that needs them can come at any time.

@@ -69,7 +69,7 @@ func projectFor(ctx context.Context, name string, scope access.Scope) (string, e
 
 // SetSecret stores a secret for some hosts. Sandboxes that use it get the new value at once.
 func (m *Manager) SetSecret(ctx context.Context, project, name string, hosts []string, value string) (_ sandbox.StoredSecret, err error) {
-	secret := store.Secret{StoredSecret: sandbox.StoredSecret{Name: name, UpdatedAt: time.Now().UTC()}}
+	secret := sandbox.StoredSecret{Name: name, UpdatedAt: time.Now().UTC()}
 	if secret.Project, err = projectFor(ctx, project, access.Manage); err != nil {
 		return sandbox.StoredSecret{}, err
 	} else if err := egress.ValidateSecretName(name); err != nil {
@@ -88,8 +88,14 @@ func (m *Manager) SetSecret(ctx context.Context, project, name string, hosts []s
 	}
 	m.shelf.changing.Lock()
 	defer m.shelf.changing.Unlock()
+	return secret, m.putSecret(ctx, secret, value)
+}
+
+// putSecret adds or replaces one. The caller holds shelf.changing, here and in deleteSecret.
+func (m *Manager) putSecret(ctx context.Context, s sandbox.StoredSecret, value string) (err error) {
+	secret, name := store.Secret{StoredSecret: s}, s.Name
 	if all := m.shelf.of(secret.Project); len(all) >= maxStoredSecrets && all[name].Name == "" {
-		return sandbox.StoredSecret{}, sandbox.Errorf(sandbox.Exhausted, "project %s has %d secrets, which is the limit; remove one with paddock secret rm", secret.Project, len(all))
+		return sandbox.Errorf(sandbox.Exhausted, "project %s has %d secrets, which is the limit; remove one with paddock secret rm", secret.Project, len(all))
 	}
 	if secret.Value, err = m.vault.Seal(storedLabel(secret.StoredSecret), value); err == nil {
 		err = m.store.PutSecret(ctx, secret)
@@ -98,8 +104,8 @@ func (m *Manager) SetSecret(ctx context.Context, project, name string, hosts []s
 		m.shelf.put(secret)
 		m.renewSecret(secret.Project, name)
 	}
-	m.Audit.Note(ctx, audit.Entry{Action: audit.SecretSet, Project: secret.Project, Detail: name + " for " + strings.Join(secret.Hosts, ", ")}, err)
-	return secret.StoredSecret, m.explainDisk(ctx, err)
+	m.Audit.Note(ctx, audit.Entry{Action: audit.SecretSet, Project: secret.Project, Detail: name + " for " + cmp.Or(strings.Join(secret.Hosts, ", "), "any host")}, err)
+	return m.explainDisk(ctx, err)
 }
 
 // Secrets lists a project's stored secrets, by name.
@@ -124,6 +130,10 @@ func (m *Manager) RemoveSecret(ctx context.Context, project, name string) (err e
 	if _, stored := m.shelf.of(project)[name]; !stored {
 		return sandbox.Errorf(sandbox.NotFound, "project %s has no secret %.80q; paddock secret ls lists them", project, name)
 	}
+	return m.deleteSecret(ctx, project, name)
+}
+
+func (m *Manager) deleteSecret(ctx context.Context, project, name string) (err error) {
 	if err = m.store.DeleteSecret(ctx, project, name); err == nil {
 		m.shelf.remove(project, name)
 		m.renewSecret(project, name)
@@ -134,7 +144,8 @@ func (m *Manager) RemoveSecret(ctx context.Context, project, name string) (err e
 
 func (m *Manager) renewSecret(project, name string) {
 	for _, b := range slices.Concat(m.all(), m.allJobs()) {
-		if b.project == project && slices.ContainsFunc(b.describe().Secrets, func(s sandbox.Secret) bool { return s.Stored && s.Name == name }) {
+		if now := b.describe(); b.project == project && (slices.ContainsFunc(now.Secrets, func(s sandbox.Secret) bool { return s.Stored && s.Name == name }) ||
+			hasHeader(now.HeaderRules, func(h sandbox.Header) bool { return slices.Contains(h.Secrets, name) })) {
 			m.setGate(b)
 		}
 	}

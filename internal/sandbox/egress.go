@@ -22,12 +22,49 @@ type Secret struct {
 	Placeholder string `json:"placeholder,omitempty"`
 }
 
+// HeaderRule has the gate set some headers on every request to a host. It allows no connection by itself.
+type HeaderRule struct {
+	// Host is as egress.ParseSite reads it.
+	Host    string   `json:"host"`
+	Headers []Header `json:"headers,omitempty"`
+}
+
+// Header is one that the gate sets. Of two with one name, the later holds.
+type Header struct {
+	Name string `json:"name"`
+	// Value is set only in a request.
+	Value []HeaderPart `json:"-"`
+	// Secrets are the names of the stored ones in its value. They are not set in a request.
+	Secrets []string `json:"secrets,omitempty"`
+}
+
+// HeaderPart is some text, and then the stored secret of a name, if there is one. Its JSON, sealed, is a stored format.
+type HeaderPart struct {
+	Text   string `json:"text,omitempty"`
+	Secret string `json:"secret,omitempty"`
+}
+
 // StoredSecret describes one of a project's secrets.
 type StoredSecret struct {
 	Project   string    `json:"project"`
 	Name      string    `json:"name"`
 	Hosts     []string  `json:"hosts"`
 	UpdatedAt time.Time `json:"updated_at"`
+	// Unbound is set if it has no hosts. Only header rules can then use it, and for any host.
+	Unbound *Unbound `json:"unbound,omitempty"`
+}
+
+// UnboundFormat is the latest version of Unbound's JSON, which is a stored format.
+const UnboundFormat = 1
+
+// Unbound is what more there is to say of a stored secret that has no hosts.
+type Unbound struct {
+	Format int    `json:"format"`
+	ID     string `json:"id"`
+	// Revision counts its values, of which only the last is kept.
+	Revision  int               `json:"revision"`
+	Metadata  map[string]string `json:"metadata,omitempty"`
+	CreatedAt time.Time         `json:"created_at"`
 }
 
 // Decision is one entry of a sandbox's egress log. Its JSON is a stored format.

@@ -95,6 +95,8 @@ type Request struct {
 	History  *History          `json:"history,omitempty"`
 	Limits   Limits            `json:"limits"`
 	Clocks   Clocks            `json:"clocks"`
+	// HeaderRules are like Secrets, but need no placeholder in a request.
+	HeaderRules []HeaderRule `json:"header_rules,omitempty"`
 }
 
 // Sandbox is one isolated place to run commands.

@@ -18,7 +18,7 @@ type Record struct {
 	Origin *workspace.Origin `json:"origin,omitempty"`
 	// Idempotency is set if its create is not to be done twice.
 	Idempotency Idempotency `json:"idempotency,omitzero"`
-	// Sealed holds the values of its secrets that are not the project's, by name.
+	// Sealed holds the values of its secrets that are not the project's, by name, and those of its header rules.
 	Sealed map[string]vault.Sealed `json:"sealed,omitempty"`
 	// Internal is set if it was allowed what takes the grant host_network.
 	Internal bool `json:"internal,omitempty"`

@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 	"github.com/paddock-sandbox/paddock/internal/vault"
@@ -30,5 +31,11 @@ func (s *Store) DeleteSecret(ctx context.Context, project, name string) error {
 
 // Secrets returns those of every project.
 func (s *Store) Secrets(ctx context.Context) ([]Secret, error) {
-	return readAll[Secret](ctx, s, "secrets")
+	all, err := readAll[Secret](ctx, s, "secrets")
+	for _, secret := range all {
+		if u := secret.Unbound; u != nil && u.Format > sandbox.UnboundFormat {
+			return nil, fmt.Errorf("the secret %s has format %d, and this Paddock knows only up to %d; upgrade Paddock", secret.Name, u.Format, sandbox.UnboundFormat)
+		}
+	}
+	return all, err
 }

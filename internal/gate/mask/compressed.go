@@ -128,7 +128,7 @@ func (c *checker) Read(p []byte) (int, error) {
 		case err != nil:
 			return 0, err
 		}
-		if c.since += n; c.since >= c.window.set.longest { // so whatever began before the mark has ended
+		if c.since += n; c.since >= c.window.set.reach() { // so whatever began before the mark has ended
 			c.clean, c.mark, c.since = c.mark, c.input.taken.Len()-c.mark, 0
 		}
 	}

@@ -181,3 +181,26 @@ func FuzzWriter(f *testing.F) {
 		}
 	})
 }
+
+func TestAChosenValueTellsNothingOfAnother(t *testing.T) {
+	const text = "the key is " + value + ", and a chosen one"
+	for chosen, want := range map[string]string{
+		"key is sk-0":  "the key is *****************, and a chosen one",
+		"key is sk-X":  "the key is *****************, and a chosen one",
+		"<89, and":     "the key is *****************, and a chosen one",
+		"a chosen one": "the key is *****************, and ************",
+	} {
+		s := setOf(value)
+		s.AddChosen(chosen)
+		for size := 1; size <= len(text); size++ {
+			var got sink
+			w := s.NewWriter(&got, time.Hour)
+			for part := range slices.Chunk([]byte(strings.Repeat(text, 3)), size) {
+				_, _ = w.Write(part)
+			}
+			if err := w.Close(); err != nil || got.got != strings.Repeat(want, 3) {
+				t.Fatalf("with %q, in parts of %d: %s (%v)", chosen, size, got.got, err)
+			}
+		}
+	}
+}
