@@ -1,6 +1,6 @@
 // Command paddock-agent is the init process of a sandbox. Being small and
 // quick to start, it is also the daemon's helper for the few jobs that need a
-// process of their own. Only the daemon runs it.
+// process of their own. Inside a sandbox, it is sudo too.
 //
 // The settings below spare system calls, each of which is slow under gVisor.
 //
@@ -23,6 +23,7 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/lfs"
 	"github.com/paddock-sandbox/paddock/internal/probe"
 	"github.com/paddock-sandbox/paddock/internal/proctree"
+	"github.com/paddock-sandbox/paddock/internal/sudo"
 )
 
 // The jail sets up the thread that execs, and the agent must never lend its
@@ -30,6 +31,10 @@ import (
 func init() { runtime.LockOSThread() }
 
 func main() {
+	// Whoever runs a set-uid file chooses its name, and must get no other mode by that.
+	if filepath.Base(os.Args[0]) == sudo.Command || os.Geteuid() != os.Getuid() {
+		os.Exit(sudo.Main(os.Args[1:]))
+	}
 	if err := run(filepath.Base(os.Args[0]), os.Args[1:]); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)

@@ -58,9 +58,9 @@ func rename(was, name string) error {
 }
 
 // withholdAdmin keeps from this thread's children the capability with which the agent renames the host.
-// It would lift the limit on processes. Only root could regain it, or a set-id program of an image's.
-func (t *table) withholdAdmin(user account) error {
-	if !t.setup.Admin || user.uid != 0 && !t.setup.Layer.Image {
+// It would lift the limit on processes. Root would regain it, and so would anyone through sudo.
+func (t *table) withholdAdmin() error {
+	if !t.setup.Admin {
 		return nil
 	}
 	return unix.Prctl(unix.PR_CAPBSET_DROP, unix.CAP_SYS_ADMIN, 0, 0, 0)

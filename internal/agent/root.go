@@ -2,12 +2,14 @@ package agent
 
 import (
 	"bytes"
+	"fmt"
 	"io"
 	"os"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/paddock-sandbox/paddock/internal/link"
+	"github.com/paddock-sandbox/paddock/internal/sudo"
 )
 
 // completeRoot does to the root what the boundary could not do from outside.
@@ -20,6 +22,11 @@ func completeRoot(setup link.Setup) error {
 	for _, name := range setup.GiveToRoot {
 		if err := os.Lchown(name, 0, 0); err != nil {
 			return err
+		}
+	}
+	if setup.Layer.Overlay && !setup.Layer.Image { // base, where it has a root user; an image brings its own
+		if err := sudo.Install(); err != nil {
+			return fmt.Errorf("install sudo: %w", err)
 		}
 	}
 	for _, f := range setup.Files {

@@ -88,7 +88,7 @@ func findProgram(name, dir, searchPath string) (string, error) {
 func (t *table) spawnLocked(l launch, s *stdio, id int) (int, error) {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
-	if err := t.withholdAdmin(l.user); err != nil {
+	if err := t.withholdAdmin(); err != nil {
 		return 0, fmt.Errorf("drop a capability: %w", err)
 	}
 	// This fails where the hard limit is low; the session and parentage then remain to go by.

@@ -169,7 +169,7 @@ func TestTheFirstFormatOpens(t *testing.T) {
 	layer, err := os.ReadFile("testdata/version1.tar")
 	must(t, err)
 	b := start(t, gvisor(t)).with(layer, 0)
-	sameLines(t, b.sh(`cd /opt; stat -c '%n %F %u:%g %a %h %.9Y' *; cat twin; readlink link; stat -c %s holes; tail -c 4 holes; echo /etc/prof*`), `file regular file 7:3000000 4755 2 1000000000.500000000
+	sameLines(t, b.sh(`cd /opt; stat -c '%n %F %u:%g %a %h %.9Y' *; cat twin; readlink link; stat -c %s holes; tail -c 4 holes; echo /etc/prof*e`), `file regular file 7:3000000 4755 2 1000000000.500000000
 holes regular file 0:0 644 1 1000000000.500000000
 link symbolic link 0:0 777 1 1000000000.500000000
 pipe fifo 0:0 644 1 1000000000.500000000
@@ -178,7 +178,7 @@ text
 file
 1048580
 end
-/etc/prof*`)
+/etc/prof*e`)
 }
 
 func TestAVastHoleCostsNothing(t *testing.T) {

@@ -30,17 +30,26 @@ var systemConfig = []string{"/usr/etc", "/usr/local/etc", "/usr/local/var"}
 
 var defaultPath = []string{"/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin", "/usr/local/go/bin"}
 
+// profile leaves PATH alone, where a distribution's would replace it.
+const profile = `[ -z "${BASH-}" ] || [ -z "${PS1-}" ] || PS1='\u@\h:\w\$ '
+for script in /etc/profile.d/*.sh; do
+	[ ! -r "$script" ] || . "$script"
+done
+unset script
+`
+
 // Base returns the base template for a request: the host's system directories
 // under a generated /etc. No part of the private host directories is shown,
 // wherever they lie.
 func Base(req sandbox.Request, private Private) (Root, error) {
 	r := Root{User: User, UID: sandbox.UserID, GID: sandbox.UserID, Workspace: Workspace, Home: Home, Scratch: []string{"/tmp", "/var/tmp"}}
-	for _, dir := range []string{"/dev", "/proc", "/sys", "/run", "/opt", "/mnt", Home, Workspace, OwnDir} {
+	for _, dir := range []string{"/dev", "/proc", "/sys", "/run", "/opt", "/mnt", "/etc/profile.d", Home, Workspace, OwnDir} {
 		r.addDir(dir, 0o755)
 	}
 	r.addDir("/root", 0o700)
 	r.addDir("/tmp", fs.ModeSticky|0o777)
 	r.addDir("/var/tmp", fs.ModeSticky|0o777)
+	r.add(Entry{Path: Sudo, Mode: fs.ModeSymlink, Content: Agent})
 	r.addEtc(req.Name)
 	for _, pattern := range systemPaths {
 		matches, _ := filepath.Glob(pattern) // the patterns are well formed
@@ -56,7 +65,7 @@ func Base(req sandbox.Request, private Private) (Root, error) {
 			return Root{}, err
 		}
 	}
-	r.Env = map[string]string{"PATH": strings.Join(r.callersPath(slices.Concat(req.SearchPath, defaultPath)), ":"), "LANG": "C.UTF-8"}
+	r.Env = map[string]string{"PATH": OwnBin + ":" + strings.Join(r.callersPath(slices.Concat(req.SearchPath, defaultPath)), ":"), "LANG": "C.UTF-8"}
 	return r, nil
 }
 
@@ -70,7 +79,7 @@ func (r *Root) addEtc(hostname string) {
 			shell, User, sandbox.UserID, Home),
 		"group":         fmt.Sprintf("root:x:0:\n%s:x:%d:\nnogroup:x:65534:\n", User, sandbox.UserID),
 		"nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\n",
-		"profile":       `[ -z "${BASH-}" ] || PS1='\u@\h:\w\$ '` + "\n",
+		"profile":       profile,
 	}
 	r.addToEtc(files)
 	r.addNames(hostname)
@@ -144,4 +153,19 @@ func (r *Root) callersPath(callers []string) []string {
 		}
 	}
 	return unique
+}
+
+// Lacking returns the programs that base should borrow from the host, and that are not among its system directories.
+func Lacking(private Private) ([]string, error) {
+	r, err := Base(sandbox.Request{}, private)
+	return r.lacking("bash", "python3", "git"), err
+}
+
+func (r *Root) lacking(programs ...string) []string {
+	return slices.DeleteFunc(programs, func(program string) bool {
+		return slices.ContainsFunc(filepath.SplitList(r.Env["PATH"]), func(dir string) bool {
+			resolved, err := filepath.EvalSymlinks(path.Join(dir, program))
+			return err == nil && r.shows(resolved)
+		})
+	})
 }

@@ -18,6 +18,9 @@ const (
 	// OwnDir holds what Paddock itself needs inside.
 	OwnDir = "/.paddock"
 	Agent  = OwnDir + "/agent"
+	// OwnBin leads base's PATH, so that its sudo wins over the host's, which could not work inside.
+	OwnBin = OwnDir + "/bin"
+	Sudo   = OwnBin + "/sudo"
 )
 
 // Entry is a generated file, directory or symbolic link.

@@ -52,7 +52,7 @@ func TestBaseShowsNothingPrivate(t *testing.T) {
 			t.Errorf("%s is shown", name)
 		}
 	}
-	if all := fmt.Sprint(r); strings.Contains(all, "hunter2") || strings.Contains(all, dir) || !strings.HasPrefix(r.Env["PATH"], "/usr/bin:") {
+	if all := fmt.Sprint(r); strings.Contains(all, "hunter2") || strings.Contains(all, dir) || !strings.HasPrefix(r.Env["PATH"], OwnBin+":/usr/bin:") {
 		t.Errorf("something of the caller's is in %s", all)
 	}
 	isDir := make(map[string]bool)
@@ -145,7 +145,7 @@ func TestPathFollowsAMount(t *testing.T) {
 		Mounts:     []sandbox.Mount{{Source: dir + "/tool", Target: "/opt/t"}},
 		SearchPath: []string{dir + "/toolbox", dir + "/tool/bin", dir + "/tool/a:b", dir + "/tool/bin/", "/usr/bin"},
 	}, private)
-	if must(t, err); !strings.HasPrefix(r.Env["PATH"], "/opt/t/bin:/usr/bin:") {
+	if must(t, err); !strings.HasPrefix(r.Env["PATH"], OwnBin+":/opt/t/bin:/usr/bin:") {
 		t.Errorf("PATH is %s", r.Env["PATH"])
 	}
 }
@@ -192,5 +192,15 @@ func TestNothingIsMissing(t *testing.T) {
 		if _, mounts := Missing(command, sandbox.Request{SearchPath: []string{dir, "/usr/bin"}}, private); mounts != nil {
 			t.Errorf("%q: would mount %v", command, mounts)
 		}
+	}
+}
+
+func TestLacking(t *testing.T) {
+	dir, private := newHost(t, "/users/me/bin/python9")
+	t.Setenv("PATH", dir+"/users/me/bin") // base does not show it
+	r, err := Base(sandbox.Request{}, private)
+	must(t, err)
+	if got := r.lacking("sh", "python9", "env"); !slices.Equal(got, []string{"python9"}) {
+		t.Errorf("got %q", got)
 	}
 }

@@ -140,10 +140,12 @@ func (g *GVisor) describe(spec driver.Spec) (*launch, error) {
 		"--file-access-mounts=exclusive",
 		// A guard keeps its file from being deleted only in the namespace that has it, which is the gofer's.
 		fmt.Sprint("--directfs=", len(spec.Root.Live) == 0),
+		"--allow-suid",
 	}
+	// This lets sudo work. It is a flag of gVisor's kernel: on the host, runsc keeps its own.
+	l.config.Process.NoNewPrivileges = false
 	if image := spec.Root.Image; image != nil {
 		l.bootDisk(image, overlay, spec.Limits.Disk)
-		l.plan.Argv = append(l.plan.Argv, "--allow-suid")
 	} else {
 		l.bootBase(spec.Root)
 	}

@@ -52,8 +52,7 @@ func (l *launch) bootDisk(image *template.Image, overlay string, size int64) {
 	for field, value := range map[string]string{"source": stagedImage, "type": "erofs", "overlay": "dir=" + overlay, "options": fmt.Sprint("size=", size)} {
 		l.config.Annotations["dev.gvisor.spec.rootfs."+field] = value
 	}
-	// As in any container, sudo works if the image has it. Root inside is still within gVisor.
-	l.setup.Xattrs, l.config.Process.NoNewPrivileges = image.Xattrs, false
+	l.setup.Xattrs = image.Xattrs
 }
 
 // bootDir lays the kernel's overlay over an unpacked image, all of which appears as the user's.

@@ -66,6 +66,9 @@ func run(verb string, args []string) error {
 		return nil
 	case "sizes":
 		return sizes()
+	case "signals":
+		signals()
+		return nil
 	case "fork":
 		return fork(args[0])
 	}
@@ -82,6 +85,18 @@ func sizes() error {
 			return err
 		}
 		fmt.Println(size.Row, size.Col)
+	}
+}
+
+// signals names each SIGINT, and then the SIGTERM that ends it.
+func signals() {
+	caught := make(chan os.Signal, 16)
+	signal.Notify(caught, unix.SIGINT, unix.SIGTERM)
+	fmt.Println("ready")
+	for s := range caught {
+		if fmt.Println(s); s == unix.SIGTERM {
+			return
+		}
 	}
 }
 
