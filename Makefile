@@ -2,7 +2,9 @@
 # make test    builds what is missing and runs the tests
 # make build   puts the four programs in bin/
 # make crash   kills the daemon at 200 random points of a mixed workload (SEED=n picks them)
-# make check   runs the linters (it needs golangci-lint)
+# make check   runs the linters (it needs golangci-lint) and make types
+# make types   checks the TypeScript and the Python (it needs mypy, and tsc: see below)
+# make clients writes the TypeScript and Python clients' types anew, after a change to the API
 # make bench   compares Paddock with bare runtimes, Podman, slirp4netns, bubblewrap, npm and git
 # make install copies the programs to PREFIX/bin
 
@@ -15,7 +17,7 @@ BUILD := CGO_ENABLED=0 $(GO) build -trimpath
 LDFLAGS := -s -w -X github.com/paddock-sandbox/paddock/internal/version.Version=$(VERSION)
 PROGRAMS := bin/paddock bin/paddockd bin/paddock-agent bin/paddock-runsc
 
-.PHONY: run test crash build check bench install clean
+.PHONY: run test crash build check types clients bench install clean
 
 # Passing it as a variable keeps make and the shell from expanding it.
 unexport CMD
@@ -44,13 +46,27 @@ SEED ?= 1
 crash: build
 	$(GO) test -count=1 -timeout=30m -v -run=TestCrashes ./internal/daemon -crashes=200 -seed=$(SEED)
 
-check:
+check: types
 	golangci-lint run
 	$(GO) vet ./...
 	$(GO) mod tidy -diff
 	GOOS=darwin $(GO) vet ./cmd/paddock
 	GOOS=windows $(GO) vet ./cmd/paddock
 	GOARCH=arm64 $(GO) vet ./cmd/...
+
+# TypeScript and Node's types are where the tests find them, or else where npm install in clients/typescript puts them.
+NODE_MODULES = $(or $(PADDOCK_TEST_CLIS),clients/typescript)/node_modules
+MYPY = mypy --strict --config-file clients/python/mypy.ini
+
+types:
+	@test -x "$(NODE_MODULES)/.bin/tsc" || { echo "$(NODE_MODULES) has no tsc; run npm install typescript @types/node@20 in its parent" >&2; exit 1; }
+	@command -v mypy >/dev/null || { echo "mypy is not on PATH; install it, as with apt install mypy" >&2; exit 1; }
+	"$(NODE_MODULES)/.bin/tsc" -p clients/typescript/tsconfig.check.json --typeRoots "$(NODE_MODULES)/@types"
+	$(MYPY) clients/python/src/paddock_sandbox examples/python
+	find internal -name '*.py' -not -path '*/testdata/*' -not -path '*/node_modules/*' -exec $(MYPY) {} +
+
+clients:
+	$(GO) run ./internal/clientgen
 
 bench: build
 	@CGO_ENABLED=0 $(GO) run ./bench $(BENCHFLAGS)
