@@ -96,7 +96,7 @@ fails or refuses. 126, 127 and 128+N mean what they do in a shell.`,
 		{"Its network:", []*cobra.Command{a.url(), a.forward(), a.egress(), a.secret()}},
 		{"This repository:", []*cobra.Command{a.init(), a.approve(), a.check(), a.devcontainer()}},
 		{"Its work:", []*cobra.Command{a.diff(), a.save(), a.apply(), a.recover()}},
-		{"Programs that call the API:", []*cobra.Command{a.key(), a.project(), a.audit()}},
+		{"Programs that call the API:", []*cobra.Command{a.mcp(), a.key(), a.project(), a.audit()}},
 		{"This machine:", []*cobra.Command{a.choose(), a.doctor(), a.verify(), a.daemon()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})

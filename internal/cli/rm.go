@@ -55,9 +55,8 @@ func (a *app) remove(ctx context.Context, id string) (client.Removal, error) {
 	if err != nil || !removal.Held {
 		return removal, err
 	}
-	// Whoever uploaded the code chose its label, so that alone picks no repository.
-	repo := cmp.Or(a.uploaded, here())
-	if repo == "" || repo != removal.Repo && !git.OnHost(repo).Has(ctx, removal.Baseline) {
+	repo := a.checkoutOf(ctx, removal.Saved)
+	if repo == "" {
 		return removal, nil
 	}
 	saved, err := a.collect(ctx, removal.ID, repo)
@@ -69,6 +68,16 @@ func (a *app) remove(ctx context.Context, id string) (client.Removal, error) {
 		removal.Remains = &remains
 	}
 	return removal, nil
+}
+
+// checkoutOf returns the checkout that held work belongs in, or "" if that is not at hand.
+func (a *app) checkoutOf(ctx context.Context, s client.Saved) string {
+	// Whoever uploaded the code chose its label, so that alone picks no repository.
+	repo := cmp.Or(a.uploaded, here())
+	if repo == "" || repo != s.Repo && !git.OnHost(repo).Has(ctx, s.Baseline) {
+		return ""
+	}
+	return repo
 }
 
 // announce says where the work went.
