@@ -56,10 +56,12 @@ type Caller struct {
 	Name    string
 	Project string
 	// Host is set for the host's user, who may do anything in any project.
-	Host   bool
-	KeyID  string
-	Scopes []Scope
-	Grants []Grant
+	Host  bool
+	KeyID string
+	// Sandbox, if set, is the id of the only one that exists for it.
+	Sandbox string
+	Scopes  []Scope
+	Grants  []Grant
 }
 
 // HostUser returns the user who runs the daemon.

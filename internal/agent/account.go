@@ -93,6 +93,14 @@ func records(name string, fields int) iter.Seq[[]string] {
 	}
 }
 
+// expand reads a leading ~ as a shell does.
+func (a account) expand(name string) string {
+	if name == "~" || strings.HasPrefix(name, "~/") {
+		return a.home + name[1:]
+	}
+	return name
+}
+
 func (a account) isAgent() bool {
 	return a.uid == os.Getuid() && a.gid == os.Getgid() && len(a.groups) == 0
 }

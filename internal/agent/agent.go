@@ -117,6 +117,8 @@ func (a *agent) dispatch(call *link.Call) (link.Reply, error) {
 		return t.assume(*call.Identity)
 	case link.OpProcesses:
 		return link.Reply{Processes: t.list()}, nil
+	case link.OpRunning:
+		return link.Reply{Processes: t.listRunning(call.PID)}, nil
 	case link.OpKillAll:
 		return link.Reply{}, t.killAll(call.Cause)
 	case link.OpKillLargest:
@@ -131,7 +133,7 @@ func (a *agent) dispatch(call *link.Call) (link.Reply, error) {
 		return t.serveLayer(call)
 	case link.OpDial:
 		return t.serveDial(call)
-	case link.OpAttach, link.OpWait, link.OpSignal, link.OpResize, link.OpCloseStream, link.OpKill:
+	case link.OpAttach, link.OpWait, link.OpInput, link.OpSignal, link.OpResize, link.OpCloseStream, link.OpKill:
 		return t.serveProcess(call)
 	default:
 		return link.Reply{}, sandbox.Errorf(sandbox.Unsupported, "this sandbox was made by an older Paddock and cannot %s; create a new one", call.Op)
@@ -145,7 +147,9 @@ func (t *table) serveProcess(call *link.Call) (link.Reply, error) {
 	}
 	switch call.Op {
 	case link.OpAttach:
-		return p.relay(call, p.output.replay(call.Follow))
+		return p.relay(call, p.output.replay(call.Follow, call.Fresh))
+	case link.OpInput:
+		err = p.take(call)
 	case link.OpWait:
 		return p.wait(call)
 	case link.OpSignal:

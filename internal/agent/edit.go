@@ -33,24 +33,21 @@ func checkEnding(r link.Request) error {
 }
 
 // write goes through a link, as a shell's > does, and leaves the old content if r breaks off.
-func write(name string, mode *uint32, r io.Reader) (sandbox.FileInfo, error) {
+func write(name string, mode *uint32, r io.Reader, label func(*os.File) error) error {
 	target, err := followLinks(name)
 	if err != nil {
-		return sandbox.FileInfo{}, err
+		return err
 	}
 	dir, _ := filepath.Split(target)
-	existing := dir // the nearest directory that is there already
-	for _, err := os.Stat(existing); errors.Is(err, fs.ErrNotExist); _, err = os.Stat(existing) {
-		existing, _ = filepath.Split(strings.TrimRight(existing, "/"))
-	}
+	existing := nearest(dir)
 	perm, temp := fs.FileMode(0o644), dir+archive.TempPrefix+rand.Text()
 	if old, err := os.Stat(target); err == nil {
 		if err := needRegular(name, old); err != nil {
-			return sandbox.FileInfo{}, err
+			return err
 		}
 		perm, temp = old.Mode().Perm(), temp+replacing
 	} else if err := makeDir(dir); err != nil {
-		return sandbox.FileInfo{}, err
+		return err
 	}
 	if mode != nil {
 		perm = fs.FileMode(*mode).Perm()
@@ -58,7 +55,7 @@ func write(name string, mode *uint32, r io.Reader) (sandbox.FileInfo, error) {
 	f, err := os.OpenFile(temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err == nil {
 		_, err = io.Copy(f, r)
-		if err = errors.Join(err, f.Chmod(perm), f.Sync(), f.Close()); err == nil {
+		if err = errors.Join(err, label(f), f.Chmod(perm), f.Sync(), f.Close()); err == nil {
 			err = syscall.Rename(temp, target)
 		}
 		if err != nil {
@@ -69,15 +66,23 @@ func write(name string, mode *uint32, r io.Reader) (sandbox.FileInfo, error) {
 		err = e.Err // the temporary name means nothing to the caller
 	}
 	if err != nil {
-		return sandbox.FileInfo{}, fmt.Errorf("write %s: %w", name, err)
+		return fmt.Errorf("write %s: %w", name, err)
 	}
 	for ; len(dir) >= len(existing); dir, _ = filepath.Split(strings.TrimRight(dir, "/")) {
 		// One that cannot be read cannot be synced.
 		if err := fstree.Sync(dir); err != nil && !errors.Is(err, fs.ErrPermission) && !errors.Is(err, syscall.EINVAL) {
-			return sandbox.FileInfo{}, err
+			return err
 		}
 	}
-	return stat(name)
+	return nil
+}
+
+// nearest returns the longest beginning of an absolute path that is there already.
+func nearest(name string) string {
+	for _, err := os.Stat(name); errors.Is(err, fs.ErrNotExist); _, err = os.Stat(name) {
+		name, _ = filepath.Split(strings.TrimRight(name, "/"))
+	}
+	return name
 }
 
 // followLinks returns the name at the end of a chain of links, which need not exist.

@@ -3,6 +3,7 @@ package agent
 import (
 	"archive/tar"
 	"bufio"
+	"cmp"
 	"errors"
 	"io"
 	"io/fs"
@@ -17,48 +18,73 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 )
 
-// serveFiles answers a call about files, with the rights of the default user.
+// fileCall is one call about files.
+type fileCall struct {
+	*link.Call
+	// name and to are its paths, made absolute.
+	name, to string
+	user     account
+	details  *details
+}
+
+// serveFiles answers a call about files, with the rights of its user.
 func serveFiles(call *link.Call, setup link.Setup) (reply link.Reply, err error) {
-	user, err := lookUp(setup.User, setup)
-	if err != nil {
+	c := fileCall{Call: call, details: newDetails(call.View)}
+	if c.user, err = lookUp(cmp.Or(call.View.User, setup.User), setup); err != nil {
+		return reply, err
+	} else if err := checkEnding(call.Request); err != nil {
 		return reply, err
 	}
-	if err := checkEnding(call.Request); err != nil {
-		return reply, err
-	}
-	name := resolve(setup.Dir, call.Path)
-	err = user.do(func() (err error) {
-		switch call.Op {
-		case link.OpStat:
-			reply.File, err = stat(name)
-			return err
-		case link.OpWatch:
-			return watch(call, name)
-		}
-		// The rest may take long, so the daemon is told that they have begun.
+	c.name, c.to = c.absolute(setup.Dir, call.Path), c.absolute(setup.Dir, call.Name)
+	if call.Op != link.OpStat && call.Op != link.OpWatch { // the rest may take long, so the daemon is told that they have begun
 		if err := call.Reply(link.Reply{}); err != nil {
-			return err
+			return reply, err
 		}
-		switch call.Op {
-		case link.OpRead:
-			err = read(call, name)
-		case link.OpWrite:
-			reply.File, err = write(name, call.Mode, call.Input())
-		case link.OpList:
-			reply.Files, reply.Next, err = list(name, string(call.After), call.Limit)
-		case link.OpMakeDir:
-			err = makeDir(name)
-		case link.OpMove:
-			err = move(user, name, resolve(setup.Dir, call.Name), call.Overwrite)
-		case link.OpRemove:
-			err = remove(name, call.Recursive)
-		case link.OpPack:
-			err = pack(call, name)
-		default:
-			err = unpack(call, name)
-		}
+	}
+	input := &touchedReader{Reader: call.Input()}
+	err = c.user.do(func() (err error) {
+		reply, err = c.serve(c.user, input)
 		return err
 	})
+	if call.View.Force && errors.Is(err, fs.ErrPermission) && !input.touched && !c.user.isAgent() {
+		return c.force(input)
+	}
+	return reply, err
+}
+
+func (c fileCall) absolute(dir, name string) string {
+	if c.View.Tilde {
+		name = c.user.expand(name)
+	}
+	return resolve(dir, name)
+}
+
+// serve is called on a thread that has the rights of as.
+func (c fileCall) serve(as account, input io.Reader) (reply link.Reply, err error) {
+	switch c.Op {
+	case link.OpStat:
+		reply.File, err = c.details.stat(c.name)
+	case link.OpWatch:
+		err = watch(c.Call, c.name)
+	case link.OpRead:
+		err = read(c.Call, c.name)
+	case link.OpWrite:
+		if err = write(c.name, c.Mode, input, c.details.label); err == nil {
+			reply.File, err = c.details.stat(c.name)
+		}
+	case link.OpList:
+		reply.Files, reply.Next, err = list(c.name, string(c.After), c.Limit, c.details)
+	case link.OpMakeDir:
+		err = makeDir(c.name)
+	case link.OpMove:
+		err = move(as, c.name, c.to, c.Overwrite)
+	case link.OpRemove:
+		err = remove(c.name, c.Recursive)
+	case link.OpPack:
+		err = pack(c.Call, c.name)
+	default:
+		err = unpack(c.Call, c.name)
+	}
 	return reply, err
 }
 
@@ -70,14 +96,6 @@ func resolve(dir, name string) string {
 		return dir + "/" + name
 	}
 	return filepath.Join(dir, name)
-}
-
-func stat(name string) (sandbox.FileInfo, error) {
-	info, err := os.Stat(name)
-	if err != nil {
-		return sandbox.FileInfo{}, err
-	}
-	return describeFile(info), nil
 }
 
 func describeFile(info fs.FileInfo) sandbox.FileInfo {
@@ -117,7 +135,7 @@ func read(call *link.Call, name string) error {
 // pageBytes keeps a page within a reply, though JSON take six bytes for each of a name's.
 const pageBytes = 3 << 20
 
-func list(dir, after string, limit int) (files []sandbox.FileInfo, next []byte, err error) {
+func list(dir, after string, limit int, d *details) (files []sandbox.FileInfo, next []byte, err error) {
 	names, err := firstNames(dir, after, limit+1)
 	if err != nil {
 		return nil, nil, err
@@ -137,7 +155,8 @@ func list(dir, after string, limit int) (files []sandbox.FileInfo, next []byte, 
 		if info.Mode().Type() == fs.ModeSymlink {
 			file.Target, _ = os.Readlink(dir + "/" + name) // it may have gone since
 		}
-		files, size = append(files, file), size+150+6*(len(file.Name)+len(file.Target))
+		size += 150 + 6*(len(file.Name)+len(file.Target)+d.add(&file, dir+"/"+name, info))
+		files = append(files, file)
 	}
 	return files, nil, nil
 }

@@ -115,11 +115,15 @@ func (o *output) own() *cursor {
 	return c
 }
 
-// replay returns a reader of what is kept and, if it follows, of what comes.
-func (o *output) replay(follow bool) *cursor {
+// replay returns a reader of what is kept, unless it is fresh, and if it follows, of what comes.
+func (o *output) replay(follow, fresh bool) *cursor {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	return &cursor{o: o, backlog: o.end, follow: follow}
+	c := &cursor{o: o, backlog: o.end, follow: follow}
+	if fresh {
+		c.offset = o.end
+	}
+	return c
 }
 
 func (c *cursor) close() {

@@ -31,6 +31,7 @@ type process struct {
 
 	// These are guarded by table.mu.
 	reaped    bool
+	label     []byte
 	cause     sandbox.Cause
 	oomBefore int64
 }
@@ -163,6 +164,20 @@ func (p *process) feed(input io.Reader) bool {
 			return false
 		}
 	}
+}
+
+// take is feed for one piece of input, whose sender is told if it could not be passed on.
+func (p *process) take(call *link.Call) error {
+	if p.stdio.input == nil {
+		return sandbox.Errorf(sandbox.Conflict, "process %d takes no input; start it with stdin open", p.info.PID)
+	} else if err := call.Reply(link.Reply{}); err != nil {
+		return err
+	}
+	_, err := io.Copy(struct{ io.Writer }{p.stdio.input}, call.Input())
+	if errors.Is(err, os.ErrClosed) || errors.Is(err, syscall.EPIPE) || errors.Is(err, syscall.EIO) {
+		return sandbox.Errorf(sandbox.Conflict, "the input of process %d is closed", p.info.PID)
+	}
+	return err
 }
 
 func (p *process) closeStream(stream sandbox.Stream) {

@@ -33,6 +33,9 @@ func prepare(command sandbox.Command, setup link.Setup) (launch, error) {
 	if err != nil {
 		return launch{}, err
 	}
+	if command.Tilde {
+		command.Dir = user.expand(command.Dir)
+	}
 	l := launch{argv: command.Argv, dir: resolve(setup.Dir, command.Dir), user: user}
 	if info, err := os.Stat(l.dir); err != nil || !info.IsDir() {
 		return launch{}, sandbox.Errorf(sandbox.Invalid, "%s is not a directory in the sandbox; choose another with --workdir", l.dir)

@@ -80,7 +80,7 @@ func (t *table) serveStart(call *link.Call) (link.Reply, error) {
 		go p.pump(stream, f)
 	}
 	if command.Timeout > 0 {
-		go t.enforceTimeout(p, command.Timeout)
+		go t.enforceTimeout(p, command.Timeout, command.SparesChildren)
 	}
 	if command.Detach {
 		return link.Reply{Process: p.describe()}, nil
@@ -104,7 +104,7 @@ func (t *table) start(command sandbox.Command) (*process, error) {
 		s.closeOurs()
 		return nil, sandbox.Errorf(sandbox.Exhausted, "the sandbox is already running %d commands; end some with paddock kill", link.MaxRunning)
 	}
-	p := &process{unlisted: command.Unlisted, stdio: s, output: newOutput(), activity: t.activity, done: make(chan struct{}), oomBefore: t.oom.count()}
+	p := &process{unlisted: command.Unlisted, label: command.Label, stdio: s, output: newOutput(), activity: t.activity, done: make(chan struct{}), oomBefore: t.oom.count()}
 	pid, err := t.spawnLocked(l, s, t.lastID+1)
 	if err != nil {
 		s.closeOurs()
@@ -125,11 +125,22 @@ func (t *table) start(command sandbox.Command) (*process, error) {
 	return p, nil
 }
 
-func (t *table) enforceTimeout(p *process, timeout time.Duration) {
+// enforceTimeout ignores errors, since the daemon checks, and ends the sandbox if this failed.
+func (t *table) enforceTimeout(p *process, timeout time.Duration, sparesChildren bool) {
 	select {
 	case <-p.done:
+		return
 	case <-time.After(timeout):
-		_ = t.kill(p, sandbox.TimedOut) // the daemon checks, and ends the sandbox if this failed
+	}
+	if !sparesChildren {
+		_ = t.kill(p, sandbox.TimedOut)
+		return
+	}
+	t.blame(p, sandbox.TimedOut)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if !p.reaped {
+		_ = syscall.Kill(p.info.PID, syscall.SIGKILL)
 	}
 }
 
@@ -146,7 +157,7 @@ func (t *table) reapOne() bool {
 	}
 	if p := t.byPID[pid]; p != nil {
 		delete(t.byPID, pid)
-		p.reaped = true
+		p.reaped, p.label = true, nil
 		exit := t.exitLocked(p, status)
 		go func() {
 			p.finish(exit)
@@ -220,5 +231,20 @@ func (t *table) list() []sandbox.Process {
 			list = append(list, p.describe())
 		}
 	}
+	return list
+}
+
+// listRunning lists all of them if pid is 0.
+func (t *table) listRunning(pid int) (list []sandbox.Process) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, p := range t.byPID {
+		if !p.unlisted && (pid == 0 || pid == p.info.PID) {
+			info := p.info
+			info.Label = p.label
+			list = append(list, info)
+		}
+	}
+	slices.SortFunc(list, func(a, b sandbox.Process) int { return a.ID - b.ID })
 	return list
 }

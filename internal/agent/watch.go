@@ -64,7 +64,9 @@ func watch(call *link.Call, dir string) (err error) {
 func (w *watcher) add(top string, isNew bool) error {
 	return filepath.WalkDir(top, func(name string, entry fs.DirEntry, err error) error {
 		if err == nil && isNew && name != top && !isTemp(name) {
-			err = w.send("create", name)
+			if err = w.send("create", name); err == nil && w.call.View.Detailed && entry.Type().IsRegular() {
+				err = w.send("write", name)
+			}
 		}
 		if err == nil && entry.IsDir() {
 			if err = w.Add(name); err == nil {
@@ -125,7 +127,11 @@ func (w *watcher) report(event fsnotify.Event) error {
 	case !event.Has(fsnotify.Create):
 		return w.send("chmod", event.Name)
 	}
-	if err := w.send("create", event.Name); err != nil || !w.call.Recursive {
+	err := w.send("create", event.Name)
+	if err == nil && placed != "" && w.call.View.Detailed {
+		err = w.send("write", event.Name)
+	}
+	if err != nil || !w.call.Recursive {
 		return err
 	}
 	return w.add(event.Name, true)

@@ -14,9 +14,12 @@ import (
 	"github.com/paddock-sandbox/paddock/client"
 	"github.com/paddock-sandbox/paddock/internal/admit"
 	"github.com/paddock-sandbox/paddock/internal/driver"
+	"github.com/paddock-sandbox/paddock/internal/egress"
 	"github.com/paddock-sandbox/paddock/internal/home"
 	"github.com/paddock-sandbox/paddock/internal/manager"
 	"github.com/paddock-sandbox/paddock/internal/server/api"
+	"github.com/paddock-sandbox/paddock/internal/server/door"
+	"github.com/paddock-sandbox/paddock/internal/server/e2b"
 	"github.com/paddock-sandbox/paddock/internal/template"
 	"github.com/paddock-sandbox/paddock/internal/version"
 )
@@ -30,6 +33,8 @@ type Config struct {
 	// AuditDays is as in manager.Config.
 	AuditDays int
 	Egress    manager.EgressConfig
+	// E2BEgress is as in e2b.Config.
+	E2BEgress []egress.Rule
 	TCP       TCP
 	Previews  Previews
 	// OnDemand is set if a client started this daemon. Displace has this one take over from such a daemon.
@@ -90,7 +95,9 @@ func Run(ctx context.Context, c Config) error {
 	}
 
 	previews.start(ctx, m)
-	s := newServer(api.New(api.Config{Manager: m, Home: c.Home, URL: url, OnDemand: c.OnDemand, Stop: stop}), socket, c.Log)
+	d := door.New(m.Audit)
+	others := e2b.New(e2b.Config{Manager: m, Door: d, Egress: c.E2BEgress})
+	s := newServer(api.New(api.Config{Manager: m, Door: d, Home: c.Home, URL: url, OnDemand: c.OnDemand, Stop: stop, Others: others}), socket, c.Log)
 	go s.serve(socket, stop)
 	if tcp != nil {
 		go s.serve(tcp, stop)

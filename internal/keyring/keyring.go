@@ -16,6 +16,7 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/audit"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 	"github.com/paddock-sandbox/paddock/internal/store"
+	"github.com/paddock-sandbox/paddock/internal/vault"
 )
 
 const (
@@ -30,6 +31,8 @@ const (
 type Ring struct {
 	store *store.Store
 	audit *audit.Log
+	// signer makes tokens. Its key is not in the database, so a copy of that opens nothing.
+	signer *vault.Vault
 
 	// changing is held through a change, so that mu is never held over the disk.
 	changing sync.Mutex
@@ -46,8 +49,8 @@ type held struct {
 }
 
 // Open loads the keys.
-func Open(ctx context.Context, s *store.Store, log *audit.Log) (*Ring, error) {
-	r := &Ring{store: s, audit: log, byHash: make(map[string]*held), byID: make(map[string]*held)}
+func Open(ctx context.Context, s *store.Store, log *audit.Log, signer *vault.Vault) (*Ring, error) {
+	r := &Ring{store: s, audit: log, signer: signer, byHash: make(map[string]*held), byID: make(map[string]*held)}
 	keys, err := s.Keys(ctx)
 	for _, k := range keys {
 		r.add(k)

@@ -1,6 +1,7 @@
 package link
 
 import (
+	"bytes"
 	"context"
 	"time"
 
@@ -33,6 +34,24 @@ func (c *Conn) Start(ctx context.Context, command sandbox.Command) (*Stream, san
 func (c *Conn) Attach(ctx context.Context, process int, follow bool) (*Stream, sandbox.Process, error) {
 	s, reply, err := c.open(ctx, Request{Op: OpAttach, Process: process, Follow: follow})
 	return s, reply.Process, err
+}
+
+// Join is Attach that follows, from the present on.
+func (c *Conn) Join(ctx context.Context, process int) (*Stream, sandbox.Process, error) {
+	s, reply, err := c.open(ctx, Request{Op: OpAttach, Process: process, Follow: true, Fresh: true})
+	return s, reply.Process, err
+}
+
+// Running lists the commands that run, with their labels, or only the one whose first process has a pid.
+func (c *Conn) Running(ctx context.Context, pid int) ([]sandbox.Process, error) {
+	reply, err := c.call(ctx, Request{Op: OpRunning, PID: pid})
+	return reply.Processes, err
+}
+
+// Input returns once a command's pipe or terminal has taken all of data.
+func (c *Conn) Input(ctx context.Context, process int, data []byte) error {
+	_, err := c.upload(ctx, Request{Op: OpInput, Process: process}, bytes.NewReader(data))
+	return err
 }
 
 // Processes lists the running commands and the latest finished ones.

@@ -21,6 +21,7 @@ const maxStreams = 1024
 
 // Conn is the daemon's end of a link.
 type Conn struct {
+	Files
 	session   *yamux.Session
 	transport *Transport
 	// Wired is set by Hello if the agent can be rung for a wire.
@@ -42,7 +43,9 @@ func Connect(socket io.ReadWriteCloser) (*Conn, error) {
 		_, _ = session.AcceptStream()
 		session.Close()
 	}()
-	return &Conn{session: session, transport: transport}, nil
+	c := &Conn{session: session, transport: transport}
+	c.Files = c.FilesAs(sandbox.FileView{})
+	return c, nil
 }
 
 // Close breaks the link. The agent and its commands carry on.

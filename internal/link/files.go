@@ -11,34 +11,43 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 )
 
+// Files are the calls about single files and directories.
+type Files struct {
+	conn *Conn
+	view sandbox.FileView
+}
+
+// FilesAs returns them under a view.
+func (c *Conn) FilesAs(view sandbox.FileView) Files { return Files{c, view} }
+
 // Stat describes a file, following links.
-func (c *Conn) Stat(ctx context.Context, path string) (sandbox.FileInfo, error) {
-	reply, err := c.call(ctx, Request{Op: OpStat, Path: path})
+func (f Files) Stat(ctx context.Context, path string) (sandbox.FileInfo, error) {
+	reply, err := f.conn.call(ctx, Request{Op: OpStat, View: f.view, Path: path})
 	return reply.File, err
 }
 
 // List describes up to limit entries of a directory, in the order of their
 // names, from the first past after. next is the after of the rest, if there are more.
-func (c *Conn) List(ctx context.Context, dir string, after []byte, limit int) (files []sandbox.FileInfo, next []byte, err error) {
-	reply, err := c.work(ctx, Request{Op: OpList, Path: dir, After: after, Limit: limit})
+func (f Files) List(ctx context.Context, dir string, after []byte, limit int) (files []sandbox.FileInfo, next []byte, err error) {
+	reply, err := f.conn.work(ctx, Request{Op: OpList, View: f.view, Path: dir, After: after, Limit: limit})
 	return reply.Files, reply.Next, err
 }
 
 // MakeDir creates a directory and its parents.
-func (c *Conn) MakeDir(ctx context.Context, dir string) error {
-	_, err := c.work(ctx, Request{Op: OpMakeDir, Path: dir})
+func (f Files) MakeDir(ctx context.Context, dir string) error {
+	_, err := f.conn.work(ctx, Request{Op: OpMakeDir, View: f.view, Path: dir})
 	return err
 }
 
 // Move renames a file or directory.
-func (c *Conn) Move(ctx context.Context, from, to string, overwrite bool) error {
-	_, err := c.work(ctx, Request{Op: OpMove, Path: from, Name: to, Overwrite: overwrite})
+func (f Files) Move(ctx context.Context, from, to string, overwrite bool) error {
+	_, err := f.conn.work(ctx, Request{Op: OpMove, View: f.view, Path: from, Name: to, Overwrite: overwrite})
 	return err
 }
 
 // Remove deletes a file, a link, or a directory that is empty unless recursive is set.
-func (c *Conn) Remove(ctx context.Context, path string, recursive bool) error {
-	_, err := c.work(ctx, Request{Op: OpRemove, Path: path, Recursive: recursive})
+func (f Files) Remove(ctx context.Context, path string, recursive bool) error {
+	_, err := f.conn.work(ctx, Request{Op: OpRemove, View: f.view, Path: path, Recursive: recursive})
 	return err
 }
 
@@ -50,8 +59,8 @@ func (c *Conn) work(ctx context.Context, request Request) (Reply, error) {
 
 // Watch calls ready once changes under a directory are being seen, and then
 // each for every one, until ctx ends, either fails, or the directory is gone.
-func (c *Conn) Watch(ctx context.Context, dir string, recursive bool, ready func() error, each func(sandbox.FileChange) error) error {
-	s, _, err := c.open(ctx, Request{Op: OpWatch, Path: dir, Recursive: recursive})
+func (f Files) Watch(ctx context.Context, dir string, recursive bool, ready func() error, each func(sandbox.FileChange) error) error {
+	s, _, err := f.conn.open(ctx, Request{Op: OpWatch, View: f.view, Path: dir, Recursive: recursive})
 	if err != nil {
 		return err
 	}
@@ -67,8 +76,8 @@ func (c *Conn) Watch(ctx context.Context, dir string, recursive bool, ready func
 }
 
 // Read copies a file to w. It refuses one of more than limit bytes.
-func (c *Conn) Read(ctx context.Context, path string, w io.Writer, limit int64) error {
-	return c.download(ctx, Request{Op: OpRead, Path: path}, w, limit)
+func (f Files) Read(ctx context.Context, path string, w io.Writer, limit int64) error {
+	return f.conn.download(ctx, Request{Op: OpRead, View: f.view, Path: path}, w, limit)
 }
 
 // Pack is Read for a tar archive of path, under the top-level name as.
@@ -103,8 +112,8 @@ func (c *Conn) download(ctx context.Context, request Request, w io.Writer, limit
 
 // Write replaces a file with all of r, or not at all. Without a mode, it keeps
 // the one that it has. r may still be being read when it returns.
-func (c *Conn) Write(ctx context.Context, path string, mode *uint32, r io.Reader) (sandbox.FileInfo, error) {
-	reply, err := c.upload(ctx, Request{Op: OpWrite, Path: path, Mode: mode}, r)
+func (f Files) Write(ctx context.Context, path string, mode *uint32, r io.Reader) (sandbox.FileInfo, error) {
+	reply, err := f.conn.upload(ctx, Request{Op: OpWrite, View: f.view, Path: path, Mode: mode}, r)
 	return reply.File, err
 }
 

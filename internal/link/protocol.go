@@ -28,6 +28,8 @@ const (
 	OpStart       Op = "start"
 	OpAttach      Op = "attach"
 	OpProcesses   Op = "processes"
+	OpRunning     Op = "running"
+	OpInput       Op = "input"
 	OpSignal      Op = "signal"
 	OpResize      Op = "resize"
 	OpCloseStream Op = "close_stream"
@@ -127,6 +129,10 @@ type Request struct {
 	Recursive bool   `json:"recursive,omitempty"`
 	Overwrite bool   `json:"overwrite,omitempty"`
 	Port      int    `json:"port,omitempty"`
+	// PID picks one of the commands that run, and Fresh leaves out the output so far.
+	PID   int              `json:"pid,omitempty"`
+	Fresh bool             `json:"fresh,omitempty"`
+	View  sandbox.FileView `json:"view,omitzero"`
 }
 
 // Reply answers a Request. A second one ends the frames that follow the first.

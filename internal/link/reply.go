@@ -65,6 +65,9 @@ func decodeReply(data []byte) (Reply, error) {
 func tameFile(f *sandbox.FileInfo) {
 	f.Name, f.Target, f.Type = tamePath(f.Name), tamePath(f.Target), Printable(f.Type)
 	f.Size, f.Mode, f.ModifiedAt = max(0, f.Size), f.Mode&0o777, tameTime(f.ModifiedAt)
+	if d := f.Detail; d != nil {
+		d.Path, d.Resolved, d.Owner, d.Group = tamePath(d.Path), tamePath(d.Resolved), Printable(d.Owner), Printable(d.Group)
+	}
 }
 
 // tamePath leaves a name as it is, so that a caller can use it, and so it is not safe to print.

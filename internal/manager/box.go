@@ -42,6 +42,8 @@ type box struct {
 	// gateMu is held from reading its rules until the gate has them. withdrawn are those that are being revoked.
 	gateMu    sync.Mutex
 	withdrawn []string
+	// replacing is held, before op, through a replacement of all its rules.
+	replacing sync.Mutex
 
 	// op is held through each change of state, however long it takes.
 	op    sync.Mutex

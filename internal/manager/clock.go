@@ -57,9 +57,16 @@ func overdue(s sandbox.Sandbox, now time.Time) string {
 	case !now.Before(s.ExpiresAt):
 		return fmt.Sprintf("its lifetime of %s was over", sandbox.FormatSpan(s.Clocks.Lifetime))
 	case !now.Before(s.IdleAt()) && s.State != sandbox.Paused:
-		return "it was idle for " + sandbox.FormatSpan(s.Clocks.Idle)
+		return whyIdle(s.Clocks)
 	}
 	return ""
+}
+
+func whyIdle(c sandbox.Clocks) string {
+	if c.Leased {
+		return "its timeout was over"
+	}
+	return "it was idle for " + sandbox.FormatSpan(c.Idle)
 }
 
 // stopIfDue does not take op, so that no operation in progress can put off the end of a lifetime.
@@ -74,7 +81,9 @@ func (m *Manager) stopIfDue(b *box) {
 		if b.mu.Unlock(); dozing || l.admitting.Err() != nil { // it is being paused or removed
 			return
 		}
-		m.noticeActivity(b, l, r.ExpiresAt)
+		if !r.Clocks.Leased {
+			m.noticeActivity(b, l, r.ExpiresAt)
+		}
 	}
 	b.mu.Lock()
 	why := overdue(b.recordLocked().Sandbox, time.Now())

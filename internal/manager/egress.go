@@ -172,6 +172,28 @@ func (m *Manager) RevokeEgress(ctx context.Context, ref string, texts []string) 
 	})
 }
 
+// ReplaceEgress gives a sandbox other rules, or none, and returns once the connections that those do not allow have ended.
+func (m *Manager) ReplaceEgress(ctx context.Context, ref string, texts []string) error {
+	b, err := m.find(ctx, ref, access.Manage)
+	if err != nil {
+		return err
+	}
+	b.replacing.Lock()
+	defer b.replacing.Unlock()
+	rules, _, err := egress.ParseRules(texts)
+	if err != nil {
+		return invalid("rules", err)
+	} else if len(without(spell(rules), b.describe().Allow)) > 0 { // first, so that nothing changes if one is refused
+		if _, err := m.AllowEgress(ctx, b.id, spell(rules)); err != nil {
+			return err
+		}
+	}
+	if old := without(b.describe().Allow, spell(rules)); len(old) > 0 {
+		_, err = m.RevokeEgress(ctx, b.id, old)
+	}
+	return err
+}
+
 func (m *Manager) changeRules(ctx context.Context, ref string, action audit.Action, texts []string, change func(*box, []egress.Rule) ([]string, error)) (sandbox.Egress, error) {
 	b, err := m.find(ctx, ref, access.Manage)
 	if err != nil {

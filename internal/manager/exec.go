@@ -54,11 +54,20 @@ func (m *Manager) Exec(ctx context.Context, ref string, command sandbox.Command)
 
 // Attach replays a command's recent output and goes on until it exits. That is
 // waiting for it, and so use. Closing the session leaves the command running.
-func (m *Manager) Attach(ctx context.Context, ref string, process int) (s *Session, err error) {
+func (m *Manager) Attach(ctx context.Context, ref string, process int) (*Session, error) {
+	return m.attach(ctx, ref, process, func(l *live) (*link.Stream, sandbox.Process, error) { return l.conn.Attach(ctx, process, true) })
+}
+
+// Join is Attach that replays nothing.
+func (m *Manager) Join(ctx context.Context, ref string, process int) (*Session, error) {
+	return m.attach(ctx, ref, process, func(l *live) (*link.Stream, sandbox.Process, error) { return l.conn.Join(ctx, process) })
+}
+
+func (m *Manager) attach(ctx context.Context, ref string, process int, open func(*live) (*link.Stream, sandbox.Process, error)) (s *Session, err error) {
 	err = m.use(ctx, ref, forCommands, func(b *box, l *live) error {
 		entry := b.entry(audit.CommandAttach, "")
 		entry.Process = process
-		stream, info, err := l.conn.Attach(ctx, process, true)
+		stream, info, err := open(l)
 		if m.Audit.Note(ctx, entry, err); err == nil {
 			s = m.newSession(b, l, stream, info, m.hold(b))
 		}
@@ -88,6 +97,25 @@ func (m *Manager) Processes(ctx context.Context, ref string) (list []sandbox.Pro
 		return err
 	})
 	return list, err
+}
+
+// Running is link.Conn.Running. A label may hold a command's variables, so this takes more than Processes does.
+func (m *Manager) Running(ctx context.Context, ref string, pid int) (list []sandbox.Process, err error) {
+	err = m.use(ctx, ref, forCommands, func(_ *box, l *live) error {
+		list, err = l.conn.Running(ctx, pid)
+		return err
+	})
+	return list, err
+}
+
+// Input returns once a command has taken data. A save cuts it short rather than waits for it.
+func (m *Manager) Input(ctx context.Context, ref string, process int, data []byte) error {
+	return m.use(ctx, ref, forCommands, func(b *box, l *live) error {
+		ctx, cancel := context.WithCancelCause(ctx)
+		defer cancel(nil)
+		defer context.AfterFunc(l.admitting, func() { cancel(sandbox.Errorf(sandbox.NotRunning, "sandbox %s is ending", b.name)) })()
+		return l.conn.Input(ctx, process, data)
+	})
 }
 
 // Signal sends a signal to a command's process group.

@@ -11,6 +11,15 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 )
 
+// Files are the calls about a sandbox's single files and directories.
+type Files struct {
+	m    *Manager
+	view sandbox.FileView
+}
+
+// FilesAs returns them under a view.
+func (m *Manager) FilesAs(view sandbox.FileView) Files { return Files{m, view} }
+
 // fileCall is one call about a sandbox's file.
 type fileCall struct {
 	ref, path string
@@ -88,48 +97,52 @@ func (t traffic) Write(p []byte) (int, error) {
 }
 
 // Stat describes a file in a sandbox, following links.
-func (m *Manager) Stat(ctx context.Context, ref, path string) (info sandbox.FileInfo, err error) {
-	err = m.edit(ctx, fileCall{ref: ref, path: path}, func(ctx context.Context, conn *link.Conn) error {
-		info, err = conn.Stat(ctx, path)
+func (f Files) Stat(ctx context.Context, ref, path string) (info sandbox.FileInfo, err error) {
+	err = f.m.edit(ctx, fileCall{ref: ref, path: path}, func(ctx context.Context, conn *link.Conn) error {
+		info, err = conn.FilesAs(f.view).Stat(ctx, path)
 		return err
 	})
 	return info, err
 }
 
-// ListDir is link.Conn.List.
-func (m *Manager) ListDir(ctx context.Context, ref, dir string, after []byte, limit int) (files []sandbox.FileInfo, next []byte, err error) {
+// ListDir is link.Files.List.
+func (f Files) ListDir(ctx context.Context, ref, dir string, after []byte, limit int) (files []sandbox.FileInfo, next []byte, err error) {
 	if limit < 1 || limit > sandbox.MaxListing {
 		return nil, nil, sandbox.Invalid.At("limit", "limit is %d; give a number from 1 to %d", limit, sandbox.MaxListing)
 	}
-	err = m.edit(ctx, fileCall{ref: ref, path: dir}, func(ctx context.Context, conn *link.Conn) error {
-		files, next, err = conn.List(ctx, dir, after, limit)
+	err = f.m.edit(ctx, fileCall{ref: ref, path: dir}, func(ctx context.Context, conn *link.Conn) error {
+		files, next, err = conn.FilesAs(f.view).List(ctx, dir, after, limit)
 		return err
 	})
 	return files, next, err
 }
 
 // MakeDir creates a directory and its parents, unless it is there.
-func (m *Manager) MakeDir(ctx context.Context, ref, dir string) error {
-	return m.edit(ctx, fileCall{ref, dir, audit.FileWrite, "a directory"}, func(ctx context.Context, conn *link.Conn) error { return conn.MakeDir(ctx, dir) })
+func (f Files) MakeDir(ctx context.Context, ref, dir string) error {
+	return f.m.edit(ctx, fileCall{ref, dir, audit.FileWrite, "a directory"}, func(ctx context.Context, conn *link.Conn) error { return conn.FilesAs(f.view).MakeDir(ctx, dir) })
 }
 
 // Move renames a file or directory, and creates the directories above its new name.
-func (m *Manager) Move(ctx context.Context, ref, from, to string, overwrite bool) error {
+func (f Files) Move(ctx context.Context, ref, from, to string, overwrite bool) error {
 	if err := cmp.Or(sandbox.ValidatePath("from", from), sandbox.ValidatePath("to", to)); err != nil {
 		return err
 	}
-	return m.edit(ctx, fileCall{ref, from, audit.FileMove, "to " + to}, func(ctx context.Context, conn *link.Conn) error { return conn.Move(ctx, from, to, overwrite) })
+	return f.m.edit(ctx, fileCall{ref, from, audit.FileMove, "to " + to}, func(ctx context.Context, conn *link.Conn) error {
+		return conn.FilesAs(f.view).Move(ctx, from, to, overwrite)
+	})
 }
 
 // RemoveFile deletes a file, a link, or a directory that is empty unless recursive is set.
-func (m *Manager) RemoveFile(ctx context.Context, ref, path string, recursive bool) error {
-	return m.edit(ctx, fileCall{ref, path, audit.FileRemove, ""}, func(ctx context.Context, conn *link.Conn) error { return conn.Remove(ctx, path, recursive) })
+func (f Files) RemoveFile(ctx context.Context, ref, path string, recursive bool) error {
+	return f.m.edit(ctx, fileCall{ref, path, audit.FileRemove, ""}, func(ctx context.Context, conn *link.Conn) error {
+		return conn.FilesAs(f.view).Remove(ctx, path, recursive)
+	})
 }
 
 // ReadFile copies a sandbox's file to w.
-func (m *Manager) ReadFile(ctx context.Context, ref, path string, w io.Writer) error {
-	return m.observe(ctx, fileCall{ref, path, audit.FileRead, ""}, forFiles, func(b *box, l *live) error {
-		return l.conn.Read(ctx, path, io.MultiWriter(w, traffic{m, b}), 2*b.limits.Disk)
+func (f Files) ReadFile(ctx context.Context, ref, path string, w io.Writer) error {
+	return f.m.observe(ctx, fileCall{ref, path, audit.FileRead, ""}, forFiles, func(b *box, l *live) error {
+		return l.conn.FilesAs(f.view).Read(ctx, path, io.MultiWriter(w, traffic{f.m, b}), 2*b.limits.Disk)
 	})
 }
 
@@ -141,10 +154,10 @@ func (m *Manager) Pack(ctx context.Context, ref, path, as string, w io.Writer) e
 	})
 }
 
-// WriteFile is link.Conn.Write.
-func (m *Manager) WriteFile(ctx context.Context, ref, path string, mode *uint32, r io.Reader) (info sandbox.FileInfo, err error) {
-	err = m.transfer(ctx, fileCall{ref, path, audit.FileWrite, ""}, func(ctx context.Context, b *box, l *live) error {
-		info, err = l.conn.Write(ctx, path, mode, m.incoming(b, r))
+// WriteFile is link.Files.Write.
+func (f Files) WriteFile(ctx context.Context, ref, path string, mode *uint32, r io.Reader) (info sandbox.FileInfo, err error) {
+	err = f.m.transfer(ctx, fileCall{ref, path, audit.FileWrite, ""}, func(ctx context.Context, b *box, l *live) error {
+		info, err = l.conn.FilesAs(f.view).Write(ctx, path, mode, f.m.incoming(b, r))
 		return err
 	})
 	return info, err
@@ -172,7 +185,7 @@ func (a *allowance) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// Watch is link.Conn.Watch. It is no use of the sandbox.
-func (m *Manager) Watch(ctx context.Context, ref, dir string, recursive bool, ready func() error, each func(sandbox.FileChange) error) error {
-	return m.observe(ctx, fileCall{ref: ref, path: dir}, forWatching, func(_ *box, l *live) error { return l.conn.Watch(ctx, dir, recursive, ready, each) })
+// Watch is link.Files.Watch. It is no use of the sandbox.
+func (f Files) Watch(ctx context.Context, ref, dir string, recursive bool, ready func() error, each func(sandbox.FileChange) error) error {
+	return f.m.observe(ctx, fileCall{ref: ref, path: dir}, forWatching, func(_ *box, l *live) error { return l.conn.FilesAs(f.view).Watch(ctx, dir, recursive, ready, each) })
 }

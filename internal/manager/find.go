@@ -61,7 +61,9 @@ func (m *Manager) find(ctx context.Context, ref string, scope access.Scope) (*bo
 	m.mu.Lock()
 	b := m.boxes[ref]
 	m.mu.Unlock()
-	if b == nil || !c.Sees(b.project) {
+	if c.Sandbox != "" && (b == nil || b.id != c.Sandbox || !c.Sees(b.project)) { // another may have taken its id as a name
+		return nil, noSandbox(ref)
+	} else if b == nil || !c.Sees(b.project) {
 		var err error
 		if b, err = resolveFor(c, m.seenBy(c), ref, func(b *box) identity { return identity{b.id, b.name, b.project} }, noSandbox(ref)); err != nil {
 			return nil, err

@@ -83,8 +83,13 @@ func (m *Manager) planChild(ctx context.Context, parent *box, e *catalog.Entry, 
 		r.Clocks.Lifetime = min(r.Clocks.Lifetime, most)
 	}
 	r.Clocks.Lifetime = min(r.Clocks.Lifetime, sandbox.MaxLifetime)
+	if f.Lease > 0 {
+		r.Clocks.Leased, r.Clocks.Idle, r.Clocks.Lifetime = true, f.Lease, 0
+	}
+	r.Exposure = f.Exposure
+	m.planExposure(access.From(ctx), &r)
 	from.inherit(&r)
-	err := cmp.Or(ctx.Err(), sandbox.Request{Metadata: r.Metadata}.Validate(), m.checkAgain(parent.driver, &r), m.checkReserve(), m.reissueSecrets(&r, was))
+	err := cmp.Or(ctx.Err(), m.planLease(r.Project, &r.Clocks), sandbox.Request{Metadata: r.Metadata}.Validate(), m.checkAgain(parent.driver, &r), m.checkReserve(), m.reissueSecrets(&r, was))
 	return m.newBox(r, parent.driver), from, err
 }
 

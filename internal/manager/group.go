@@ -116,7 +116,7 @@ func (m *Manager) shareClocks(ctx context.Context, b *box) {
 }
 
 func serviceClocks(leader sandbox.Clocks) sandbox.Clocks {
-	leader.Idle = leader.Lifetime
+	leader.Idle, leader.Leased = leader.Lifetime, false
 	return leader
 }
 
@@ -144,7 +144,7 @@ func (m *Manager) pauseServices(ctx context.Context, b *box) {
 		defer cancel()
 		reopen, _ := s.close(func() bool { return true })
 		defer reopen()
-		if err := m.pause(pausing, s, l, why, true); err != nil {
+		if err := m.pause(pausing, s, l, why, preferMemory); err != nil {
 			return errors.Join(err, m.stop(ctx, s, ending{reason: why}))
 		}
 		return nil

@@ -58,6 +58,7 @@ type Config struct {
 // sandbox's id, its name, or a unique prefix of its id.
 type Manager struct {
 	Config
+	Files
 	Audit     *audit.Log
 	Keys      *keyring.Ring
 	store     *store.Store
@@ -107,7 +108,7 @@ func Open(ctx context.Context, c Config) (*Manager, error) {
 	m := &Manager{Config: c, queue: admit.New(c.Admission), histories: history.New(filepath.Join(c.Dir, "history")),
 		boxes: make(map[string]*box), quotas: make(map[string]access.Quota), turns: make(map[[2]string]chan struct{}), preparing: make(map[string]chan struct{}),
 		jobs: make(map[*box]bool), imageBytes: make(map[string]int64), sharesBlocks: sync.OnceValue(func() bool { return fstree.SharesBlocks(c.Dir) })}
-	ctx = access.With(ctx, access.Daemon())
+	m.Files, ctx = m.FilesAs(sandbox.FileView{}), access.With(ctx, access.Daemon())
 	err := m.makeDirs()
 	if err == nil {
 		err = m.openCode()
@@ -130,7 +131,7 @@ func Open(ctx context.Context, c Config) (*Manager, error) {
 	m.closing, m.beginClose = context.WithCancel(context.WithoutCancel(ctx))
 	m.Audit = audit.New(m.store, c.Log)
 	m.countImages("")
-	if m.Keys, err = keyring.Open(ctx, m.store, m.Audit); err == nil {
+	if m.Keys, err = keyring.Open(ctx, m.store, m.Audit, vault.New(filepath.Join(c.Dir, "tokens.key"))); err == nil {
 		err = m.openEgress(ctx)
 	}
 	if err == nil {

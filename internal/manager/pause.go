@@ -15,6 +15,24 @@ import (
 
 // Pause puts a sandbox on the disk until it is next used. If its boundary can keep memory and this fails, it runs on.
 func (m *Manager) Pause(ctx context.Context, ref string) (sandbox.Sandbox, error) {
+	return m.pauseWith(ctx, ref, needMemory)
+}
+
+// PauseFiles is Pause that ends the processes.
+func (m *Manager) PauseFiles(ctx context.Context, ref string) (sandbox.Sandbox, error) {
+	return m.pauseWith(ctx, ref, dropMemory)
+}
+
+// keeping is how much a pause cares for memory, where the boundary can keep it.
+type keeping int
+
+const (
+	needMemory keeping = iota
+	preferMemory
+	dropMemory
+)
+
+func (m *Manager) pauseWith(ctx context.Context, ref string, k keeping) (sandbox.Sandbox, error) {
 	b, err := m.manage(ctx, ref)
 	if err != nil {
 		return sandbox.Sandbox{}, err
@@ -32,7 +50,7 @@ func (m *Manager) Pause(ctx context.Context, ref string) (sandbox.Sandbox, error
 	defer m.hold(b)()
 	reopen, _ := b.close(func() bool { return true })
 	defer reopen()
-	err = m.pause(ctx, b, l, "a caller paused it", false)
+	err = m.pause(ctx, b, l, "a caller paused it", k)
 	return b.describe(), m.explainDisk(ctx, err)
 }
 
@@ -66,7 +84,10 @@ func (m *Manager) pauseIdle(b *box, l *live) {
 	}
 	ctx, cancel := m.interruptible(m.closing, b)
 	defer cancel()
-	why := "it was idle for " + sandbox.FormatSpan(b.record.Clocks.Idle) + m.saveIdle(ctx, b, l)
+	why, k := whyIdle(b.record.Clocks)+m.saveIdle(ctx, b, l), preferMemory
+	if b.record.Clocks.DropsMemory {
+		k = dropMemory
+	}
 	reopen, closed := b.close(isIdle)
 	if !closed {
 		return
@@ -76,9 +97,9 @@ func (m *Manager) pauseIdle(b *box, l *live) {
 		if err := m.stop(m.closing, b, ending{reason: why}); err != nil {
 			m.Log.Error("stop a sandbox", "sandbox", b.id, "error", err)
 		}
-	} else if err := m.pause(ctx, b, l, why, true); err != nil && ctx.Err() == nil {
+	} else if err := m.pause(ctx, b, l, why, k); err != nil && ctx.Err() == nil {
 		m.Log.Warn("an idle sandbox could not be paused, and runs on", "sandbox", b.id, "error", err)
-		m.touch(b) // so that it is tried again, and not at once
+		m.putOff(b)
 	}
 }
 
@@ -98,8 +119,8 @@ func (m *Manager) saveIdle(ctx context.Context, b *box, l *live) string {
 	return b.whereSaved(outcome)
 }
 
-// pause fails if memory that should be kept cannot be, unless filesWillDo. The caller holds op.
-func (m *Manager) pause(ctx context.Context, b *box, l *live, why string, filesWillDo bool) (err error) {
+// pause is for one who holds op.
+func (m *Manager) pause(ctx context.Context, b *box, l *live, why string, k keeping) (err error) {
 	draft := m.newSpool()
 	defer func() {
 		err = errors.Join(cmp.Or(contextCause(ctx, err), l.explainHeld(err)), fstree.Remove(draft))
@@ -111,7 +132,9 @@ func (m *Manager) pause(ctx context.Context, b *box, l *live, why string, filesW
 	if err := m.saveLayer(ctx, b, l, draft); err != nil { // before any process is ended, to see that it can be done
 		return err
 	}
-	if b.driver.Traits().KeepsMemory {
+	if k == dropMemory {
+		kept.Why = ""
+	} else if b.driver.Traits().KeepsMemory {
 		err := m.still(ctx, b, l, true, func(ctx context.Context) error {
 			if err := m.saveMemory(ctx, b, l, draft); err != nil {
 				return err
@@ -121,7 +144,7 @@ func (m *Manager) pause(ctx context.Context, b *box, l *live, why string, filesW
 		lost, isLost := errors.AsType[lostError](err)
 		if !isLost {
 			return err
-		} else if !filesWillDo {
+		} else if k == needMemory {
 			return sandbox.Errorf(sandbox.Conflict, "sandbox %s runs on, because its processes could not be kept: %v; to end them and keep its workspace, use paddock stop %[1]s", b.name, lost)
 		}
 		kept.Why = lost.Error()
@@ -185,7 +208,7 @@ type pausedError struct {
 func (e pausedError) Error() string { return e.Unwrap().Error() }
 
 func (e pausedError) Unwrap() error {
-	return sandbox.Errorf(sandbox.NotRunning, "sandbox %s is paused, and looking at it does not wake it; run paddock resume %[1]s", e.name)
+	return sandbox.Errorf(sandbox.NotRunning, "sandbox %s is paused, and this call does not wake it; run paddock resume %[1]s", e.name)
 }
 
 // errPausedMeanwhile marks the end of a call whose command goes on at a resume.
@@ -193,7 +216,7 @@ var errPausedMeanwhile = &sandbox.Error{Code: sandbox.NotRunning, Message: "it w
 
 func (e pausedError) meanwhile() error {
 	if e.kept.What != sandbox.KeptMemory {
-		return sandbox.Errorf(sandbox.NotRunning, "sandbox %s was paused, which ended its commands, since %s", e.name, e.kept.Why)
+		return sandbox.Errorf(sandbox.NotRunning, "sandbox %s was paused, which ended its commands, since %s", e.name, cmp.Or(e.kept.Why, "only its files were to be kept"))
 	}
 	return fmt.Errorf("sandbox %s: %w; its commands go on when it is resumed, and paddock ps %[1]s then lists them for paddock attach", e.name, errPausedMeanwhile)
 }

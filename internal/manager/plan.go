@@ -30,7 +30,11 @@ func (m *Manager) checkReserve() error {
 
 func newRecord(ctx context.Context, req sandbox.Request) store.Record {
 	c, now := access.From(ctx), time.Now().UTC()
-	return store.Record{Sandbox: sandbox.Sandbox{Request: req,
+	var holders []string
+	if c.KeyID != "" { // so that its tokens cost no second write
+		holders = []string{c.KeyID}
+	}
+	return store.Record{Holders: holders, Sandbox: sandbox.Sandbox{Request: req,
 		ID: sandbox.NewID(), Project: c.Project, Owner: c.Name, State: sandbox.Creating, CreatedAt: now, UsedAt: now, ExpiresAt: now.Add(req.Clocks.Lifetime)}}
 }
 
@@ -42,11 +46,14 @@ func (m *Manager) plan(ctx context.Context, req sandbox.Request, idempotency sto
 		return nil, from, err
 	}
 	c := access.From(ctx)
-	if req, err = m.quota(c.Project).Shape(req); err != nil {
+	if err = m.planLease(c.Project, &req.Clocks); err != nil {
+		return nil, from, err
+	} else if req, err = m.quota(c.Project).Shape(req); err != nil {
 		return nil, from, err
 	}
 	req.Clocks = req.Clocks.WithDefaults()
 	r := newRecord(ctx, req)
+	m.planExposure(c, &r)
 	d, err := m.chooseDriver(req, &r.Sandbox)
 	if err == nil && d.Traits().Isolation == sandbox.NoIsolation {
 		err = c.NeedGrant(access.HostBoundary, "boundary", "use a boundary that isolates nothing")

@@ -125,13 +125,16 @@ func (m *Manager) AdmitVisitor(ctx context.Context, id string, port int, tokens 
 	if b == nil {
 		return nil, preview.Pass{}, nil, preview.ErrPrivate
 	}
-	ctx, pass, leaveLink, err := b.links.Enter(ctx, port, tokens)
+	linked, pass, leaveLink, err := b.links.Enter(ctx, port, tokens)
 	if err != nil {
+		if ctx, pass, leave, ok := m.admitExposed(ctx, b, port, tokens); ok {
+			return ctx, pass, leave, nil
+		}
 		return nil, pass, nil, err
 	} else if pass.KeyID == "" {
-		return access.With(ctx, access.HostUser(pass.Maker)), pass, leaveLink, nil
+		return access.With(linked, access.HostUser(pass.Maker)), pass, leaveLink, nil
 	}
-	ctx, leaveKey, err := m.Keys.EnterAs(ctx, pass.KeyID)
+	ctx, leaveKey, err := m.Keys.EnterAs(linked, pass.KeyID)
 	if err != nil {
 		leaveLink()
 		return nil, pass, nil, err

@@ -17,11 +17,30 @@ import (
 
 // Resume wakes a paused sandbox, in its turn if the host is busy. A running one is left as it is.
 func (m *Manager) Resume(ctx context.Context, ref string) (sandbox.Sandbox, error) {
+	return m.resumeWith(ctx, ref, preferMemory)
+}
+
+// ResumeFiles is Resume that gives up the processes.
+func (m *Manager) ResumeFiles(ctx context.Context, ref string) (sandbox.Sandbox, error) {
+	return m.resumeWith(ctx, ref, dropMemory)
+}
+
+func (m *Manager) resumeWith(ctx context.Context, ref string, k keeping) (sandbox.Sandbox, error) {
 	b, err := m.manage(ctx, ref)
 	if err != nil {
 		return sandbox.Sandbox{}, err
 	}
 	defer b.op.Unlock()
+	if r := b.record; k == dropMemory && r.State == sandbox.Paused && r.Kept.What == sandbox.KeptMemory {
+		r.Kept = sandbox.Kept{What: sandbox.KeptFiles}
+		if err := m.store.Put(ctx, r); err != nil {
+			return sandbox.Sandbox{}, m.explainDisk(ctx, err)
+		}
+		b.change(r, nil)
+		if err := m.discard(memoryDir(imageDir(b.dir))); err != nil {
+			return sandbox.Sandbox{}, err
+		}
+	}
 	if err = m.wake(ctx, b); err == nil {
 		var l *live
 		if l, err = b.running(); err == nil {
@@ -126,7 +145,7 @@ func (m *Manager) admit(ctx context.Context, b *box, isUse bool) (*live, error) 
 			case <-ctx.Done():
 				return nil, context.Cause(ctx)
 			}
-		} else if _, paused := errors.AsType[pausedError](err); !paused || !isUse {
+		} else if _, paused := errors.AsType[pausedError](err); !paused || !isUse || b.describe().Clocks.StaysPaused {
 			return l, err
 		}
 		leader := m.leaderOf(b)

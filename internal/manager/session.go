@@ -182,6 +182,9 @@ func (s *Session) CloseInput() error {
 	return s.stream.CloseInput()
 }
 
+// Disown lets the command outlive the session. Call it before anything may call Close.
+func (s *Session) Disown() { s.owns = false }
+
 // Close wakes any blocked Next or Write. If the session owns a command that is
 // still running, it returns once that has been killed.
 func (s *Session) Close() {

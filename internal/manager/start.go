@@ -178,6 +178,7 @@ func (b *box) asRunning(r store.Record) store.Record {
 	if r.State == sandbox.Creating { // the wait for its turn is not taken from its lifetime
 		r.ExpiresAt = now.Add(r.Clocks.Lifetime)
 	}
+	beginLease(&r, now)
 	r.State, r.Reason, r.Pending, r.Saved, r.Warnings = sandbox.Running, "", "", false, nil
 	b.mu.Lock()
 	defer b.mu.Unlock()

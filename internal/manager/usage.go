@@ -2,6 +2,7 @@ package manager
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -20,6 +21,7 @@ type gauge struct {
 	// of is the instance that was measured, and is nil for a stopped sandbox.
 	of      *live
 	diskDue time.Time
+	samples []Sample
 }
 
 // Usage measures a sandbox from outside. A paused or stopped one uses only the disk.
@@ -28,18 +30,59 @@ func (m *Manager) Usage(ctx context.Context, ref string) (sandbox.Usage, error) 
 	if err != nil {
 		return sandbox.Usage{}, err
 	}
+	b.gauge.mu.Lock()
+	defer b.gauge.mu.Unlock()
+	return b.measureLocked(ctx)
+}
+
+// freshFor is how long a measurement is given again.
+const freshFor = 250 * time.Millisecond
+
+// Sample is a measurement, with the number of CPUs that were busy just before it.
+type Sample struct {
+	sandbox.Usage
+	Busy float64
+}
+
+// maxSamples is an hour's, for one who asks every five seconds.
+const maxSamples = 720
+
+// Samples measures a running sandbox, at most once a second, and returns that with the earlier results of this call.
+func (m *Manager) Samples(ctx context.Context, ref string) ([]Sample, error) {
+	b, err := m.find(ctx, ref, access.Read)
+	if err != nil {
+		return nil, err
+	}
 	g := &b.gauge
 	g.mu.Lock()
 	defer g.mu.Unlock()
+	r, l := b.snapshot()
+	if n := len(g.samples); r.State != sandbox.Running || l == nil || n > 0 && time.Since(g.samples[n-1].At) < time.Second {
+		return slices.Clone(g.samples), nil
+	}
+	before, err := b.measureLocked(ctx)
+	if err != nil || !l.sleep(freshFor) {
+		return slices.Clone(g.samples), err
+	}
+	after, err := b.measureLocked(ctx)
+	if err == nil && after.At.After(before.At) {
+		busy := float64(max(0, after.CPU-before.CPU)) / float64(after.At.Sub(before.At))
+		g.samples = append(g.samples[max(0, len(g.samples)+1-maxSamples):], Sample{after, busy})
+	}
+	return slices.Clone(g.samples), err
+}
+
+// measureLocked is for one who holds gauge.mu.
+func (b *box) measureLocked(ctx context.Context) (u sandbox.Usage, err error) {
+	g := &b.gauge
 	r, l := b.snapshot()
 	if r.State != sandbox.Running {
 		l = nil
 	}
 	now := time.Now()
-	if l == g.of && now.Sub(g.last.At) < 250*time.Millisecond {
+	if l == g.of && now.Sub(g.last.At) < freshFor {
 		return g.last, nil
 	}
-	var u sandbox.Usage
 	if l != nil {
 		if u, err = l.instance.Usage(); err != nil {
 			return u, sandbox.Errorf(sandbox.Unavailable, "sandbox %s could not be measured, and may be ending; try again", b.name)

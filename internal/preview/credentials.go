@@ -16,6 +16,7 @@ import (
 const (
 	tokenParameter = "paddock_token"
 	tokenHeader    = "Paddock-Token"
+	trafficHeader  = "E2b-Traffic-Access-Token"
 	plainCookie    = "paddock-preview"
 	// A browser lets no other host set a cookie with this prefix.
 	secureCookie = "__Host-" + plainCookie
@@ -32,7 +33,7 @@ func arrivalOf(token string) string {
 }
 
 // credentialForm matches a token or an API key, good or not.
-var credentialForm = regexp.MustCompile(tokenPattern + `|pdk_[0-9a-f]{64}`)
+var credentialForm = regexp.MustCompile(tokenPattern + `|(?:pdk|e2b)_[0-9a-f]{64}|pdt_[a-z0-9]+_[0-9a-f]{32}`)
 
 // cutQuery takes our parameters out of a query, and leaves the rest byte for byte.
 func cutQuery(query string) (rest string, tokens []string, arrival string) {
@@ -114,6 +115,7 @@ func (t target) isForeign(h http.Header) bool {
 // dropCredentials takes what is Paddock's out of a request's header.
 func dropCredentials(h http.Header) {
 	h.Del(tokenHeader)
+	h.Del(trafficHeader)
 	cookies, _ := cutCookies(h)
 	for name, values := range h {
 		if h[name] = slices.DeleteFunc(values, holdsCredential); len(h[name]) == 0 {

@@ -59,7 +59,7 @@ func (t target) pageOf(ctx context.Context, err error) *page {
 	case sandbox.NotFound:
 		return &page{http.StatusBadGateway, "not_listening", fmt.Sprintf("Nothing listens on port %d in this sandbox. Start the server, and reload.", t.port)}
 	case sandbox.NotRunning, sandbox.Conflict:
-		return &page{http.StatusServiceUnavailable, "stopped", "This sandbox is stopped. Bring it back with paddock start " + t.id + ", start the server, and reload."}
+		return &page{http.StatusServiceUnavailable, "stopped", "This sandbox is stopped or paused. Bring it back with paddock start " + t.id + ", start the server, and reload."}
 	case sandbox.Unavailable, sandbox.Full, sandbox.QuotaExceeded:
 		return &page{http.StatusServiceUnavailable, "busy", "This sandbox cannot answer now: it is busy, or there is no room to wake it. Try again in a moment."}
 	case sandbox.Refused:

@@ -57,7 +57,7 @@ func (p *Proxy) ServeHTTP(rw http.ResponseWriter, r *http.Request) {
 	}
 	query, inQuery, arrival := cutQuery(r.URL.RawQuery)
 	_, inCookies := cutCookies(r.Header)
-	tokens, foreign := slices.Concat(inQuery, r.Header[tokenHeader]), t.isForeign(r.Header)
+	tokens, foreign := slices.Concat(inQuery, r.Header[tokenHeader], r.Header[trafficHeader]), t.isForeign(r.Header)
 	if !foreign {
 		tokens = append(tokens, inCookies...)
 	}

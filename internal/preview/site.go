@@ -64,13 +64,17 @@ func (s Site) scheme() string {
 	return "http"
 }
 
+// Host is the domain, with the port unless that is the scheme's own.
+func (s Site) Host() string {
+	if s.Secure && s.Port == 443 || !s.Secure && s.Port == 80 {
+		return s.Domain
+	}
+	return s.Domain + ":" + strconv.Itoa(s.Port)
+}
+
 // Origin is that of one port's preview.
 func (s Site) Origin(id string, port int) string {
-	origin := fmt.Sprintf("%s://%d-%s.%s", s.scheme(), port, id, s.Domain)
-	if s.Secure && s.Port == 443 || !s.Secure && s.Port == 80 {
-		return origin
-	}
-	return origin + ":" + strconv.Itoa(s.Port)
+	return fmt.Sprintf("%s://%d-%s.%s", s.scheme(), port, id, s.Host())
 }
 
 // URL is what a visitor opens. token may be empty.

@@ -29,6 +29,10 @@ const (
 	MaxLifetime = 365 * 24 * time.Hour
 	// Retention is how long a sandbox is kept, stopped, after its lifetime.
 	Retention = 7 * 24 * time.Hour
+	// LeasedLifetime is how far past a lease's start the lifetime is put, unless a quota bounds it.
+	LeasedLifetime = 30 * 24 * time.Hour
+	// LeastLeaseAtWaking keeps a sandbox that a call has woken from being paused again at once.
+	LeastLeaseAtWaking = 5 * time.Minute
 )
 
 // Clocks say when a sandbox ends by itself. Zero means unset.
@@ -36,11 +40,18 @@ type Clocks struct {
 	Idle     time.Duration `json:"idle"`
 	Lifetime time.Duration `json:"lifetime"`
 	OnIdle   IdleAction    `json:"on_idle"`
+	// Leased has the idle clock run whether or not the sandbox is used, until a caller renews it.
+	Leased bool `json:"leased,omitempty"`
+	// DropsMemory has the idle clock's pause keep only files.
+	DropsMemory bool `json:"drops_memory,omitempty"`
+	// StaysPaused has only a resume end a pause, and no use.
+	StaysPaused bool `json:"stays_paused,omitempty"`
 }
 
 // WithDefaults fills in what is unset.
 func (c Clocks) WithDefaults() Clocks {
-	return Clocks{cmp.Or(c.Idle, DefaultIdle), cmp.Or(c.Lifetime, DefaultLifetime), cmp.Or(c.OnIdle, IdleRemove)}
+	c.Idle, c.Lifetime, c.OnIdle = cmp.Or(c.Idle, DefaultIdle), cmp.Or(c.Lifetime, DefaultLifetime), cmp.Or(c.OnIdle, IdleRemove)
+	return c
 }
 
 func (c Clocks) validate() error {
@@ -91,7 +102,12 @@ func FormatSpan(d time.Duration) string {
 }
 
 // IdleAt is when the sandbox will have been idle for too long, unless it is used first.
-func (s Sandbox) IdleAt() time.Time { return s.UsedAt.Add(s.Clocks.Idle) }
+func (s Sandbox) IdleAt() time.Time {
+	if !s.LeaseEndsAt.IsZero() {
+		return s.LeaseEndsAt
+	}
+	return s.UsedAt.Add(s.Clocks.Idle)
+}
 
 // StopAt is when it is paused or its processes end, as its clocks stand. The idle clock stands still in a pause.
 func (s Sandbox) StopAt() time.Time {

@@ -26,7 +26,16 @@ type Command struct {
 	OwnEnv bool `json:"own_env,omitempty"`
 	// Tag is the daemon's own number for it, by which a later daemon finds it again.
 	Tag int64 `json:"tag,omitempty"`
+	// Tilde has a Dir that begins with ~ start from the user's home.
+	Tilde bool `json:"tilde,omitempty"`
+	// SparesChildren has the timeout end only its first process.
+	SparesChildren bool `json:"spares_children,omitempty"`
+	// Label is a front end's own account of it, which is kept while it runs.
+	Label []byte `json:"label,omitempty"`
 }
+
+// MaxLabel keeps the labels of all that can run at once within one reply.
+const MaxLabel = 4 << 10
 
 // TerminalSize is the size of a terminal in characters.
 type TerminalSize struct {
@@ -93,6 +102,8 @@ type Process struct {
 	Stdin     bool      `json:"stdin,omitempty"`
 	StartedAt time.Time `json:"started_at"`
 	Exit      *Exit     `json:"exit,omitempty"` // nil while it runs
+	// Label is its Command's, and is set only in a list of those that run.
+	Label []byte `json:"label,omitempty"`
 	// Notice is the daemon's word to whoever started it, and never the agent's.
 	Notice string `json:"-"`
 }
@@ -114,6 +125,8 @@ func (c Command) Validate() error {
 		return Invalid.At("cmd", "the command is empty; give cmd (shell text) or argv (a program and its arguments)")
 	case c.Timeout < 0 || c.Timeout > MaxTimeout:
 		return Invalid.At("timeout_seconds", "the timeout is out of range; give one of up to 365 days, or none")
+	case len(c.Label) > MaxLabel:
+		return Errorf(Invalid, "the command's label is longer than %d bytes; shorten it", MaxLabel)
 	case c.Terminal != nil && (c.Terminal.Cols == 0 || c.Terminal.Rows == 0):
 		return Invalid.At("terminal", "the terminal has no size; give cols and rows, such as 80 and 24")
 	}

@@ -97,7 +97,35 @@ type Request struct {
 	Clocks   Clocks            `json:"clocks"`
 	// HeaderRules are like Secrets, but need no placeholder in a request.
 	HeaderRules []HeaderRule `json:"header_rules,omitempty"`
+	Exposure    Exposure     `json:"exposure,omitzero"`
 }
+
+// Exposure gives every port of a sandbox a preview, with no link made for it. Its zero value gives none.
+type Exposure struct {
+	To Audience `json:"to"`
+	// Except are ports that it leaves out.
+	Except []int `json:"except,omitempty"`
+}
+
+// Audience is who may visit.
+type Audience string
+
+// The audiences.
+const (
+	Anyone Audience = "anyone"
+	// TokenHolders are those who show a token for ForVisits.
+	TokenHolders Audience = "token_holders"
+)
+
+// TokenUse is what a sandbox's token is good for.
+type TokenUse string
+
+// The uses of a token.
+const (
+	// ForCalls is commands and files, as far as its key's scopes go.
+	ForCalls  TokenUse = "calls"
+	ForVisits TokenUse = "visits"
+)
 
 // Sandbox is one isolated place to run commands.
 type Sandbox struct {
@@ -137,6 +165,8 @@ type Sandbox struct {
 	CreatedAt time.Time `json:"created_at"`
 	// ExpiresAt is the end of its lifetime.
 	ExpiresAt time.Time `json:"expires_at"`
+	// LeaseEndsAt is set once a sandbox whose clocks are Leased has run.
+	LeaseEndsAt time.Time `json:"lease_ends_at,omitzero"`
 	// UsedAt is when its idle clock was last reset.
 	UsedAt time.Time `json:"-"`
 }

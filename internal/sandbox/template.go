@@ -107,12 +107,17 @@ type Forking struct {
 	Name string
 	// Metadata is added to the parent's.
 	Metadata map[string]string
+	// Lease, if set, is the children's. They have Exposure, and never their parent's.
+	Lease    time.Duration
+	Exposure Exposure
 }
 
 // Validate refuses a fork that is wrong whatever its parent.
 func (f Forking) Validate() error {
 	if f.Count < 1 || f.Count > MaxForks {
 		return Invalid.At("count", "the number of children is %d; give one from 1 to %d", f.Count, MaxForks)
+	} else if err := ValidateSpan("timeout", f.Lease); err != nil {
+		return err
 	} else if f.Name != "" {
 		return ValidateName("name", f.NameOf(f.Count-1))
 	}

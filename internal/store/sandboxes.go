@@ -31,6 +31,8 @@ type Record struct {
 	Main  int  `json:"main,omitempty"`
 	// Unprepared is set while its files lack what its Boot's first hooks make.
 	Unprepared bool `json:"unprepared,omitempty"`
+	// Holders are the ids of the keys that may have been given its tokens. The first is that of its maker, if a key made it.
+	Holders []string `json:"holders,omitempty"`
 	// Spare is set while it is nobody's: it waits in a pool, or runs a step of a build.
 	Spare bool `json:"spare,omitempty"`
 	// Saved is set if its work has been saved since it last ran.

@@ -6,6 +6,7 @@ import (
 	"crypto/aes"
 	"crypto/cipher"
 	"crypto/hkdf"
+	"crypto/hmac"
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/base64"
@@ -37,6 +38,8 @@ type Vault struct {
 
 	mu   sync.Mutex
 	aead cipher.AEAD
+	// signing is set with aead.
+	signing []byte
 }
 
 // New does no I/O. The key file is made when the first value is sealed.
@@ -71,6 +74,16 @@ func (v *Vault) Open(label string, sealed Sealed) (string, error) {
 	return string(data), nil
 }
 
+// Sign returns 32 bytes that only a holder of the key file can make from a message.
+func (v *Vault) Sign(message string) ([]byte, error) {
+	if _, err := v.cipher(true); err != nil {
+		return nil, err
+	}
+	mac := hmac.New(sha256.New, v.signing)
+	mac.Write([]byte(message))
+	return mac.Sum(nil), nil
+}
+
 func (v *Vault) cipher(create bool) (cipher.AEAD, error) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
@@ -87,6 +100,9 @@ func (v *Vault) cipher(create bool) (cipher.AEAD, error) {
 	}
 	key, err := hkdf.Key(sha256.New, []byte(text), nil, "paddock secrets 1", 32)
 	if err != nil {
+		return nil, err
+	}
+	if v.signing, err = hkdf.Key(sha256.New, []byte(text), nil, "paddock signatures 1", 32); err != nil {
 		return nil, err
 	}
 	block, err := aes.NewCipher(key)

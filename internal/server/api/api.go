@@ -16,17 +16,27 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/home"
 	"github.com/paddock-sandbox/paddock/internal/manager"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
+	"github.com/paddock-sandbox/paddock/internal/server/door"
 )
 
 // Config is what the API serves.
 type Config struct {
 	Manager *manager.Manager
+	Door    *door.Door
 	Home    home.Dir
 	// URL is that of the TCP listener, if there is one.
 	URL      string
 	OnDemand bool
 	// Stop begins the daemon's shutdown, and does not wait for it.
 	Stop func()
+	// Others, if set, is a front end that shares the listeners, and admits its own callers.
+	Others FrontEnd
+}
+
+// FrontEnd serves the requests that it claims.
+type FrontEnd interface {
+	http.Handler
+	Claims(*http.Request) (pattern string, ours bool)
 }
 
 type server struct {
@@ -36,7 +46,6 @@ type server struct {
 	// takesBody is set for the patterns of the routes that do.
 	takesBody map[string]bool
 	meters    *meters
-	throttle  throttle
 	startedAt time.Time
 	// startSchema checks the first message of a WebSocket.
 	startSchema *huma.Schema
@@ -86,6 +95,13 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	conn := http.NewResponseController(w)
 	if r.ContentLength != 0 {
 		_ = conn.SetReadDeadline(began.Add(bodyTimeout)) // the connection may be gone
+	}
+	if s.Others != nil {
+		if theirs, claimed := s.Others.Claims(r); claimed && pattern == "" {
+			pattern = theirs
+			s.Others.ServeHTTP(answer, r)
+			return
+		}
 	}
 	strangersDeadline := began.Add(2 * bodyTimeout)
 	if isOpen(pattern) {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"net/http"
 	"strings"
-	"time"
 
 	"github.com/paddock-sandbox/paddock/internal/access"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
@@ -24,9 +23,6 @@ const (
 
 func isOpen(pattern string) bool { return pattern == "GET /healthz" || pattern == "GET /openapi.json" }
 
-// lastWord is how long a call whose key has ended may take to say so.
-const lastWord = time.Second
-
 // admit returns the context of a request's caller. Call leave after the request.
 func (s *server) admit(w http.ResponseWriter, r *http.Request) (_ context.Context, leave func(), _ error) {
 	header := r.Header.Get("Authorization")
@@ -41,26 +37,5 @@ func (s *server) admit(w http.ResponseWriter, r *http.Request) (_ context.Contex
 	if err != nil {
 		return nil, nil, err
 	}
-	project := access.From(ctx).Project
-	var leaveProject func()
-	if err = s.Manager.Audit.CheckRoom(project); err == nil {
-		leaveProject, err = s.throttle.enter(project)
-	}
-	if err != nil {
-		leaveKey()
-		return nil, nil, err
-	}
-	// A reader that has stalled would otherwise hold a write, and so the call, open.
-	cut := make(chan struct{})
-	stop := context.AfterFunc(ctx, func() {
-		defer close(cut)
-		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(lastWord)) // the connection may be gone
-	})
-	return ctx, func() {
-		if !stop() {
-			<-cut
-		}
-		leaveProject()
-		leaveKey()
-	}, nil
+	return s.Door.Pass(ctx, w, leaveKey)
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/access"
 	"github.com/paddock-sandbox/paddock/internal/preview"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
+	"github.com/paddock-sandbox/paddock/internal/server/door"
 )
 
 type portPath struct {
@@ -43,7 +44,7 @@ func (s *server) forward(w http.ResponseWriter, r *http.Request, in *portPath) e
 	// When the call ends, as with its key, the connection lasts a moment longer to say why.
 	ctx, cancel := context.WithCancel(context.WithoutCancel(call))
 	defer cancel()
-	defer context.AfterFunc(call, func() { time.AfterFunc(lastWord, cancel) })()
+	defer context.AfterFunc(call, func() { time.AfterFunc(door.LastWord, cancel) })()
 	inputEnded := make(chan error, 1)
 	go func() { hangUp(forwardInput(ctx, conn, port, inputEnded)) }()
 	defer beat(ctx, conn, hangUp)()

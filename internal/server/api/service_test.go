@@ -20,6 +20,7 @@ import (
 	"testing"
 
 	"github.com/paddock-sandbox/paddock/internal/driver"
+	"github.com/paddock-sandbox/paddock/internal/server/door"
 	"github.com/paddock-sandbox/paddock/internal/template"
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
@@ -54,7 +55,7 @@ func newServiceWith(t *testing.T, c manager.Config) service {
 	c.Previews = unservedPreviews
 	m, err := manager.Open(t.Context(), c)
 	s.must(err)
-	ctx, handler := access.With(context.Background(), access.HostUser("owner")), New(Config{Manager: m, Stop: func() {}})
+	ctx, handler := access.With(context.Background(), access.HostUser("owner")), New(Config{Manager: m, Door: door.New(m.Audit), Stop: func() {}})
 	own, tcp := httptest.NewUnstartedServer(handler), httptest.NewServer(handler)
 	own.Config.BaseContext = func(net.Listener) context.Context { return ctx }
 	own.Start()

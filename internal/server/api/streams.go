@@ -13,6 +13,7 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/access"
 	"github.com/paddock-sandbox/paddock/internal/manager"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
+	"github.com/paddock-sandbox/paddock/internal/server/door"
 )
 
 const streamProtocol = "A binary message is a stream's number (0 stdin, 1 stdout, 2 stderr) in one byte, and then its data; " +
@@ -70,7 +71,7 @@ func (s *server) stream(w http.ResponseWriter, r *http.Request, id string, open 
 	call := r.Context()
 	ctx, cancel := context.WithCancel(context.WithoutCancel(call))
 	defer cancel()
-	defer context.AfterFunc(call, func() { time.AfterFunc(lastWord, cancel) })()
+	defer context.AfterFunc(call, func() { time.AfterFunc(door.LastWord, cancel) })()
 	session, err := open(call, conn)
 	if err != nil {
 		if send(ctx, conn, client.Message{Error: (*client.Error)(s.problemOf(call, err))}) == nil {

@@ -25,7 +25,7 @@ func (s *server) addTemplates() {
 		})
 	query(s, s.queueing(answering(http.StatusCreated, operation("fork-sandbox", http.MethodPost, sandboxPath+"/fork", manage, "Make copies of a sandbox: all of them, or none"))),
 		func(ctx context.Context, in *sandboxCall[*client.ForkRequest]) (client.Forked, error) {
-			f := sandbox.Forking(*cmp.Or(in.Body, new(client.ForkRequest)))
+			f := forkingOf(*cmp.Or(in.Body, new(client.ForkRequest)))
 			f.Count = cmp.Or(f.Count, 1)
 			children, err := s.Manager.Fork(ctx, in.ID, f)
 			return client.Forked{Sandboxes: convertAll(children, wireSandbox)}, err
@@ -81,4 +81,8 @@ func wireKept(k sandbox.Kept) *client.Kept {
 		return nil
 	}
 	return &client.Kept{What: string(k.What), Why: k.Why}
+}
+
+func forkingOf(r client.ForkRequest) sandbox.Forking {
+	return sandbox.Forking{Count: r.Count, FilesOnly: r.FilesOnly, Name: r.Name, Metadata: r.Metadata}
 }
