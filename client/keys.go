@@ -35,7 +35,7 @@ type Amounts struct {
 	CPUs        float64 `json:"cpus,omitempty" doc:"Stopped sandboxes do not count."`
 	MemoryBytes int64   `json:"memory_bytes,omitempty" doc:"Stopped sandboxes do not count."`
 	DiskBytes   int64   `json:"disk_bytes,omitempty"`
-	SavedBytes  int64   `json:"saved_bytes,omitempty" doc:"The bundles of ended sandboxes."`
+	SavedBytes  int64   `json:"saved_bytes,omitempty" doc:"The bundles of ended sandboxes, snapshots, named images and volumes."`
 }
 
 // Quota bounds a project. Zero means the default, which for most is no bound.

@@ -28,6 +28,7 @@ type CreateRequest struct {
 	SearchPath    []string          `json:"search_path,omitempty" doc:"The caller's PATH. The entries that exist inside come first on the sandbox's."`
 	Env           map[string]string `json:"env,omitempty" doc:"Variables for every command."`
 	Mounts        []Mount           `json:"mounts,omitempty"`
+	Volumes       []VolumeMount     `json:"volumes,omitempty" doc:"A key needs the scope files."`
 	Metadata      map[string]string `json:"metadata,omitempty" doc:"The caller's own labels."`
 	Allow         []string          `json:"allow,omitempty" doc:"Egress rules, such as example.com, db.example.com:5432 or @npm. With none, it reaches nothing."`
 	AddHosts      map[string]string `json:"add_hosts,omitempty" doc:"The addresses of names, in place of DNS. Each still needs a rule."`
@@ -142,6 +143,7 @@ type Sandbox struct {
 	Workdir          string            `json:"workdir" doc:"Where commands start."`
 	Env              map[string]string `json:"env,omitempty"`
 	Mounts           []Mount           `json:"mounts,omitempty"`
+	Volumes          []VolumeMount     `json:"volumes,omitempty"`
 	Metadata         map[string]string `json:"metadata,omitempty"`
 	Allow            []string          `json:"allow,omitempty" doc:"Its egress rules as they stand."`
 	AddHosts         map[string]string `json:"add_hosts,omitempty"`

@@ -23,9 +23,9 @@ type Scope string
 // The scopes.
 const (
 	Read   Scope = "read"   // describe sandboxes, commands, metrics and events
-	Manage Scope = "manage" // create, pause, fork, stop, extend and remove; change egress rules, stored secrets and templates
+	Manage Scope = "manage" // create, pause, fork, stop, extend and remove; change egress rules, stored secrets, templates and volumes
 	Exec   Scope = "exec"   // run commands, and read their output
-	Files  Scope = "files"  // read and write files and remains
+	Files  Scope = "files"  // read and write files, remains and what volumes hold
 	Audit  Scope = "audit"  // read the audit record
 )
 
@@ -137,7 +137,7 @@ func (c Caller) MayAsk(r sandbox.Request) error {
 	} else if len(r.Setup)+len(r.Prepare)+len(r.Dockerfile)+len(r.Devcontainer) > 0 && c.Need(Exec) != nil {
 		return c.Need(Exec)
 	}
-	if r.History != nil && c.Need(Files) != nil {
+	if (r.History != nil || len(r.Volumes) > 0) && c.Need(Files) != nil {
 		return c.Need(Files)
 	}
 	for _, ask := range []struct {

@@ -16,7 +16,7 @@ type Amounts struct {
 	CPUs      float64 `json:"cpus,omitempty"`
 	Memory    int64   `json:"memory_bytes,omitempty"`
 	Disk      int64   `json:"disk_bytes,omitempty"`
-	// Saved is the work of ended sandboxes that is kept for its whole time, snapshots and named images.
+	// Saved is the work of ended sandboxes that is kept for its whole time, snapshots, named images and volumes.
 	Saved int64 `json:"saved_bytes,omitempty"`
 }
 
@@ -95,7 +95,7 @@ func (q Quota) Admit(project string, would Amounts) error {
 	}
 	fix := "remove a sandbox or wait for one to end"
 	if field == "saved_bytes" {
-		fix = "fetch and discard what paddock recover lists, remove a snapshot or an image with paddock template rm"
+		fix = "fetch and discard what paddock recover lists, remove a snapshot or an image with paddock template rm, or a volume with paddock volume rm"
 	}
 	return sandbox.Errorf(sandbox.QuotaExceeded, "project %s is at its quota of %s; %s, or have the operator raise it with paddock project set", project, bound, fix)
 }

@@ -47,6 +47,8 @@ const (
 	PortForward    Action = "port.forward"
 	SecretSet      Action = "secret.set"
 	SecretRemove   Action = "secret.remove"
+	VolumeCreate   Action = "volume.create"
+	VolumeRemove   Action = "volume.remove"
 	KeyCreate      Action = "key.create"
 	KeyRevoke      Action = "key.revoke"
 	QuotaSet       Action = "quota.set"

@@ -91,7 +91,7 @@ fails or refuses. 126, 127 and 128+N mean what they do in a shell.`,
 		commands []*cobra.Command
 	}{
 		{"Sandboxes:", []*cobra.Command{a.run(), a.create(), a.ls(), a.inspect(), a.pause(), a.resume(), a.stop(), a.start(), a.extend(), a.rm()}},
-		{"Inside a sandbox:", []*cobra.Command{a.exec(), a.shell(), a.ps(), a.attach(), a.logs(), a.kill(), a.cp()}},
+		{"Inside a sandbox:", []*cobra.Command{a.exec(), a.shell(), a.ps(), a.attach(), a.logs(), a.kill(), a.cp(), a.volume()}},
 		{"Copies of a sandbox:", []*cobra.Command{a.fork(), a.snapshot(), a.template()}},
 		{"Its network:", []*cobra.Command{a.url(), a.forward(), a.egress(), a.secret()}},
 		{"This repository:", []*cobra.Command{a.init(), a.approve(), a.check(), a.devcontainer()}},

@@ -77,6 +77,7 @@ func (c *createFlags) add(cmd *cobra.Command) {
 		r.Mounts = append(r.Mounts, m)
 		return err
 	}}, "mount", "show a host path inside; read-only unless :rw follows (repeatable)")
+	f.Var(volumeValue(&r.Volumes), "volume", "mount a volume, which it may change (repeatable)")
 	addEgressFlags(cmd, r)
 	addLimitFlags(cmd, &r.Limits)
 	f.Var(parsed("D", &r.TTLSeconds, parseSpan), "idle", "how long it may go unused (default: 15m)")

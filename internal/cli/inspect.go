@@ -57,6 +57,9 @@ func describe(s client.Sandbox) [][]string {
 	for _, m := range s.Mounts {
 		rows = append(rows, []string{"mount", m.Source + ":" + m.Target + map[bool]string{true: ":rw"}[m.Writable]})
 	}
+	for _, v := range s.Volumes {
+		rows = append(rows, []string{"volume", v.Name + ":" + v.Path})
+	}
 	for _, rule := range s.Allow {
 		rows = append(rows, []string{"allow", rule})
 	}

@@ -91,6 +91,8 @@ func (c createFlags) checkPrepare(r client.CreateRequest) error {
 		return fmt.Errorf("a sandbox with the workspace of snapshot %s prepares no template; add --code clone to put this code on top of it", r.Template)
 	case r.Code == string(sandbox.PlaceMount) || slices.ContainsFunc(r.Mounts, func(m client.Mount) bool { return m.Writable }):
 		return errors.New("a template cannot keep what commands write to the host; use --code clone, and no :rw mount")
+	case len(r.Volumes) > 0:
+		return errors.New("a template cannot keep what commands write to a volume; leave out --volume")
 	}
 	return nil
 }

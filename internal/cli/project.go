@@ -65,7 +65,7 @@ that the project has are not affected.`,
 	f.Var(quotaValue("N", &edits, parseCPUs, func(q *client.Quota, n float64) { q.CPUs = n }), "cpus", "the CPUs of those that run (default: no bound)")
 	f.Var(quotaValue("SIZE", &edits, sandbox.ParseSize, func(q *client.Quota, n int64) { q.MemoryBytes = n }), "memory", "the memory of those that run (default: no bound)")
 	f.Var(quotaValue("SIZE", &edits, sandbox.ParseSize, func(q *client.Quota, n int64) { q.DiskBytes = n }), "disk", "the disk of them all (default: no bound)")
-	f.Var(quotaValue("SIZE", &edits, sandbox.ParseSize, func(q *client.Quota, n int64) { q.SavedBytes = n }), "saved", "the bundles of ended sandboxes, snapshots and named images (default: 50G)")
+	f.Var(quotaValue("SIZE", &edits, sandbox.ParseSize, func(q *client.Quota, n int64) { q.SavedBytes = n }), "saved", "the bundles of ended sandboxes, snapshots, named images and volumes (default: 50G)")
 	f.Var(quotaValue("D", &edits, parseSpan, func(q *client.Quota, n float64) { q.LifetimeSeconds = n }), "lifetime", "the lifetime of each, with extensions (default: no bound)")
 	return cmd
 }

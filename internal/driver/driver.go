@@ -174,6 +174,12 @@ type DiskMeter interface {
 	DiskUsed(ctx context.Context, dir string) (int64, error)
 }
 
+// Measurer is a Driver that can measure what its sandboxes wrote, whatever modes they left it with.
+type Measurer interface {
+	// Measure is fstree.Size, for a tree that may be in use.
+	Measure(ctx context.Context, dir string) (int64, error)
+}
+
 // Layerer is a Driver that may be able to keep in a workspace's directory only what has changed.
 type Layerer interface {
 	// CanLayer tries Spec.Beneath on the disk that holds dir.

@@ -127,6 +127,8 @@ func (m *Manager) fitTemplate(d driver.Driver, r *store.Record, from *basis) err
 		r.Kept.Why = "its limits are not the template's"
 	case !slices.Equal(byTarget(r.Mounts), byTarget(was.Mounts)):
 		r.Kept.Why = "its mounts are not the template's"
+	case !slices.Equal(r.Volumes, was.Volumes):
+		r.Kept.Why = "its volumes are not the template's"
 	default:
 		from.memory = d.Traits().KeepsMemory
 		return nil

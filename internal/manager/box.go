@@ -28,6 +28,7 @@ type box struct {
 	dir         string
 	driver      driver.Driver
 	limits      sandbox.Limits
+	volumes     []sandbox.VolumeMount
 	host        sandbox.HostUse
 	idempotency store.Idempotency
 	// created is closed once its create has ended either way, and removed once it is no more.
@@ -82,7 +83,7 @@ func (m *Manager) newBox(r store.Record, d driver.Driver) *box {
 	}
 	doomed, doom := context.WithCancel(context.Background())
 	return &box{
-		doomed: doomed, doom: doom, group: group, id: r.ID, name: r.Name, project: r.Project, dir: m.sandboxDir(r.ID), driver: d, limits: r.Limits, idempotency: r.Idempotency, ports: r.Ports,
+		doomed: doomed, doom: doom, group: group, id: r.ID, name: r.Name, project: r.Project, dir: m.sandboxDir(r.ID), driver: d, limits: r.Limits, volumes: r.Volumes, idempotency: r.Idempotency, ports: r.Ports,
 		host: hostUseOf(r).Or(sandbox.HostUse{Unconfined: r.Isolation == sandbox.NoIsolation}),
 		gate: gate.New(m.outside, egressDir(m.sandboxDir(r.ID))), names: wire.NewNames(namesFile(m.sandboxDir(r.ID))),
 		links:   preview.NewLinks(r.ID, previewDir(m.sandboxDir(r.ID)), m.Keys.Works),

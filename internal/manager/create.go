@@ -106,6 +106,8 @@ func (m *Manager) register(b *box) error {
 	}
 	if err := m.checkNameLocked(b.project, b.name); err != nil {
 		return err
+	} else if _, err := m.mountedLocked(b.project, b.volumes); err != nil {
+		return err
 	} else if err := m.countLocked(b); err != nil {
 		return err
 	}

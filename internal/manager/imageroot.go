@@ -69,6 +69,9 @@ func (m *Manager) followTargets(ctx context.Context, r *store.Record) error {
 	for _, mount := range r.Mounts {
 		names = append(names, mount.Target)
 	}
+	for _, mount := range r.Volumes {
+		names = append(names, mount.Path)
+	}
 	img, err := lease.Get(boot.Image)
 	if err != nil {
 		return err
@@ -87,6 +90,10 @@ func (m *Manager) followTargets(ctx context.Context, r *store.Record) error {
 	r.Boot, r.Mounts = &boot, slices.Clone(r.Mounts)
 	for i := range r.Mounts {
 		r.Mounts[i].Target = found[2+i]
+	}
+	r.Volumes = slices.Clone(r.Volumes)
+	for i := range r.Volumes {
+		r.Volumes[i].Path = found[2+len(r.Mounts)+i]
 	}
 	return nil
 }

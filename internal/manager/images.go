@@ -87,6 +87,8 @@ func (m *Manager) BuildImage(ctx context.Context, name string, req sandbox.Reque
 		return sandbox.Template{}, err
 	case req.Image+req.Dockerfile == "":
 		return sandbox.Template{}, sandbox.Invalid.At("dockerfile", "only an image or a Dockerfile can be stored under a name; give one of them")
+	case len(req.Volumes) > 0:
+		return sandbox.Template{}, sandbox.Unsupported.At("volumes", "a build mounts no volume; leave out --volume")
 	case name == "":
 		return sandbox.Template{}, sandbox.Invalid.At("name", "the image needs a name; give one with --name")
 	}

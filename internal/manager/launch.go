@@ -21,7 +21,7 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/workspace"
 )
 
-// rootFor describes a sandbox's root, but for what addImage and addLive look up at each start.
+// rootFor describes a sandbox's root, but for what addImage, addLive and addVolumes look up at each start.
 func (m *Manager) rootFor(d driver.Driver, s sandbox.Sandbox) (template.Root, error) {
 	switch {
 	case s.Boot != nil && !d.Traits().OwnRoot:
@@ -83,7 +83,8 @@ func (m *Manager) launch(ctx context.Context, b *box, r *store.Record, how launc
 		defer instance.Close()
 		return nil, explainStart(b.driver, instance, err)
 	}
-	l.env, l.hidden = setup.Env, spec.Root.Hidden
+	l.env, l.hidden, l.mounts = setup.Env, spec.Root.Hidden, spec.Root.Live
+	noteVolumes(r, spec.Root)
 	var notices []string
 	if err = l.checkGuards(ctx, spec.Root.Live); err == nil && how.layer != "" {
 		notices, err = l.loadLayer(ctx, how.layer)
@@ -103,7 +104,7 @@ func (m *Manager) specOf(ctx context.Context, b *box, r store.Record, how launch
 	}
 	if spec.Root, err = m.rootFor(b.driver, r.Sandbox); err != nil {
 		return spec, err
-	} else if err := cmp.Or(m.addLive(ctx, b, r.Request, &spec.Root), m.addImage(ctx, b, r.Boot, &spec.Root)); err != nil {
+	} else if err := cmp.Or(m.addLive(ctx, b, r.Request, &spec.Root), m.addImage(ctx, b, r.Boot, &spec.Root), m.addVolumes(r, &spec)); err != nil {
 		return spec, err
 	}
 	if how.adapt != nil {

@@ -14,6 +14,7 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/driver"
 	"github.com/paddock-sandbox/paddock/internal/link"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
+	"github.com/paddock-sandbox/paddock/internal/template"
 )
 
 // live is a running instance and the link to its agent.
@@ -43,6 +44,8 @@ type live struct {
 	// env is what its commands start from, and hidden are the directories that its root hides.
 	env    map[string]string
 	hidden []string
+	// mounts are the directories of the host's that it was started with. Those of one that was adopted are not known.
+	mounts []template.Live
 
 	end sync.Once
 	// ending may be read once ctx has ended. gone is closed once the processes have.

@@ -7,7 +7,7 @@
 // On disk, a sandbox is sandboxes/ID, and what it left is ended/ID. The rename
 // from one to the other is the moment at which it has ended.
 //
-// Lock order: box.op (a sandbox's before its services') or shelf.changing, box.gateMu, Manager.remainsMu or namingMu, Manager.mu or pools.mu, box.mu.
+// Lock order: box.op (a sandbox's before its services') or shelf.changing, box.gateMu or vol.calls, vol.measuring, Manager.remainsMu or namingMu, Manager.mu or pools.mu, box.mu.
 package manager
 
 import (
@@ -93,6 +93,8 @@ type Manager struct {
 	boxes   map[string]*box   // by id
 	remains []sandbox.Remains // oldest first; replaced, never changed
 	quotas  map[string]access.Quota
+	// volumes are by project, and then by name.
+	volumes map[string]map[string]*vol
 	// jobs run the steps of builds. No caller can name one.
 	jobs map[*box]bool
 	// imageBytes is, by project, what its own images take.
@@ -135,12 +137,16 @@ func Open(ctx context.Context, c Config) (*Manager, error) {
 		err = m.openEgress(ctx)
 	}
 	if err == nil {
+		err = m.openVolumes(ctx)
+	}
+	if err == nil {
 		err = cmp.Or(m.setAuditDays(ctx), m.recover(ctx))
 	}
 	if err != nil {
 		_ = m.Close() // err says more
 		return nil, m.explainDisk(ctx, err)
 	}
+	m.recountVolumes()
 	m.background.Go(m.tidy)
 	m.background.Go(m.keepPools)
 	return m, nil

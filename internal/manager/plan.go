@@ -42,6 +42,8 @@ func newRecord(ctx context.Context, req sandbox.Request) store.Record {
 func (m *Manager) plan(ctx context.Context, req sandbox.Request, idempotency store.Idempotency) (_ *box, from basis, err error) {
 	if req.Code == sandbox.PlaceMount && req.Limits.Disk > 0 {
 		return nil, from, sandbox.Unsupported.At("disk_bytes", "a limit on the disk cannot hold in a directory of the host's; leave out --disk, or use --code clone")
+	} else if _, err := m.mounted(access.From(ctx).Project, req.Volumes); err != nil { // before an image is built for nothing
+		return nil, from, err
 	} else if err := m.planTemplate(ctx, &req, &from); err != nil {
 		return nil, from, err
 	}
@@ -76,7 +78,7 @@ func (m *Manager) plan(ctx context.Context, req sandbox.Request, idempotency sto
 		err = m.planImage(ctx, d, &r, req.Limits, &from)
 	}
 	if err == nil { // refuse a bad mount before the code is copied
-		err = cmp.Or(m.planMounts(ctx, d, &r), m.fitTemplate(d, &r, &from))
+		err = cmp.Or(m.planMounts(ctx, d, &r), m.planVolumes(d, &r), m.fitTemplate(d, &r, &from))
 	}
 	return m.newBox(r, d), from, err
 }

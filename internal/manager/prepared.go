@@ -31,7 +31,7 @@ const (
 
 // isPreparedAhead reports whether all that a sandbox's Prepare commands can change is its own, and so can be kept.
 func isPreparedAhead(b *box, r *store.Record, from *basis) bool {
-	return len(prepareTexts(r.Sandbox)) > 0 && b.driver.Traits().OwnRoot && !r.WritesHost() && len(from.services) == 0
+	return len(prepareTexts(r.Sandbox)) > 0 && b.driver.Traits().OwnRoot && !r.WritesHost() && len(from.services)+len(r.Volumes) == 0
 }
 
 // preparedKey hashes all that a prepared template depends on, and all that decides who may have it.

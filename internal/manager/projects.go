@@ -30,7 +30,7 @@ func (m *Manager) usedLocked(project string, except *box) (used access.Amounts) 
 			used.Add(b.limits, b.counted)
 		}
 	}
-	used.Saved = m.imageBytes[project]
+	used.Saved = m.imageBytes[project] + m.volumeBytesLocked(project)
 	for _, r := range m.remains {
 		if r.Project == project {
 			used.Saved += savedBytes(r)
@@ -77,7 +77,7 @@ func (m *Manager) Project(ctx context.Context, name string) (access.Project, err
 	return access.Project{Name: name, Quota: m.quotas[name].WithDefaults(name), Used: m.usedLocked(name, nil)}, nil
 }
 
-// Projects lists those that have a key, a quota or a sandbox, by name.
+// Projects lists those that have a key, a quota, a sandbox or a volume, by name.
 func (m *Manager) Projects(ctx context.Context) (list []access.Project, err error) {
 	c := access.From(ctx)
 	names := map[string]bool{c.Project: true}
@@ -95,6 +95,11 @@ func (m *Manager) Projects(ctx context.Context) (list []access.Project, err erro
 		}
 		for _, b := range m.boxes {
 			names[b.project] = true
+		}
+		for name, volumes := range m.volumes {
+			if len(volumes) > 0 {
+				names[name] = true
+			}
 		}
 		m.mu.Unlock()
 	}

@@ -134,6 +134,9 @@ func (s *Session) note(exit sandbox.Exit) string {
 	switch {
 	case exit.Cause == sandbox.OutOfMemory:
 		return fmt.Sprintf("a process was killed because the sandbox ran out of memory: it has %s; create one with more, with --memory", sandbox.FormatSize(limits.Memory))
+	case exit.Cause == sandbox.OutOfDisk && len(s.box.volumes) > 0:
+		return fmt.Sprintf("the command was ended because the sandbox passed its %s of disk, or a volume passed its limit or its project's quota; "+
+			"delete files, and see paddock volume ls and paddock project ls", sandbox.FormatSize(limits.Disk))
 	case exit.Cause == sandbox.OutOfDisk:
 		return fmt.Sprintf("the command was ended because the sandbox passed its %s of disk; delete files, or create one with more, with --disk", sandbox.FormatSize(limits.Disk))
 	case exit.Cause == sandbox.TimedOut:

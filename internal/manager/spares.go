@@ -135,7 +135,7 @@ func (m *Manager) loseSpare(b *box, why string) {
 // takeSpare returns in place of a planned sandbox one that is to take a spare over, if a spare is just what it asks for.
 func (m *Manager) takeSpare(b *box, from *basis, named bool) *box {
 	r := b.record
-	if m.pools.ready() == 0 || from.template != nil && !from.whole || r.Boot != nil && !from.memory || r.History != nil || r.WritesHost() ||
+	if m.pools.ready() == 0 || from.template != nil && !from.whole || r.Boot != nil && !from.memory || r.History != nil || r.WritesHost() || len(r.Volumes) > 0 ||
 		m.intercepts(r.Sandbox) || named && !b.driver.Traits().KeepsMemory {
 		return b
 	}

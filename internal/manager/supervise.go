@@ -25,6 +25,7 @@ func (m *Manager) supervise(b *box, l *live, limits sandbox.Limits) {
 			}
 		})
 	}
+	m.watchVolumes(b, l)
 	m.background.Go(func() { m.haltOnRelease(b, l) })
 }
 

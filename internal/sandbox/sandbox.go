@@ -87,6 +87,7 @@ type Request struct {
 	SearchPath []string          `json:"search_path,omitempty"`
 	Env        map[string]string `json:"env,omitempty"`
 	Mounts     []Mount           `json:"mounts,omitempty"`
+	Volumes    []VolumeMount     `json:"volumes,omitempty"`
 	Metadata   map[string]string `json:"metadata,omitempty"`
 	// Allow are egress rules, and AddHosts the addresses of names.
 	Allow    []string          `json:"allow,omitempty"`

@@ -26,7 +26,7 @@ func (r Request) Validate() error {
 	if len(r.SearchPath) > maxSearchPath {
 		return Invalid.At("search_path", "the search path has %d directories; the limit is %d", len(r.SearchPath), maxSearchPath)
 	}
-	for _, err := range []error{r.validateCode(), r.validateRecipe(), r.validateLists(), validateMounts(r.Mounts), validateEnv(r.Env), validateMetadata(r.Metadata), r.Clocks.validate(), r.History.validate()} {
+	for _, err := range []error{r.validateCode(), r.validateRecipe(), r.validateLists(), validateMounts(r.Mounts), validateVolumeMounts(r.Volumes), validateEnv(r.Env), validateMetadata(r.Metadata), r.Clocks.validate(), r.History.validate()} {
 		if err != nil {
 			return err
 		}

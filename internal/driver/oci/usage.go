@@ -51,10 +51,7 @@ func (i instance) DiskUsed(ctx context.Context, dir string) (int64, error) {
 }
 
 func (i instance) diskUsed(ctx context.Context, dir, last string) (int64, error) {
-	total, err := fstree.Size(dir)
-	if errors.Is(err, fs.ErrPermission) {
-		total, err = i.sizeAsRoot(ctx, dir)
-	}
+	total, err := Host{Agent: i.agent}.Measure(ctx, dir)
 	var top unix.Stat_t
 	if err := errors.Join(err, unix.Stat(dir, &top)); err != nil {
 		return 0, err
@@ -75,9 +72,12 @@ func isOverlaid(name string) bool {
 	return unix.Statfs(name, &st) == nil && st.Type == unix.OVERLAYFS_SUPER_MAGIC
 }
 
-// sizeAsRoot measures from a user namespace, where a mode of 000 hides nothing.
-func (i instance) sizeAsRoot(ctx context.Context, dir string) (int64, error) {
-	cmd := exec.CommandContext(ctx, i.agent, "measure", dir)
+// Measure implements driver.Measurer. If it must, it measures from a user namespace, where a mode of 000 hides nothing.
+func (h Host) Measure(ctx context.Context, dir string) (int64, error) {
+	if total, err := fstree.Size(dir); !errors.Is(err, fs.ErrPermission) {
+		return total, err
+	}
+	cmd := exec.CommandContext(ctx, h.Agent, "measure", dir)
 	cmd.SysProcAttr = &syscall.SysProcAttr{
 		Cloneflags:  unix.CLONE_NEWUSER,
 		UidMappings: []syscall.SysProcIDMap{{HostID: os.Geteuid(), Size: 1}},

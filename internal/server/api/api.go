@@ -74,6 +74,7 @@ func New(c Config) http.Handler {
 	s.addFiles()
 	s.addEgress()
 	s.addSecrets()
+	s.addVolumes()
 	s.addPreviews()
 	s.addRemains()
 	s.addWork()

@@ -41,6 +41,7 @@ var visits = []visit{
 	{id: "get-egress"}, {id: "get-egress-log"}, {id: "allow-egress", body: `{"rules": ["example.com"]}`}, {id: "revoke-egress", body: `{"rules": ["private.example.com"]}`},
 	{id: "create-preview", body: aPreview}, {id: "list-previews"}, {id: "revoke-preview"}, {id: "forward-port"},
 	{id: "list-secrets", query: "project=victim"}, {id: "set-secret", query: "project=victim", body: `{"hosts": ["example.com"], "value": "changed"}`}, {id: "remove-secret", query: "project=victim"},
+	{id: "create-volume", query: "project=victim", body: `{"name": "fresh"}`}, {id: "list-volumes"}, {id: "get-volume"}, {id: "remove-volume"},
 	{id: "list-audit", query: "project=victim"}, {id: "stream-events", query: "after=0&project=victim"},
 	{id: "snapshot-sandbox", body: `{"name": "fresh", "files_only": true}`}, {id: "fork-sandbox", body: `{"count": 1}`}, {id: "pause-sandbox"}, {id: "resume-sandbox"},
 	{id: "import-image", query: "name=localhost/brought", body: anImage}, {id: "build-image", body: `{"name": "renamed", "create": {"image": "localhost/brought"}}`},
@@ -58,7 +59,7 @@ type victim struct {
 	service
 	box, ended, gated client.Sandbox
 	parcel, upload    string
-	port              string
+	port, volume      string
 	template          client.Template
 }
 
@@ -88,6 +89,7 @@ func newVictim(s service) victim {
 		}
 	}
 	v.port = v.openPort()
+	v.volume = decode[client.Volume](s, v.call("POST /v1/volumes", `{"name": "private-volume"}`), http.StatusCreated).ID
 	v.template = decode[client.Template](s, v.call("POST /v1/sandboxes/private-ended/snapshot", `{"name": "private-template"}`), http.StatusCreated)
 	v.call("DELETE /v1/sandboxes/private-ended", "")
 	return v
@@ -114,7 +116,7 @@ func (v victim) walk(name func(client.Sandbox) string, pick func(route) (service
 	for _, visit := range visits {
 		r := v.contract.routes[slices.IndexFunc(v.contract.routes, func(r route) bool { return r.OperationID == visit.id })]
 		line := r.method + " " + strings.NewReplacer("remains/{id}", "remains/"+name(v.ended), "{id}/egress", name(v.gated)+"/egress", "{id}", name(v.box),
-			"{process}", "1", "{port}", v.port, "{link}", v.port, "{key}", "spare", "templates/{name}", "templates/private-template", "{name}", "TOKEN", "{project}", "victim", "{source}", "private-source").Replace(r.path) + "?" + visit.query
+			"{process}", "1", "{port}", v.port, "{link}", v.port, "{key}", "spare", "{volume}", v.volume, "templates/{name}", "templates/private-template", "{name}", "TOKEN", "{project}", "victim", "{source}", "private-source").Replace(r.path) + "?" + visit.query
 		visit.body = strings.Replace(visit.body, aPreview, `{"port": `+v.port+`}`, 1)
 		var headers []string
 		if _, ok := r.Responses["101"]; ok {
@@ -146,7 +148,7 @@ func always(s service) func(route) (service, bool) {
 func (v victim) state(host service) string {
 	box := decode[client.Sandbox](v.service, v.call("GET /v1/sandboxes/"+v.box.ID, ""), http.StatusOK)
 	state := fmt.Sprint(box.State, box.ExpiresAt, host.call("GET /v1/keys", "").body)
-	for _, path := range []string{"templates", "sandboxes/private-box/processes", "sandboxes/private-box/files/list?path=.", "sandboxes/private-gated/egress", "sandboxes/private-box/previews", "secrets", "remains", "projects"} {
+	for _, path := range []string{"templates", "sandboxes/private-box/processes", "sandboxes/private-box/files/list?path=.", "sandboxes/private-gated/egress", "sandboxes/private-box/previews", "secrets", "volumes", "remains", "projects"} {
 		state += v.call("GET /v1/"+path, "").body
 	}
 	return state
@@ -190,7 +192,7 @@ func TestAnotherProjectNeitherSeesNorTouches(t *testing.T) {
 				want = []int{http.StatusForbidden}
 			case r.OperationID == "upload" || r.OperationID == "get-upload" && uploaded: // in its own project
 				uploaded = true
-			case strings.Contains(r.path, "{") || r.OperationID == "list-secrets" || r.OperationID == "list-templates":
+			case strings.Contains(r.path, "{") || r.OperationID == "list-secrets" || r.OperationID == "list-templates" || r.OperationID == "create-volume":
 				want = []int{http.StatusNotFound}
 			case r.OperationID == "create-sandbox" || strings.HasSuffix(r.OperationID, "-image"): // in its own project
 				want = []int{http.StatusCreated, http.StatusConflict}

@@ -1,0 +1,40 @@
+package store
+
+import (
+	"context"
+	"encoding/json"
+
+	"github.com/paddock-sandbox/paddock/internal/sandbox"
+)
+
+// Volume is one of a project's. Its JSON is a stored format.
+type Volume struct {
+	sandbox.Volume
+	// Removing is set once its files have begun to be deleted.
+	Removing bool `json:"removing,omitempty"`
+}
+
+// PutVolume adds one, or replaces all but its Bytes.
+func (s *Store) PutVolume(ctx context.Context, v Volume) error {
+	data, err := json.Marshal(v)
+	if err != nil {
+		return err
+	}
+	return s.write(ctx, synced, stmt("INSERT INTO volumes (id, project, name, bytes, record) VALUES (?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET record = excluded.record",
+		v.ID, v.Project, v.Name, v.Bytes, string(data)))
+}
+
+// SetVolumeBytes notes a measurement, unless the volume is gone. A power failure may undo it.
+func (s *Store) SetVolumeBytes(ctx context.Context, id string, bytes int64) error {
+	return s.write(ctx, unsynced, stmt("UPDATE volumes SET bytes = ? WHERE id = ?", bytes, id))
+}
+
+// DeleteVolume forgets one.
+func (s *Store) DeleteVolume(ctx context.Context, id string) error {
+	return s.write(ctx, synced, stmt("DELETE FROM volumes WHERE id = ?", id))
+}
+
+// Volumes returns those of every project, oldest first.
+func (s *Store) Volumes(ctx context.Context) ([]Volume, error) {
+	return readNumbered(ctx, s, stmt("SELECT record, bytes FROM volumes ORDER BY rowid"), func(v *Volume, bytes int64) { v.Bytes = bytes })
+}
