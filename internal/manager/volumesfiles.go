@@ -3,7 +3,6 @@ package manager
 import (
 	"cmp"
 	"context"
-	"errors"
 	"io"
 	"sync"
 	"time"
@@ -155,10 +154,13 @@ func (m *Manager) WriteInVolume(ctx context.Context, ref, path string, how volum
 		defer draft.Discard()
 		spare := context.AfterFunc(ctx, draft.Discard) // r may stall for long
 		if err = c.add(volume.Room(path)); err == nil {
-			_, err = io.Copy(&sparingWriter{w: io.MultiWriter(c, draft), sparing: sparing{dir: v.files.Path(), least: reserve}}, r)
+			w := &sparingWriter{w: io.MultiWriter(c, draft), sparing: sparing{dir: v.files.Path(), least: reserve}}
+			if _, err = io.Copy(w, r); err != nil && w.err == nil && sandbox.CodeOf(err) == sandbox.Internal {
+				err = sandbox.Errorf(sandbox.Invalid, "the upload was cut short, so nothing was written; send it again")
+			}
 		}
 		if !spare() || err != nil {
-			return errors.Join(err, context.Cause(ctx))
+			return cmp.Or(context.Cause(ctx), err)
 		}
 		return v.reach(ctx, func() error {
 			e, err = draft.Commit()
