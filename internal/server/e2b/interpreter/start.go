@@ -16,7 +16,7 @@ import (
 
 const startWait = 30 * time.Second
 
-//go:embed guest/*.py
+//go:embed guest/*.py guest/*/*.py guest/*/*.js guest/*/*.bash
 var guest embed.FS
 
 // sources is the guest's files by name, as one line of JSON. They are sent on

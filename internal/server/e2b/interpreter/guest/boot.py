@@ -1,25 +1,27 @@
-"""Imports the program from memory. Any Python 3 must be able to parse this file, to say that it is too old."""
+"""Imports the program from memory. Older Pythons can run this file too, to say that they are too old."""
 
 import sys
 from importlib import import_module
 from importlib.machinery import ModuleSpec
 from types import ModuleType
+from typing import Dict
 
 PACKAGE = "_paddock"
 
 
 class Importer:
-    def __init__(self, sources: "dict[str, str]") -> None:
+    def __init__(self, sources: Dict[str, str]) -> None:
         self.sources = sources
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> "ModuleSpec | None":
         top, _, rest = name.partition(".")
         if top != PACKAGE:
             return None
-        file = rest.replace(".", "/") + ".py"
-        if "." in rest and file not in self.sources:
+        is_package = "." not in rest
+        file = rest.replace(".", "/") + ("/__init__.py" if is_package else ".py")
+        if rest and file not in self.sources:
             return None
-        return ModuleSpec(name, self, origin=file, is_package=file not in self.sources)  # type: ignore[arg-type]
+        return ModuleSpec(name, self, origin=file, is_package=is_package)  # type: ignore[arg-type]
 
     def create_module(self, spec: ModuleSpec) -> None:
         return None
@@ -29,7 +31,7 @@ class Importer:
         exec(compile(self.sources.get(file, ""), "<paddock/" + file + ">", "exec"), vars(module))
 
 
-def boot(sources: "dict[str, str]", entry: str) -> None:
+def boot(sources: Dict[str, str], entry: str) -> None:
     if sys.hexversion < 0x03080000:
         sys.exit("this is Python " + sys.version.split()[0] + "; use a template with a later one")
     sys.meta_path.insert(0, Importer(sources))

@@ -1,0 +1,1 @@
+"""The service: contexts behind HTTP."""
