@@ -30,6 +30,12 @@ export interface SecretRequest {
   value?: string | undefined;
 }
 
+export interface VolumeMount {
+  name: string;
+  /** An absolute path inside, apart from the workspace and the system's directories. */
+  path: string;
+}
+
 export interface CreateOptions {
   /** The addresses of names, in place of DNS. Each still needs a rule. */
   add_hosts?: Record<string, string> | undefined;
@@ -107,6 +113,8 @@ export interface CreateOptions {
   ttl_seconds?: number | undefined;
   /** The id of an uploaded checkout, in place of repo. */
   upload?: string | undefined;
+  /** A key needs the scope files. */
+  volumes?: VolumeMount[] | undefined;
 }
 
 export interface ExecOptions {
@@ -561,6 +569,7 @@ export interface SandboxInfo {
   template: string;
   trusted: boolean;
   ttl_seconds: number;
+  volumes?: VolumeMount[];
   /** What the host may run of the changes in its writable mounts, as of when it stopped. */
   warnings?: Change[];
   /** Where commands start. */

@@ -40,6 +40,12 @@ class SecretRequest(_SecretRequest, total=False):
     """The default is the project's stored secret of that name. No answer holds it."""
 
 
+class VolumeMount(TypedDict):
+    name: str
+    path: str
+    """An absolute path inside, apart from the workspace and the system's directories."""
+
+
 class CreateOptions(TypedDict, total=False):
     add_hosts: dict[str, str]
     """The addresses of names, in place of DNS. Each still needs a rule."""
@@ -117,6 +123,8 @@ class CreateOptions(TypedDict, total=False):
     """The idle clock: how long it may go unused. The default is 900."""
     upload: str
     """The id of an uploaded checkout, in place of repo."""
+    volumes: list[VolumeMount]
+    """A key needs the scope files."""
 
 
 class ExecOptions(TypedDict, total=False):

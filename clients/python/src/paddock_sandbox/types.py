@@ -437,6 +437,7 @@ class SandboxInfo:
     template: str
     trusted: bool
     ttl_seconds: float
+    volumes: list[VolumeMount] = dataclasses.field(default_factory=list)
     warnings: list[Change] = dataclasses.field(default_factory=list)
     """What the host may run of the changes in its writable mounts, as of when it stopped."""
     workdir: str
@@ -511,3 +512,10 @@ class Template:
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class TemplateList:
     templates: list[Template]
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class VolumeMount:
+    name: str
+    path: str
+    """An absolute path inside, apart from the workspace and the system's directories."""
