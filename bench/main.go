@@ -24,11 +24,11 @@ type part struct {
 }
 
 var parts = []part{
-	{"start", benchStart}, {"exec", benchExec}, {"egress", benchEgress}, {"clone", benchClone},
+	{"start", benchStart}, {"exec", benchExec}, {"e2b", benchE2B}, {"egress", benchEgress}, {"clone", benchClone},
 	{"restore", benchRestore}, {"pool", benchPool}, {"prepared", benchPrepared}, {"fork", benchFork}, {"images", benchImages},
 }
 
-const partNames = "start, exec, egress, clone, restore, pool, prepared, fork or images"
+const partNames = "start, exec, e2b, egress, clone, restore, pool, prepared, fork or images"
 
 func main() {
 	rounds := flag.Int("rounds", 40, "how many times to run each side")

@@ -47,7 +47,7 @@ func TestQuotasBoundTimeouts(t *testing.T) {
 	if w.must(err); time.Until(got.ExpiresAt).Round(time.Hour) != 30*24*time.Hour || !strings.HasSuffix(free.Domain, ".invalid") {
 		t.Errorf("it ends at %v, and its domain is %s", got.ExpiresAt, free.Domain)
 	}
-	_, err = w.own.SetQuota(t.Context(), "default", client.Quota{Sandboxes: 2, LifetimeSeconds: 600})
+	_, err = w.own.SetQuota(t.Context(), "default", client.Quota{Amounts: client.Amounts{Sandboxes: 2}, LifetimeSeconds: 600})
 	w.must(err)
 	w.expect(http.StatusForbidden, "quota", "POST /v2/sandboxes", `{"timeout": 601}`, key)
 	box := w.create("{}")
