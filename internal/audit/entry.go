@@ -38,6 +38,7 @@ const (
 	RemainsDiscard Action = "remains.discard"
 	EgressAllow    Action = "egress.allow"
 	EgressRevoke   Action = "egress.revoke"
+	EgressHeaders  Action = "egress.headers"
 	EgressCeiling  Action = "egress.ceiling"
 	TemplateAdd    Action = "template.add"
 	TemplateRemove Action = "template.remove"

@@ -90,6 +90,8 @@ func (m *Manager) create(ctx context.Context, plan func(context.Context) (*box, 
 	}
 	if m.Audit.Note(ctx, b.entry(audit.SandboxCreate, b.record.Boundary+keptDetail(b.record.Kept, err)), err); err != nil {
 		return sandbox.Sandbox{}, err
+	} else if rules := b.record.HeaderRules; len(rules) > 0 {
+		m.Audit.Note(ctx, b.entry(audit.EgressHeaders, spellHeaders(rules)), nil)
 	}
 	m.spawn(func() { m.keepTime(b) })
 	return b.describe(), nil

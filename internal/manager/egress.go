@@ -135,15 +135,9 @@ func (m *Manager) EgressLog(ctx context.Context, ref string) (sandbox.EgressLog,
 func (m *Manager) AllowEgress(ctx context.Context, ref string, texts []string) (sandbox.Egress, error) {
 	return m.changeRules(ctx, ref, audit.EgressAllow, texts, func(b *box, rules []egress.Rule) (notes []string, err error) {
 		r := b.record
-		if b.live != nil && b.live.network.failure != nil {
-			return nil, b.live.network.failure
-		}
-		internal, err := m.addRules(ctx, &r, rules)
-		if err != nil {
+		if err := m.widen(ctx, b, &r, rules); err != nil {
 			return nil, err
 		}
-		// What one key was granted must not pass to the others. The operator may open what it likes to them.
-		r.Internal = r.Internal || internal && !access.From(ctx).Host
 		notes = without(egress.Overrides(rulesIn(r.Allow)), egress.Overrides(rulesIn(b.record.Allow)))
 		if !m.intercepts(b.record.Sandbox) && egress.Inspects(rules) && b.live != nil {
 			notes = append(notes, "a command that is already running will not trust the gate's CA, which a rule with methods needs; start it again")
@@ -154,6 +148,17 @@ func (m *Manager) AllowEgress(ctx context.Context, ref string, texts []string) (
 		}
 		return notes, err
 	})
+}
+
+// widen is addRules for a sandbox that exists. The caller holds op.
+func (m *Manager) widen(ctx context.Context, b *box, r *store.Record, rules []egress.Rule) error {
+	if b.live != nil && b.live.network.failure != nil {
+		return b.live.network.failure
+	}
+	internal, err := m.addRules(ctx, r, rules)
+	// What one key was granted must not pass to the others. The operator may open what it likes to them.
+	r.Internal = r.Internal || internal && !access.From(ctx).Host
+	return err
 }
 
 // RevokeEgress takes rules away, and returns once the connections that no other rule allows have ended.
@@ -172,8 +177,8 @@ func (m *Manager) RevokeEgress(ctx context.Context, ref string, texts []string) 
 	})
 }
 
-// ReplaceEgress gives a sandbox other rules, or none, and returns once the connections that those do not allow have ended.
-func (m *Manager) ReplaceEgress(ctx context.Context, ref string, texts []string) error {
+// ReplaceEgress gives a sandbox other rules and header rules, or none, and returns once the connections that those do not allow have ended.
+func (m *Manager) ReplaceEgress(ctx context.Context, ref string, texts []string, headers []sandbox.HeaderRule) error {
 	b, err := m.find(ctx, ref, access.Manage)
 	if err != nil {
 		return err
@@ -183,6 +188,8 @@ func (m *Manager) ReplaceEgress(ctx context.Context, ref string, texts []string)
 	rules, _, err := egress.ParseRules(texts)
 	if err != nil {
 		return invalid("rules", err)
+	} else if len(headers)+len(b.describe().HeaderRules) > 0 {
+		return m.replaceWithHeaders(ctx, b, rules, headers)
 	} else if len(without(spell(rules), b.describe().Allow)) > 0 { // first, so that nothing changes if one is refused
 		if _, err := m.AllowEgress(ctx, b.id, spell(rules)); err != nil {
 			return err

@@ -50,6 +50,7 @@ func New(c Config) *Server {
 	s.addSandboxes()
 	s.addInfo()
 	s.addNetwork()
+	s.addSecrets()
 	s.addProcesses()
 	s.addFilesystem()
 	s.addWatches()

@@ -24,7 +24,7 @@ const hostInside = "localhost:${PORT}"
 type outbound struct {
 	AllowOut    []string                   `json:"allowOut"`
 	DenyOut     []string                   `json:"denyOut"`
-	Rules       map[string]json.RawMessage `json:"rules,omitempty"`
+	Rules       transforms                 `json:"rules,omitempty"`
 	EgressProxy map[string]json.RawMessage `json:"egressProxy,omitempty"`
 	DNSServers  *[]string                  `json:"dnsServers,omitempty"`
 }
@@ -44,11 +44,12 @@ type networkUpdate struct {
 func (s *Server) addNetwork() {
 	control(s, "PUT /sandboxes/{id}/network", http.StatusNoContent, func(ctx context.Context, r *http.Request, in networkUpdate) (none, error) {
 		rules, rulesErr := s.rulesFor(in.outbound, in.Internet)
+		headers, headersErr := in.Rules.headerRules()
 		box, err := s.findShown(ctx, r)
-		if err = cmp.Or(err, rulesErr); err != nil {
+		if err = cmp.Or(err, rulesErr, headersErr); err != nil {
 			return none{}, err
 		}
-		return none{}, s.Manager.ReplaceEgress(ctx, box.ID, rules)
+		return none{}, s.Manager.ReplaceEgress(ctx, box.ID, rules, headers)
 	})
 }
 
@@ -73,8 +74,6 @@ func (n network) exposure() sandbox.Exposure {
 // rulesFor turns E2B's lists, which make exceptions to an open network, into rules that only allow.
 func (s *Server) rulesFor(o outbound, internet *bool) (rules []string, _ error) {
 	switch {
-	case len(o.Rules) > 0:
-		return nil, unsupported("network.rules", "give the sandbox a secret through Paddock's own API")
 	case o.EgressProxy != nil:
 		return nil, unsupported("network.egressProxy", "the operator can send all egress through one, with paddockd --upstream-proxy")
 	case o.DNSServers != nil:
@@ -136,6 +135,7 @@ func (s *Server) openBut(denyOut []string, closed bool) ([]egress.Rule, error) {
 // networkOf describes what is enforced, which may be less than was asked for.
 func networkOf(box sandbox.Sandbox) network {
 	n := network{outbound: outbound{AllowOut: []string{}, DenyOut: []string{allTraffic}}, AllowPublicTraffic: new(box.Exposure.To == sandbox.Anyone), MaskRequestHost: hostInside}
+	n.Rules = transformsOf(box.HeaderRules)
 	for _, rule := range box.Allow {
 		address := strings.Trim(strings.TrimSuffix(rule, ":*"), "[]")
 		if _, isAddress := prefixOf(address); rule == "*" {

@@ -130,6 +130,8 @@ func (s *Server) create(ctx context.Context, r *http.Request, in newSandbox) (ha
 	}
 	if req.Allow, err = s.rulesFor(in.Network.outbound, in.Internet); err != nil {
 		return handle{}, err
+	} else if req.HeaderRules, err = in.Network.Rules.headerRules(); err != nil {
+		return handle{}, err
 	} else if err := s.fromTemplate(ctx, cmp.Or(in.TemplateID, sandbox.BaseTemplate), &req); err != nil {
 		return handle{}, err
 	}
