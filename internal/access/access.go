@@ -60,6 +60,8 @@ type Caller struct {
 	KeyID string
 	// Sandbox, if set, is the id of the only one that exists for it.
 	Sandbox string
+	// Volume is the same for volumes.
+	Volume string
 	Scopes  []Scope
 	Grants  []Grant
 }

@@ -201,11 +201,11 @@ func (m *Manager) volumesSeenBy(c access.Caller) (seen []*vol) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for project, all := range m.volumes {
-		if c.Sees(project) {
+		if c.Sees(project) && c.Sandbox == "" {
 			seen = slices.AppendSeq(seen, maps.Values(all))
 		}
 	}
-	return seen
+	return slices.DeleteFunc(seen, func(v *vol) bool { return c.Volume != "" && v.record.ID != c.Volume }) // another may have taken its id as a name
 }
 
 // findVolume is the only way from a caller's words to a volume. It takes no prefix of an id, so that a slip deletes nothing.
@@ -232,6 +232,26 @@ func (m *Manager) findVolume(ctx context.Context, ref string, scope access.Scope
 
 func noVolume(ref string) error {
 	return sandbox.Errorf(sandbox.NotFound, "there is no volume %.80q; paddock volume ls lists them", ref)
+}
+
+// VolumeToken returns what stands in for the caller's key in calls about the files of the volume with that id.
+func (m *Manager) VolumeToken(ctx context.Context, id string) (string, error) {
+	return m.Keys.Token(access.From(ctx).KeyID, "volume "+id)
+}
+
+// EnterVolume is keyring.Ring.Enter for the holder of such a token, who has at most the scope files, and for whom no other volume exists.
+func (m *Manager) EnterVolume(ctx context.Context, id, token string) (_ context.Context, leave func(), _ error) {
+	ctx, leave, err := m.Keys.EnterWith(ctx, token, "volume "+id)
+	if err != nil {
+		return nil, nil, err
+	}
+	c := access.From(ctx)
+	c.Volume, c.Scopes = id, slices.DeleteFunc(slices.Clone(c.Scopes), func(s access.Scope) bool { return s != access.Files })
+	if seen := m.volumesSeenBy(c); len(seen) == 0 || seen[0].life.Err() != nil {
+		leave()
+		return nil, nil, sandbox.Errorf(sandbox.Unauthenticated, "the volume of this token has been removed; create another")
+	}
+	return access.With(ctx, c), leave, nil
 }
 
 // RemoveVolume deletes one with all that it holds, unless a sandbox has it. It can be repeated after a failure.

@@ -20,18 +20,19 @@ func (s *Server) addInfo() {
 
 type listed struct {
 	handle
-	Metadata   map[string]string `json:"metadata,omitempty"`
-	StartedAt  time.Time         `json:"startedAt"`
-	EndAt      time.Time         `json:"endAt"`
-	State      sandbox.State     `json:"state"`
-	CPUCount   int               `json:"cpuCount"`
-	MemoryMB   int64             `json:"memoryMB"`
-	DiskSizeMB int64             `json:"diskSizeMB"`
+	Metadata     map[string]string     `json:"metadata,omitempty"`
+	StartedAt    time.Time             `json:"startedAt"`
+	EndAt        time.Time             `json:"endAt"`
+	State        sandbox.State         `json:"state"`
+	CPUCount     int                   `json:"cpuCount"`
+	MemoryMB     int64                 `json:"memoryMB"`
+	DiskSizeMB   int64                 `json:"diskSizeMB"`
+	VolumeMounts []sandbox.VolumeMount `json:"volumeMounts,omitempty"`
 }
 
 func (s *Server) listedOf(ctx context.Context, box sandbox.Sandbox) listed {
 	return listed{handle: s.handleOf(ctx, box), Metadata: box.Metadata, StartedAt: box.CreatedAt.Truncate(time.Millisecond), EndAt: box.StopAt().Truncate(time.Millisecond),
-		State: box.State, CPUCount: int(math.Ceil(cpusOf(box))), MemoryMB: box.Limits.Memory / sandbox.MiB, DiskSizeMB: box.Limits.Disk / sandbox.MiB}
+		State: box.State, CPUCount: int(math.Ceil(cpusOf(box))), MemoryMB: box.Limits.Memory / sandbox.MiB, DiskSizeMB: box.Limits.Disk / sandbox.MiB, VolumeMounts: box.Volumes}
 }
 
 func cpusOf(box sandbox.Sandbox) float64 { return cmp.Or(box.Limits.CPUs, float64(runtime.NumCPU())) }

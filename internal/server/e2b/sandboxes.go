@@ -66,9 +66,10 @@ type newSandbox struct {
 	AutoResume      struct {
 		Enabled bool `json:"enabled"`
 	} `json:"autoResume"`
-	Secure *bool                      `json:"secure"`
-	IAM    map[string]json.RawMessage `json:"iam"`
-	MCP    map[string]json.RawMessage `json:"mcp"`
+	VolumeMounts []sandbox.VolumeMount      `json:"volumeMounts"`
+	Secure       *bool                      `json:"secure"`
+	IAM          map[string]json.RawMessage `json:"iam"`
+	MCP          map[string]json.RawMessage `json:"mcp"`
 }
 
 func isFalse(b *bool) bool { return b != nil && !*b }
@@ -123,7 +124,7 @@ func (s *Server) create(ctx context.Context, r *http.Request, in newSandbox) (ha
 	if err = cmp.Or(err, in.check()); err != nil {
 		return handle{}, err
 	}
-	req := sandbox.Request{Env: in.EnvVars, Metadata: in.Metadata, Exposure: in.Network.exposure(),
+	req := sandbox.Request{Env: in.EnvVars, Metadata: in.Metadata, Volumes: in.VolumeMounts, Exposure: in.Network.exposure(),
 		Clocks: sandbox.Clocks{Idle: term, OnIdle: sandbox.IdleRemove, Leased: true, DropsMemory: isFalse(in.AutoPauseMemory), StaysPaused: !in.AutoResume.Enabled}}
 	if in.AutoPause {
 		req.Clocks.OnIdle = sandbox.IdlePause
