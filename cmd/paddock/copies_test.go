@@ -12,9 +12,9 @@ import (
 )
 
 // serveTCP starts u's daemon with a listener, and returns the start of a script that calls it with a key.
-func serveTCP(t *testing.T, u *testenv.User) string {
+func serveTCP(t *testing.T, u *testenv.User, flags ...string) string {
 	testenv.Tool(t, "jq")
-	key, daemon := u.Sh("paddock key create test"), u.Command("exec paddockd --listen 127.0.0.1:0 --capacity 100")
+	key, daemon := u.Sh("paddock key create test"), u.Command("exec paddockd --listen 127.0.0.1:0 --capacity 100 "+strings.Join(flags, " "))
 	must(t, daemon.Start())
 	t.Cleanup(func() {
 		u.Tidy()

@@ -77,7 +77,7 @@ func (m *Manager) stopIfDue(b *box) {
 	}
 	if time.Now().Before(r.ExpiresAt) {
 		b.mu.Lock()
-		dozing := b.dozing
+		dozing := b.dozing || r.Clocks.Leased && b.pausing != nil
 		if b.mu.Unlock(); dozing || l.admitting.Err() != nil { // it is being paused or removed
 			return
 		}

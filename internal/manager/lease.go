@@ -10,9 +10,6 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/store"
 )
 
-// retryLease is the wait after the pause at the end of a lease has failed.
-const retryLease = time.Minute
-
 // planLease gives leased clocks a lifetime that outlasts the lease.
 func (m *Manager) planLease(project string, c *sandbox.Clocks) error {
 	if !c.Leased {
@@ -29,7 +26,7 @@ func errLeaseTooLong(left time.Duration) error {
 	return sandbox.Refused.At("timeout", "the project's quota ends the sandbox in %s; ask for a timeout within that", sandbox.FormatSpan(max(0, left).Truncate(time.Second)))
 }
 
-// beginLease starts the lease, if it has one, of a sandbox that is about to be recorded as running.
+// beginLease starts the lease, if it has one, of a sandbox that is new, or has not been running.
 func beginLease(r *store.Record, now time.Time) {
 	if term := r.Clocks.Idle; r.Clocks.Leased && r.State == sandbox.Creating {
 		r.LeaseEndsAt = now.Add(term)
@@ -68,13 +65,4 @@ func (m *Manager) Renew(ctx context.Context, ref string, term time.Duration, onl
 	}
 	m.Audit.Note(ctx, b.entry(audit.SandboxExtend, "to end in "+sandbox.FormatSpan(term)), err)
 	return b.describe(), m.explainDisk(ctx, err)
-}
-
-// putOff has a pause that failed tried again, and not at once. The caller holds op.
-func (m *Manager) putOff(b *box) {
-	if m.touch(b); b.record.Clocks.Leased {
-		r := b.record
-		r.LeaseEndsAt = time.Now().UTC().Add(retryLease)
-		b.change(r, b.live)
-	}
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/paddock-sandbox/paddock/internal/access"
 	"github.com/paddock-sandbox/paddock/internal/audit"
 	"github.com/paddock-sandbox/paddock/internal/fstree"
 	"github.com/paddock-sandbox/paddock/internal/rollback"
@@ -93,13 +94,20 @@ func (m *Manager) pauseIdle(b *box, l *live) {
 		return
 	}
 	defer reopen()
-	if b.record.Clocks.OnIdle == sandbox.IdleStop {
-		if err := m.stop(m.closing, b, ending{reason: why}); err != nil {
-			m.Log.Error("stop a sandbox", "sandbox", b.id, "error", err)
+	if b.record.Clocks.OnIdle != sandbox.IdleStop {
+		err := m.pause(ctx, b, l, why, k)
+		if err == nil || ctx.Err() != nil {
+			return
+		} else if !b.record.Clocks.Leased {
+			m.Log.Warn("an idle sandbox could not be paused, and runs on", "sandbox", b.id, "error", err)
+			m.touch(b) // so that it is tried again, and not at once
+			return
 		}
-	} else if err := m.pause(ctx, b, l, why, k); err != nil && ctx.Err() == nil {
-		m.Log.Warn("an idle sandbox could not be paused, and runs on", "sandbox", b.id, "error", err)
-		m.putOff(b)
+		// Its lifetime is far off, and it may be making the pause fail.
+		why += fmt.Sprintf(", and it could not be paused (%.300v)", m.explainDisk(access.With(ctx, access.Caller{}), err))
+	}
+	if err := m.stop(m.closing, b, ending{reason: why}); err != nil {
+		m.Log.Error("stop a sandbox", "sandbox", b.id, "error", err)
 	}
 }
 

@@ -23,7 +23,9 @@ func (m *Manager) Stop(ctx context.Context, ref string) (sandbox.Sandbox, error)
 		return sandbox.Sandbox{}, err
 	}
 	defer b.op.Unlock()
-	if b.record.State == sandbox.Paused { // its idle clock has stood still
+	if r := b.record; r.State == sandbox.Paused { // its idle clock has stood still
+		beginLease(&r, time.Now().UTC())
+		b.change(r, nil)
 		m.touch(b)
 	}
 	if b.record.State == sandbox.Running || b.record.State == sandbox.Paused {
