@@ -24,6 +24,7 @@ const Port = 49999
 const (
 	maxRequestBytes = 8 << 20
 	requestWait     = time.Minute
+	endingWait      = 10 * time.Second
 )
 
 // Service relays calls to the interpreters of all sandboxes.
@@ -65,8 +66,23 @@ func (s *Service) Serve(w http.ResponseWriter, r *http.Request, sandboxID string
 		return
 	}
 	defer a.close()
-	if a.relay(w) != nil {
+	if err := a.relay(w); err != nil {
+		if sandbox.CodeOf(err) == sandbox.Unavailable {
+			s.awaitEnding(r.Context(), sandboxID)
+		}
 		panic(http.ErrAbortHandler)
+	}
+}
+
+// awaitEnding waits for the record of a sandbox that was lost to catch up. When
+// an answer breaks off, the SDK asks at once whether the sandbox runs, to choose its error.
+func (s *Service) awaitEnding(ctx context.Context, sandboxID string) {
+	ctx, cancel := context.WithTimeout(ctx, endingWait)
+	defer cancel()
+	for poll := time.Tick(20 * time.Millisecond); ctx.Err() == nil; <-poll {
+		if box, err := s.m.Glance(ctx, sandboxID); err != nil || box.State != sandbox.Running {
+			return
+		}
 	}
 }
 

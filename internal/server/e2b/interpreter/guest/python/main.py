@@ -91,16 +91,23 @@ class Interpreter:
                 tree.body.pop()
             statements = compile(tree, name, "exec", self._flags, dont_inherit=True)
             self._flags |= statements.co_flags & FUTURE_FLAGS
-            expression = compile(shown, name, "eval", self._flags, dont_inherit=True) if shown else None
-            self._evaluate(statements)
-            value = self._evaluate(expression) if expression else None
+            value = self._evaluate(statements, compile(shown or "None", name, "eval", self._flags, dont_inherit=True))
         if value is not None and not channel.forked():
             self.namespace["_"] = value
             channel.send_result(results.represent(value), is_main=True)
 
-    def _evaluate(self, code: CodeType) -> object:
-        value = eval(code, self.namespace)
-        return self._await(value) if code.co_flags & CO_COROUTINE else value
+    def _evaluate(self, statements: CodeType, expression: CodeType) -> object:
+        async def under_loop() -> object:
+            for code in statements, expression:
+                value = eval(code, self.namespace)
+                if code.co_flags & CO_COROUTINE:
+                    value = await value
+            return value
+
+        if (statements.co_flags | expression.co_flags) & CO_COROUTINE:
+            return self._await(under_loop())
+        exec(statements, self.namespace)
+        return eval(expression, self.namespace)
 
     def _await(self, coroutine: Coroutine[object, object, object]) -> object:
         import asyncio  # it is slow to import, and few cells need it

@@ -158,7 +158,7 @@ class Kernel:
                 return False
             if self._language.reads_script:
                 os.ftruncate(self._fds.script, 0)
-                os.pwrite(self._fds.script, cell.code.encode(), 0)
+                os.pwrite(self._fds.script, self._language.script(cell.code).encode(), 0)
             self._run = run
         while not self._advance(run):
             if stream.abandoned():

@@ -48,6 +48,9 @@ class Language:
         """changes are to the sandbox's own variables, and last."""
         return json.dumps({"count": count, "code": cell.code, "env": cell.env, "changes": changes}) + "\n"
 
+    def script(self, code: str) -> str:
+        return code
+
     def check(self, cell: Cell) -> None:
         env = "".join(name + value for name, value in cell.env.items())
         try:
@@ -75,6 +78,10 @@ class Bash(Language):
 
     def argv(self, fds: Descriptors) -> list[str]:
         return list(self.arguments)
+
+    def script(self, code: str) -> str:
+        """An interactive shell goes on with the next command after ${name?}, so a cell with that guard is made one command."""
+        return f"{{ :; {code}\n}}" if re.search(r"\$\{\w+:?\?", code) else code
 
     def greeting(self, sources: Mapping[str, str], fds: Descriptors) -> str:
         return f"set +o history +H; __paddock_events={fds.events}\n" + sources["bash/setup.bash"]
