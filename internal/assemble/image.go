@@ -12,13 +12,13 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/template"
 )
 
-// defaultPath is Docker's, for an image that sets none.
-const defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+// DefaultPath is Docker's, for an image that sets none.
+const DefaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 // Image returns how a sandbox starts from an image alone. Its entrypoint and its command are not run.
 func Image(img image.Image, facts tree.Facts) (sandbox.Boot, error) {
 	config := img.Config.Config
-	boot := sandbox.Boot{Image: img.ID, User: cmp.Or(config.User, "0"), Workspace: template.Workspace, Env: map[string]string{"PATH": defaultPath}}
+	boot := sandbox.Boot{Image: img.ID, User: cmp.Or(config.User, "0"), Workspace: template.Workspace, Env: map[string]string{"PATH": DefaultPath}}
 	if config.WorkingDir != "" {
 		boot.Workdir = path.Join("/", config.WorkingDir)
 	}

@@ -42,6 +42,7 @@ const (
 	EgressCeiling  Action = "egress.ceiling"
 	TemplateAdd    Action = "template.add"
 	TemplateRemove Action = "template.remove"
+	TemplateTag    Action = "template.tag"
 	TemplatePool   Action = "template.pool"
 	PreviewCreate  Action = "preview.create"
 	PreviewRevoke  Action = "preview.revoke"

@@ -46,7 +46,7 @@ type About struct {
 	Edits map[string]prepare.Edit `json:"edits,omitempty"`
 }
 
-// Entry is a template or a draft. Its About does not change once it is published.
+// Entry is a template or a draft. Its About does not change once it is published, but for its Tags, which Describe reads.
 type Entry struct {
 	About
 	Dir string
@@ -105,7 +105,7 @@ func Open(dir string, log *slog.Logger) (*Catalog, error) {
 			}
 		}
 	}
-	return c, nil
+	return c, c.settleAll()
 }
 
 // IsNamedAs reports whether the two cannot both be in a catalog.

@@ -74,8 +74,8 @@ func (m *Manager) planTemplate(ctx context.Context, req *sandbox.Request, from *
 		return errPreparedNamed(e.Name)
 	case c.MayReach(e.Host) != nil:
 		return c.MayReach(e.Host)
-	case !e.Use():
-		return noTemplate(req.Template)
+	case !e.Use(): // another may have just taken its name
+		return m.planTemplate(ctx, req, from)
 	}
 	from.template, from.whole, from.done = e, req.Code == "" && req.Repo+req.Upload == "", append(from.done, e.Release)
 	was, kept := e.Source, e.Source.Enforcement.Kept(e.Source.Limits)
@@ -144,6 +144,7 @@ const maxFormer = 16
 func (from *basis) inherit(r *store.Record) {
 	e := from.template
 	r.Inherited, r.Former = r.Inherited.Or(e.Host), maps.Clone(e.Source.Former)
+	r.Startup, r.StartedUp = e.Source.Startup, e.Source.StartedUp
 	for _, s := range e.Source.Secrets {
 		if former := r.Former[s.Name]; !slices.Contains(former, s.Placeholder) {
 			if r.Former == nil {

@@ -176,7 +176,7 @@ func (m *Manager) raise(ctx context.Context, b *box, r *store.Record, from *basi
 		return nil, nil, err
 	}
 	if from.spare != nil {
-		l, awaitNetwork = b.live, func() error { return nil }
+		l, awaitNetwork, r.StartedUp = b.live, func() error { return nil }, from.spare.record.StartedUp
 		r.Workspace, r.Workdir = from.spare.record.Workspace, from.workdir(r, from.spare.record.Workspace)
 		if from.template != nil && !from.whole { // it is a prepared one
 			notices, err := l.loadLayer(ctx, imageDir(from.template.Dir))

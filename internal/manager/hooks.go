@@ -54,9 +54,16 @@ func prepareTexts(s sandbox.Sandbox) (texts []string) {
 	return append(texts, s.Prepare...)
 }
 
-// begin runs what an instance must have run before it is ready: its services, then first, then the hooks of each start.
-// A service is left to the sandbox that it serves. The caller holds op.
+// begin runs what an instance must have run before it is ready. The caller holds op.
 func (m *Manager) begin(ctx context.Context, b *box, l *live, r *store.Record, awaitNetwork func() error, first []step) error {
+	if err := m.runHooks(ctx, b, l, r, awaitNetwork, first); err != nil {
+		return err
+	}
+	return m.startUp(ctx, b, l, r, awaitNetwork)
+}
+
+// runHooks starts the services, then runs first, then the hooks of each start. A service is left to the sandbox that it serves.
+func (m *Manager) runHooks(ctx context.Context, b *box, l *live, r *store.Record, awaitNetwork func() error, first []step) error {
 	isNew := r.Boot != nil && !r.Begun
 	if r.ServiceOf != "" || !isNew && len(first)+len(r.Services) == 0 {
 		return nil

@@ -68,7 +68,7 @@ func (m *Manager) launch(ctx context.Context, b *box, r *store.Record, how launc
 	r.Workspace, r.Workdir = setup.Dir, how.workdir(setup.Dir)
 	setup.Dir, setup.Env = r.Workdir, withPorts(setup.Env, r.Ports)
 	if how.memory == "" {
-		r.Begun, r.Main, setup.Relays = false, 0, b.relays(r.Boot)
+		r.Begun, r.StartedUp, r.Main, setup.Relays = false, false, 0, b.relays(r.Boot)
 	}
 	var l *live
 	if err = rollback.Checkpoint(ctx, "greet the agent"); err == nil && how.memory != "" {

@@ -23,6 +23,7 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/access"
 	"github.com/paddock-sandbox/paddock/internal/admit"
 	"github.com/paddock-sandbox/paddock/internal/audit"
+	"github.com/paddock-sandbox/paddock/internal/builds"
 	"github.com/paddock-sandbox/paddock/internal/catalog"
 	"github.com/paddock-sandbox/paddock/internal/driver"
 	"github.com/paddock-sandbox/paddock/internal/fstree"
@@ -73,6 +74,9 @@ type Manager struct {
 	templates *catalog.Catalog
 	images    *image.Store
 	pools     *pools
+	// builds are those of templates, and buildFiles what was uploaded for them.
+	builds     builds.Ledger
+	buildFiles builds.Files
 	// sharesBlocks reports whether a copy of a file takes no room.
 	sharesBlocks func() bool
 	// layered reports, by a driver's name, whether its workspaces can lie over seeds.
@@ -171,6 +175,7 @@ func (m *Manager) tidy() {
 		m.trimCode()
 		m.trimImages()
 		m.trimHistories()
+		m.trimBuilds()
 		for more := true; more && m.closing.Err() == nil; {
 			var err error
 			if more, err = m.store.TrimAudit(m.closing); err != nil {
@@ -283,6 +288,7 @@ func (m *Manager) Close() error {
 		b.op.Unlock()
 	}
 	m.background.Wait()
+	_ = m.buildFiles.Clear() // or else the next daemon does
 	return m.store.Close()
 }
 

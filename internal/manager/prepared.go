@@ -234,12 +234,13 @@ func (m *Manager) trimPrepared() {
 	slices.SortStableFunc(all, func(a, b *catalog.Entry) int { return b.Describe().UsedAt.Compare(a.Describe().UsedAt) })
 	count, bytes := make(map[string]int), make(map[string]int64)
 	for i, e := range all {
-		count[e.Project]++
-		bytes[e.Project] += e.Bytes
+		share := fmt.Sprint(e.Project, " ", isCachedStep(e)) // one long build must not push out the others
+		count[share]++
+		bytes[share] += e.Bytes
 		replaced := slices.ContainsFunc(all[:i], func(later *catalog.Entry) bool {
 			return later.Key == e.Key && later.MadeBy.Commit == e.MadeBy.Commit && later.CreatedAt.After(e.CreatedAt) && maps.Equal(later.Patched, e.Patched) && maps.Equal(later.Edits, e.Edits)
 		})
-		if replaced || count[e.Project] > maxPrepared || count[e.Project] > 1 && bytes[e.Project] > preparedBudget || time.Since(e.Describe().UsedAt) > preparedLife {
+		if replaced || count[share] > maxPrepared || count[share] > 1 && bytes[share] > preparedBudget || time.Since(e.Describe().UsedAt) > preparedLife {
 			m.Audit.Note(m.closing, templateEntry(e, audit.TemplateRemove), m.templates.Drop(e))
 		}
 	}

@@ -58,26 +58,21 @@ func (m *Manager) Snapshot(ctx context.Context, ref string, s sandbox.Snapshotti
 
 // admitSnapshot fails if a project has no room for one more of that name and size.
 func (m *Manager) admitSnapshot(c access.Caller, project string, s sandbox.Snapshotting, bytes int64) error {
-	count := 0
+	replaces := 0
 	for _, e := range m.templates.All() {
 		switch {
 		case e.Project != project:
+		case e.Series == s.Name:
+			return sandbox.Conflict.At("name", "there is already a template %s, which has tags; choose another --name", s.Name)
 		case e.Name == s.Name && !s.Replace:
 			return sandbox.Conflict.At("name", "there is already a template %s; choose another --name, or add --replace", s.Name)
 		case e.Name == s.Name && c.MayReach(e.Host) != nil:
 			return c.MayReach(e.Host)
 		case e.Name == s.Name:
-			bytes -= e.Bytes
-		case e.Kind == sandbox.KindSnapshot:
-			count++
+			replaces, bytes = 1, bytes-e.Bytes
 		}
 	}
-	if count >= maxSnapshots {
-		return sandbox.Errorf(sandbox.QuotaExceeded, "project %s has %d snapshots, which is the limit; remove one with paddock template rm", project, count)
-	}
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return m.quotas[project].WithDefaults(project).Admit(project, access.Amounts{Saved: m.usedLocked(project, nil).Saved + bytes})
+	return m.admitSaved(project, replaces, bytes)
 }
 
 // capturing says what to take of a sandbox beside its workspace and its home.

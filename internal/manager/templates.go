@@ -21,12 +21,15 @@ func templateEntry(e *catalog.Entry, action audit.Action) audit.Entry {
 	return audit.Entry{Action: action, Project: e.Project, Detail: e.Name}
 }
 
-// findTemplate takes the name or the id of one of a project's templates.
+// findTemplate takes the name, the id or a tag of one of a project's templates.
 func (m *Manager) findTemplate(c access.Caller, project, ref string) (*catalog.Entry, error) {
 	for _, e := range slices.Backward(m.templates.All()) {
 		if e.Project == project && c.Sees(project) && (e.Name == ref || e.ID == ref) {
 			return e, nil
 		}
+	}
+	if e, found := m.findEdition(project, ref); found && c.Sees(project) {
+		return e, nil
 	}
 	return nil, noTemplate(ref)
 }

@@ -147,6 +147,8 @@ type Sandbox struct {
 	Parent string `json:"parent,omitempty"`
 	// Boot is set if it starts from an image.
 	Boot *Boot `json:"boot,omitempty"`
+	// Startup is set if it comes from a built template.
+	Startup Startup `json:"startup,omitzero"`
 	// Services has the ids of the sandboxes that run beside it, by their names in a Compose file. Each has its id as ServiceOf.
 	Services  map[string]string `json:"services,omitempty"`
 	ServiceOf string            `json:"service_of,omitempty"`

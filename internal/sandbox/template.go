@@ -54,7 +54,11 @@ type Template struct {
 	Owner   string       `json:"owner"`
 	Bytes   int64        `json:"bytes"`
 	Kept    Kept         `json:"kept"`
-	MadeBy  Maker        `json:"made_by"`
+	// Series and Tags are set for a snapshot in a series, and Built if a blueprint made it.
+	Series string `json:"series,omitempty"`
+	Tags   []Tag  `json:"tags,omitempty"`
+	Built  bool   `json:"built,omitempty"`
+	MadeBy Maker  `json:"made_by"`
 	// Host is what its sandbox had of the host, traces of which may be in it.
 	Host      HostUse   `json:"host,omitzero"`
 	CreatedAt time.Time `json:"created_at"`
@@ -140,10 +144,12 @@ type Snapshotting struct {
 	Replace bool
 }
 
+var errOwnName = Invalid.At("name", "base, and names that begin with prepared-, are Paddock's own; choose another")
+
 // Validate refuses a name that no snapshot can have.
 func (s Snapshotting) Validate() error {
 	if s.Name == BaseTemplate || strings.HasPrefix(s.Name, string(KindPrepared)+"-") {
-		return Invalid.At("name", "base, and names that begin with prepared-, are Paddock's own; choose another")
+		return errOwnName
 	}
 	return ValidateName("name", s.Name)
 }

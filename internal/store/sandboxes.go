@@ -29,6 +29,8 @@ type Record struct {
 	// Begun is set once its instance has been given its Boot's commands, and Main is then the number of that one, if it has one.
 	Begun bool `json:"begun,omitempty"`
 	Main  int  `json:"main,omitempty"`
+	// StartedUp is set once its instance has been through its Startup.
+	StartedUp bool `json:"started_up,omitempty"`
 	// Unprepared is set while its files lack what its Boot's first hooks make.
 	Unprepared bool `json:"unprepared,omitempty"`
 	// Holders are the ids of the keys that may have been given its tokens. The first is that of its maker, if a key made it.
