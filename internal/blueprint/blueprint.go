@@ -54,20 +54,11 @@ type Copy struct {
 // Variable is one of the environment's.
 type Variable struct{ Name, Value string }
 
-// The places at which a build can fail, besides its steps, which count from 1.
+// The places that a build passes, besides its steps, which count from 1.
 const (
 	AtBase   = 0
 	AtFinish = -1
 )
-
-// Failure is an error with its place.
-type Failure struct {
-	At  int
-	Err error
-}
-
-func (f Failure) Error() string { return f.Err.Error() }
-func (f Failure) Unwrap() error { return f.Err }
 
 const accountText = `([A-Za-z_][A-Za-z0-9_.-]{0,31}|[0-9]{1,9})`
 

@@ -83,13 +83,12 @@ func absolute(ctx context.Context, site Site, state sandbox.Startup, name string
 	if path.IsAbs(name) {
 		return path.Clean(name), nil
 	} else if state.Dir == "" {
-		state.Dir, err = HomeOf(ctx, site, state)
+		state.Dir, err = homeOf(ctx, site, state)
 	}
 	return path.Join(state.Dir, name), err
 }
 
-// HomeOf returns the home of the present user.
-func HomeOf(ctx context.Context, site Site, state sandbox.Startup) (string, error) {
+func homeOf(ctx context.Context, site Site, state sandbox.Startup) (string, error) {
 	name, _, _ := strings.Cut(state.User, ":")
 	home, err := site.Home(ctx, name)
 	return path.Join("/", home), err
@@ -98,7 +97,7 @@ func HomeOf(ctx context.Context, site Site, state sandbox.Startup) (string, erro
 var reference = regexp.MustCompile(`\\\$|\$[A-Za-z_]\w*|\$\{[A-Za-z_]\w*\}`)
 
 func (s Step) setEnv(ctx context.Context, site Site, title string, state *sandbox.Startup) error {
-	home, err := HomeOf(ctx, site, *state)
+	home, err := homeOf(ctx, site, *state)
 	if err != nil {
 		return err
 	}

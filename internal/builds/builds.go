@@ -42,19 +42,20 @@ const (
 // Line is one of a log. Its text may be a sandbox's.
 type Line struct {
 	Time time.Time
-	// At is the build's place, as in a blueprint.Failure.
+	// At is the number of a step, or another of a blueprint's places.
 	At   int
 	Text string
-	// Error is set on the line that says why the build failed.
-	Error bool
 }
 
 // Status is a build at one moment.
 type Status struct {
 	State State
 	Log   []Line
-	// Failure is set if it has failed.
-	Failure blueprint.Failure
+	// At is the place that it has reached, and Failure why it failed there.
+	At      int
+	Failure error
+	// ChangedAt is when it was reserved, or when it ended.
+	ChangedAt time.Time
 }
 
 // Build is one that a caller has reserved. It is safe for concurrent use.
@@ -64,12 +65,10 @@ type Build struct {
 	Label  sandbox.Label
 	Limits sandbox.Limits
 
-	mu      sync.Mutex
-	status  Status
-	changed time.Time
-	at      int
-	logged  int
-	isFull  bool
+	mu     sync.Mutex
+	status Status
+	logged int
+	isFull bool
 }
 
 // Ledger has the builds of every project. Its zero value is ready, and it is safe for concurrent use.
@@ -81,7 +80,7 @@ type Ledger struct {
 
 // Reserve adds a build that is yet to be told its steps.
 func (l *Ledger) Reserve(c access.Caller, label sandbox.Label, limits sandbox.Limits) *Build {
-	b := &Build{ID: sandbox.NewID(), Caller: c, Label: label, Limits: limits, changed: time.Now()}
+	b := &Build{ID: sandbox.NewID(), Caller: c, Label: label, Limits: limits, status: Status{ChangedAt: time.Now()}}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.all == nil {
@@ -106,7 +105,7 @@ func (l *Ledger) trimLocked(project string) {
 	count := make(map[State]int)
 	for _, b := range slices.Backward(l.all[project]) {
 		b.mu.Lock()
-		state, age := min(b.status.State, Succeeded), time.Since(b.changed)
+		state, age := min(b.status.State, Succeeded), time.Since(b.status.ChangedAt)
 		b.mu.Unlock()
 		if count[state]++; state == Queued || state == Running || count[state] <= maxKept && age < Patience {
 			kept = append(kept, b)
@@ -162,7 +161,7 @@ func (b *Build) Status() Status {
 func (b *Build) Reach(at int) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.status.State, b.at = Running, at
+	b.status.State, b.status.At = Running, at
 }
 
 // Report adds to the log, which only ever grows, so that a reader can go by its length.
@@ -172,27 +171,25 @@ func (b *Build) Report(p sandbox.Progress) {
 	switch {
 	case b.status.State >= Succeeded || p.ID != "" && (p.Total == 0 || p.Done < p.Total) || len(b.status.Log) > maxLogLines+maxNotes:
 	case !p.Output:
-		b.addLocked(p.Text, false)
+		b.addLocked(p.Text)
 	case b.logged+len(p.Text) <= maxLogBytes && len(b.status.Log) < maxLogLines && !b.isFull:
 		b.logged += len(p.Text)
-		b.addLocked(p.Text, false)
+		b.addLocked(p.Text)
 	case !b.isFull:
 		b.isFull = true
-		b.addLocked("the log is full, so the rest of the commands' output is left out", false)
+		b.addLocked("the log is full, so the rest of the commands' output is left out")
 	}
 }
 
-func (b *Build) addLocked(text string, isError bool) {
-	b.status.Log = append(b.status.Log, Line{time.Now().UTC(), b.at, sandbox.Plain(text[:min(len(text), maxLine)]), isError})
+func (b *Build) addLocked(text string) {
+	b.status.Log = append(b.status.Log, Line{time.Now().UTC(), b.status.At, sandbox.Plain(text[:min(len(text), maxLine)])})
 }
 
 // End gives it its outcome.
 func (b *Build) End(err error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.status.State, b.changed = Succeeded, time.Now(); err == nil {
-		return
+	if b.status.State, b.status.Failure, b.status.ChangedAt = Succeeded, err, time.Now().UTC(); err != nil {
+		b.status.State = Failed
 	}
-	b.status.State, b.status.Failure = Failed, blueprint.Failure{At: b.at, Err: err}
-	b.addLocked(err.Error(), true)
 }

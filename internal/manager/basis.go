@@ -189,7 +189,9 @@ func (from *basis) stepsFor(r *store.Record) []step {
 
 // workdir says where a new sandbox's commands start.
 func (from *basis) workdir(r *store.Record, top string) string {
-	if r.Boot != nil && r.Boot.Workdir != "" && from.subdir == "" {
+	if r.Startup.Dir != "" && from.whole {
+		return r.Startup.Dir
+	} else if r.Boot != nil && r.Boot.Workdir != "" && from.subdir == "" {
 		return r.Boot.Workdir
 	}
 	return path.Join(top, from.subdir)

@@ -117,13 +117,6 @@ func (s *imageSite) boot(ctx context.Context, state sandbox.Startup) (*sandbox.B
 	img := s.img
 	img.Config.Config.User = state.User
 	boot, err := assemble.Image(img, facts)
-	if err != nil {
-		return nil, err
-	}
-	home, err := blueprint.HomeOf(ctx, s, state)
-	if err == nil && state.Dir == "" {
-		err = s.MakeDir(ctx, "", home, state.User)
-	}
-	boot.Image, boot.Workspace, boot.Workdir = s.img.ID, spareWorkspace, cmp.Or(state.Dir, home)
+	boot.Workspace, boot.Workdir = spareWorkspace, state.Dir
 	return &boot, err
 }

@@ -38,6 +38,16 @@ func (m *Manager) Snapshots(ctx context.Context) (list []sandbox.Template, _ err
 	return list, nil
 }
 
+// HasTemplate reports whether a create would find one by that name. It tells no more than trying would.
+func (m *Manager) HasTemplate(ctx context.Context, ref string) bool {
+	c := access.From(ctx)
+	if _, err := m.findTemplate(c, c.Project, ref); err == nil {
+		return true
+	}
+	_, found := m.findImage(c.Project, ref)
+	return found && c.Sees(c.Project)
+}
+
 // SnapshotInto is Snapshot into a series. name is SERIES[:TAG], or empty for a new series.
 func (m *Manager) SnapshotInto(ctx context.Context, ref, name string) (_ sandbox.Template, err error) {
 	b, err := m.find(ctx, ref, access.Manage)
