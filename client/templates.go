@@ -23,6 +23,7 @@ type Template struct {
 	ID         string    `json:"id"`
 	Name       string    `json:"name"`
 	Kind       string    `json:"kind" doc:"base, snapshot, prepared or image. Later versions may add more."`
+	Tags       []string  `json:"tags,omitempty" doc:"Of a snapshot that is named SERIES:ID. It is also found as SERIES:TAG, and by the tag default as SERIES."`
 	Source     string    `json:"source,omitempty" doc:"Of an image: pulled, imported or built."`
 	Project    string    `json:"project"`
 	Owner      string    `json:"owner,omitempty"`

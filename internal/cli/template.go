@@ -113,6 +113,9 @@ func templateRows(list ...client.Template) [][]string {
 		if t.Pool != nil && t.Pool.Failure != "" {
 			notice("the pool of %s is not filling: %s", t.Name, t.Pool.Failure)
 		}
+		if len(t.Tags) > 0 {
+			t.Name += " (" + strings.Join(t.Tags, ", ") + ")"
+		}
 		rows = append(rows, []string{t.Name, t.Kind, kept, size, age, cmp.Or(poolText(t.Pool), "-"), cmp.Or(repo, "-")})
 	}
 	return rows
@@ -126,7 +129,7 @@ func poolText(p *client.Pool) string {
 }
 
 func describeTemplate(t client.Template) [][]string {
-	rows := [][]string{{"id", t.ID}, {"name", t.Name}, {"kind", t.Kind}, {"project", t.Project}, {"owner", t.Owner}, {"kept", keptText(t.Kept)}}
+	rows := [][]string{{"id", t.ID}, {"name", t.Name}, {"tags", strings.Join(t.Tags, ", ")}, {"kind", t.Kind}, {"project", t.Project}, {"owner", t.Owner}, {"kept", keptText(t.Kept)}}
 	if t.Kind != client.TemplateBase {
 		rows = append(rows, [][]string{{"source", t.Source}, {"size", sandbox.FormatSize(t.Bytes)}, {"created", when(t.CreatedAt)}, {"last used", when(cmp.Or(t.LastUsedAt, t.CreatedAt))}}...)
 	}

@@ -70,6 +70,9 @@ func wireTemplate(t sandbox.Template) client.Template {
 	if out.Source = t.Source; t.MadeBy.Sandbox != "" {
 		out.MadeBy = new(client.Maker(t.MadeBy))
 	}
+	for _, tag := range t.Tags {
+		out.Tags = append(out.Tags, tag.Name)
+	}
 	if p := t.Pool; p.Size > 0 {
 		out.Pool = &client.Pool{PoolRequest: client.PoolRequest{Size: p.Size, Boundary: p.Boundary, Limits: wireLimits(p.Limits)}, Ready: p.Ready, Failure: p.Failure}
 	}
