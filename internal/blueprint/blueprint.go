@@ -20,9 +20,11 @@ const (
 
 // Blueprint is how to build a template.
 type Blueprint struct {
-	// Request is for the sandboxes that build it. Its Image or its Template is what they start from, and its Rebuild passes over every cache.
+	// Request is for the sandboxes that build it. Its Image or its Template is what they start from.
 	Request sandbox.Request
 	Steps   []Step
+	// Fresh passes over the cache, and asks a registry for its latest.
+	Fresh bool
 	// Start and Ready are as in a sandbox.Startup. If both are empty, those of the template that it starts from are kept.
 	Start, Ready string
 }

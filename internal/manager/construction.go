@@ -87,7 +87,7 @@ func (c *construction) resume(ctx context.Context, d driver.Driver, r *store.Rec
 	if c.state = r.Startup; r.Boot == nil {
 		c.state.User = cmp.Or(c.state.User, blueprint.DefaultUser)
 	}
-	if err := c.hashSteps(d, r, from); err != nil || c.plan.Request.Rebuild {
+	if err := c.hashSteps(d, r, from); err != nil || c.plan.Fresh {
 		return err
 	}
 	usable := len(c.keys)
@@ -175,7 +175,9 @@ func (c *construction) complete(ctx context.Context, site *liveSite) (err error)
 	if c.plan.Start+c.plan.Ready != "" {
 		c.state.Command, c.state.Ready = c.plan.Start, c.plan.Ready
 	}
-	if err := cmp.Or(blueprint.Finish(ctx, site), site.startUp(ctx, c.state)); err != nil {
+	if err := blueprint.Finish(ctx, site); err != nil {
+		return err
+	} else if err := site.startUp(ctx, c.state); err != nil {
 		return err
 	}
 	tell(ctx, "saving the template")

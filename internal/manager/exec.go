@@ -1,6 +1,7 @@
 package manager
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -19,6 +20,7 @@ func (m *Manager) Exec(ctx context.Context, ref string, command sandbox.Command)
 	}
 	var s *Session
 	err := m.use(ctx, ref, forCommands, func(b *box, l *live) (err error) {
+		command.User = cmp.Or(command.User, b.describe().Startup.User)
 		start, err := m.recordStart(ctx, b, command)
 		if err != nil {
 			return err

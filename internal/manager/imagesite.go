@@ -20,7 +20,7 @@ import (
 func (c *construction) onImage(ctx context.Context, d driver.Driver, r *store.Record, from *basis, ref string) error {
 	lease, scratch := c.m.images.Lease(r.Project), c.m.newSpool()
 	from.done = append(from.done, lease.Release, func() { _ = fstree.Remove(scratch) }) // a later daemon clears what stays
-	r.Image, r.Template = "", string(sandbox.KindImage)
+	r.Image, r.Template, r.Rebuild = "", string(sandbox.KindImage), c.plan.Fresh
 	w, err := c.m.newWorkshop(ctx, d, *r, lease, scratch)
 	if err != nil {
 		return err

@@ -115,6 +115,7 @@ func Open(ctx context.Context, c Config) (*Manager, error) {
 		boxes: make(map[string]*box), quotas: make(map[string]access.Quota), turns: make(map[[2]string]chan struct{}), preparing: make(map[string]chan struct{}),
 		jobs: make(map[*box]bool), imageBytes: make(map[string]int64), sharesBlocks: sync.OnceValue(func() bool { return fstree.SharesBlocks(c.Dir) })}
 	m.Files, ctx = m.FilesAs(sandbox.FileView{}), access.With(ctx, access.Daemon())
+	m.buildFiles.NewPath = m.newSpool
 	err := m.makeDirs()
 	if err == nil {
 		err = m.openCode()

@@ -634,6 +634,8 @@ export interface Template {
   project: string;
   /** Of an image: pulled, imported or built. */
   source?: string;
+  /** Of a snapshot that is named SERIES:ID. It is also found as SERIES:TAG, and by the tag default as SERIES. */
+  tags?: string[];
 }
 
 export interface TemplateList {

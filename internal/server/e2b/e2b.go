@@ -57,6 +57,7 @@ func New(c Config) *Server {
 	s.addTransfers()
 	s.addInterpreter()
 	s.addVolumes()
+	s.addTemplates()
 	s.route("/", s.byKeyOrToken, func(_ http.ResponseWriter, r *http.Request) error {
 		return statusError{http.StatusNotImplemented, sandbox.Errorf(sandbox.Unsupported, "Paddock does not serve E2B's route %.20s %.200s; its docs/e2b.md lists what it does", r.Method, r.URL.Path)}
 	})

@@ -1,6 +1,7 @@
 package e2b
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"net/http"
@@ -51,7 +52,7 @@ func visitOf(ctx context.Context) visit {
 
 // place returns a path as the manager takes it with Tilde. E2B starts from the user's home, unless the template or the code has a directory.
 func (v visit) place(path string) string {
-	hasOwn := v.box.Code != sandbox.PlaceNone && v.box.Code != "" || v.box.Boot != nil && v.box.Boot.Workdir != ""
+	hasOwn := v.box.Code != sandbox.PlaceNone && v.box.Code != "" || v.box.Boot != nil && v.box.Boot.Workdir != "" || v.box.Startup.Dir != ""
 	switch {
 	case path == "~" || len(path) > 1 && path[:2] == "~/" || path != "" && path[0] == '/':
 		return path
@@ -74,7 +75,7 @@ func (s *Server) addRPC(procedure string, h http.Handler) {
 		} else if !named && r.Header.Get("Authorization") != "" {
 			return sandbox.Errorf(sandbox.Invalid, "the header Authorization names no user; send Basic with the user's name, or leave it out")
 		}
-		h.ServeHTTP(flushing{w}, r.WithContext(context.WithValue(r.Context(), visitKey{}, visit{box, user, r.Header})))
+		h.ServeHTTP(flushing{w}, r.WithContext(context.WithValue(r.Context(), visitKey{}, visit{box, cmp.Or(user, box.Startup.User), r.Header})))
 		return nil
 	})
 }

@@ -507,6 +507,8 @@ class Template:
     project: str
     source: str | None = None
     """Of an image: pulled, imported or built."""
+    tags: list[str] = dataclasses.field(default_factory=list)
+    """Of a snapshot that is named SERIES:ID. It is also found as SERIES:TAG, and by the tag default as SERIES."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
