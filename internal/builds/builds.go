@@ -111,8 +111,11 @@ func (l *Ledger) trimLocked(project string) {
 			kept = append(kept, b)
 		}
 	}
-	slices.Reverse(kept)
-	l.all[project] = kept
+	if slices.Reverse(kept); len(kept) > 0 {
+		l.all[project] = kept
+	} else {
+		delete(l.all, project)
+	}
 }
 
 // Of returns a project's builds of a series.
