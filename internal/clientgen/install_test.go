@@ -88,7 +88,7 @@ func installTypeScript(t *testing.T) installed {
 func findPython(t *testing.T) string {
 	const probe = "import sys, setuptools, pip, wheel; assert sys.version_info >= (3, 10) and int(setuptools.__version__.split('.')[0]) >= 61"
 	var err error
-	for _, python := range []string{"/usr/bin/python3", "python3"} {
+	for _, python := range []string{"python3", "/usr/bin/python3"} {
 		if err = exec.CommandContext(t.Context(), python, "-s", "-W", "ignore", "-c", probe).Run(); err == nil {
 			return python
 		}

@@ -121,7 +121,7 @@ class Transport:
             body = body if isinstance(body, bytes) else _json_of(body)
         try:
             connection = self._endpoint.connect()
-        except OSError as cause:
+        except (OSError, UnicodeError, http.client.InvalidURL) as cause:  # the last two come of a malformed host name
             raise PaddockError("unreachable", f"cannot reach a daemon at {self._endpoint.name} ({cause}); {self._endpoint.fix}") from cause
         try:
             # The daemon may refuse a body before it has all been sent, and its answer then says why.
