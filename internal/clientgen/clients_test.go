@@ -77,7 +77,7 @@ func startDaemon(t *testing.T, dir string) *client.Client {
 
 func runSuite(t *testing.T, in installed) {
 	dir, repo := testenv.Dir(t), testenv.NewRepo(t, map[string]string{"a.txt": "one\n", ".gitignore": "*.log\n"})
-	must(t, os.Chmod(repo.Dir, 0o755)) // a root daemon mounts only what any user can read
+	must(t, os.Chmod(repo.Dir, 0o755))                      // a root daemon mounts only what any user can read
 	state := filepath.Join(dir, strings.Repeat("deep", 25)) // its socket's name is too long for an address
 	own := startDaemon(t, state)
 	about, err := own.Daemon(t.Context())

@@ -99,7 +99,8 @@ export class Transport {
 
   async #open(call: Call): Promise<IncomingMessage> {
     for (let attempt = 0; ; attempt++) {
-      const response = await this.#send(call);
+      let response: IncomingMessage | undefined;
+      while (!response) response = await this.#send(call); // each miss uses up an idle connection
       const status = response.statusCode ?? 0;
       if (status < 300) return response;
       const chunks: Buffer[] = [];
@@ -116,7 +117,8 @@ export class Transport {
     }
   }
 
-  #send(call: Call): Promise<IncomingMessage> {
+  /** Returns nothing if it met an idle connection that the daemon had closed, as in a restart, and can be sent again. */
+  #send(call: Call): Promise<IncomingMessage | undefined> {
     const { signal } = call;
     signal?.throwIfAborted();
     const target = targetOf(call);
@@ -145,7 +147,12 @@ export class Transport {
         clearTimeout(timer);
         signal?.removeEventListener("abort", abort);
       });
-      request.on("error", (cause) => reject(signal?.aborted ? signal.reason : connected ? this.#disconnected(cause) : this.#unreachable(cause)));
+      request.on("error", (cause: NodeJS.ErrnoException) => {
+        if (signal?.aborted) reject(signal.reason);
+        // After EPIPE the daemon cannot have had all of the request.
+        else if (request.reusedSocket && (cause.code === "EPIPE" || isHarmless(call))) resolve(undefined);
+        else reject(connected ? this.#disconnected(cause) : this.#unreachable(cause));
+      });
       request.on("response", resolve);
       request.end(body);
     });
@@ -175,10 +182,13 @@ export async function pause(ms: number, signal: AbortSignal | undefined): Promis
   await sleep(ms, undefined, { signal }).catch(() => signal?.throwIfAborted());
 }
 
+function isHarmless(call: Call): boolean {
+  return call.method === "GET" || call.headers?.["Idempotency-Key"] !== undefined;
+}
+
 /** After full and quota_exceeded nothing was done. After any other, a command may have started. */
 function mayRepeat(call: Call, error: PaddockError): boolean {
-  const harmless = call.method === "GET" || call.headers?.["Idempotency-Key"] !== undefined;
-  return error.code === "full" || error.code === "quota_exceeded" || (harmless && (error.status === 429 || error.status === 503));
+  return error.code === "full" || error.code === "quota_exceeded" || (isHarmless(call) && (error.status === 429 || error.status === 503));
 }
 
 function targetOf({ path, query = {} }: Call): string {

@@ -34,6 +34,13 @@ test("when an answer is lost, a create makes one sandbox and a command runs once
   assert.equal(await (await spoilt(box.id, "lost")).files.readText("count"), "ran\n");
 });
 
+test("when a connection that was kept breaks, only a harmless call is sent again", async () => {
+  await using box = await paddock.create(cheap);
+  assert.equal((await (await spoilt(box.id, "silent")).refresh()).id, box.id);
+  await fails("disconnected", async () => (await spoilt(box.id, "silent")).exec("true"));
+  await fails("disconnected", () => faulty("silent", 1).get(box.id));
+});
+
 test("an answer that is not the daemon's is an error, and no redirect is followed", async () => {
   assert.equal((await fails("internal", () => faulty("redirect", 1).create(cheap), /redirect/)).status, 307);
   await fails("internal", () => faulty("page", 1).get("box"), /Sign in/);
@@ -43,7 +50,7 @@ test("an answer that is not the daemon's is an error, and no redirect is followe
 
 test("what stops early is never taken for the whole", async () => {
   await using box = await paddock.create(cheap);
-  for (const fault of ["short", "cut", "silent"]) {
+  for (const fault of ["short", "cut"]) {
     await fails("disconnected", async () => (await spoilt(box.id, fault)).files.read("file"));
   }
   await fails("disconnected", async () => all((await spoilt(box.id, "unfinished")).stream("true")));
