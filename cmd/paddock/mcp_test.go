@@ -225,6 +225,41 @@ func TestMCPSavesWorkHoweverItEnds(t *testing.T) {
 	}
 }
 
+func TestMCPEndsThoughItsClientReadsNoMore(t *testing.T) {
+	t.Parallel()
+	u := newMCPUser(t)
+	cmd, stdin, stdout := u.start("--max-output 1M")
+	answers := bufio.NewReader(stdout)
+	for _, message := range []string{
+		mcpInitialize, `{"jsonrpc":"2.0","id":2,"method":"tools/call","params":{"name":"create","arguments":{"name":"deaf"}}}`,
+		`{"jsonrpc":"2.0","id":3,"method":"tools/call","params":{"name":"run","arguments":{"sandbox":"deaf","command":"echo kept >unsaved; seq 200000"}}}`,
+	} {
+		_, err := fmt.Fprintln(stdin, message)
+		must(t, err)
+		if _, err := answers.ReadSlice('\n'); strings.Contains(message, "seq") != errors.Is(err, bufio.ErrBufferFull) {
+			t.Fatalf("%s: %v", message, err)
+		}
+	}
+	stdin.Close()
+	must(t, cmd.Wait())
+	u.awaitSaved("deaf", "kept")
+}
+
+func TestMCPSaysThatAMountIsLive(t *testing.T) {
+	t.Parallel()
+	u := newMCPUser(t)
+	_, stdin, stdout := u.start("--code mount")
+	c := connectMCP(t, &sdk.IOTransport{Reader: stdout, Writer: stdin})
+	said := c.call("create", `{"name":"live"}`)
+	c.call("edit_file", `{"sandbox":"live","path":"a.txt","old_text":"two","new_text":"2"}`)
+	if said += c.call("save", `{"sandbox":"live"}`); !strings.Contains(said, "edits change at once") || !strings.HasSuffix(said, "there already") {
+		t.Errorf("it said %s", said)
+	}
+	if got := u.repo.Git("status", "--short"); got != "M a.txt" {
+		t.Errorf("the checkout has %q", got)
+	}
+}
+
 func TestMCPWithARemoteDaemon(t *testing.T) {
 	t.Parallel()
 	u := newMCPUser(t)

@@ -8,7 +8,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/paddock-sandbox/paddock/client"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 	"github.com/paddock-sandbox/paddock/internal/server/mcp"
 )
@@ -53,7 +52,7 @@ Over HTTP, every request must bear the token in PADDOCK_MCP_TOKEN.`,
 				} else if isTerminal(os.Stdin) {
 					notice("waiting for an MCP client on standard input; paddock mcp --help says how to give this to one")
 				}
-				return mcp.ServeStdio(ctx, config)
+				return mcp.ServeStdio(ctx, config, os.Stdin, os.Stdout)
 			})
 		}),
 	}
@@ -108,5 +107,3 @@ func parseOutputSize(text string) (int, error) {
 	}
 	return int(size), nil
 }
-
-func hasEnded(err error) bool { return client.CodeOf(err) == client.CodeNotFound }

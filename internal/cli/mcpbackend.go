@@ -100,3 +100,5 @@ func (a *app) removeOrCollect(ctx context.Context, id string) (client.Removal, e
 	removal.Saved, err = a.collect(ctx, id, a.uploaded)
 	return removal, err
 }
+
+func hasEnded(err error) bool { return client.CodeOf(err) == client.CodeNotFound }

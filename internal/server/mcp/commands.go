@@ -7,22 +7,18 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
-	"slices"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/paddock-sandbox/paddock/client"
-	"github.com/paddock-sandbox/paddock/internal/sandbox"
 )
 
 const (
 	defaultTimeoutSeconds = 120
 	defaultWaitSeconds    = 30
 	maxUntilBytes         = 1 << 10
-	maxBlockedHosts       = 5
-	denialsPatience       = 2 * time.Second
+	// maxCommandBytes is what Linux takes as one argument.
+	maxCommandBytes = 128<<10 - 1
 )
 
 func commandTools() []tool {
@@ -48,6 +44,8 @@ type runInput struct {
 func (c *call) run(ctx context.Context, b *box, in runInput) error {
 	if strings.TrimSpace(in.Command) == "" {
 		return errors.New("the command is empty; give shell text, such as ls -l")
+	} else if len(in.Command) > maxCommandBytes || strings.Contains(in.Command, "\x00") {
+		return errors.New("a command must be under 128K, with no NUL; put the data in a file with write_file")
 	}
 	start := client.StartRequest{Command: client.Command{Cmd: in.Command, Workdir: in.Workdir, User: in.User, TimeoutSeconds: float64(in.TimeoutSeconds)}}
 	if in.Background {
@@ -59,21 +57,17 @@ func (c *call) run(ctx context.Context, b *box, in runInput) error {
 		return err
 	}
 	start.TimeoutSeconds = cmp.Or(start.TimeoutSeconds, defaultTimeoutSeconds)
-	asked := time.Now()
 	stream, err := c.Client.Open(ctx, b.id, start) // the end of ctx kills it
 	if err != nil {
 		return err
 	}
 	defer stream.Close()
 	p := stream.Process
-	began := p.StartedAt.Add(-time.Since(asked)) // by the daemon's clock; it may have run before it was stamped
 	out, exit, err := c.gather(stream, 0)
 	c.sayExit(exit)
 	c.sayIfAny(p.Notice)
 	c.show(out.ends(adviceOn(p.ID)))
-	if exit != nil && exit.ExitCode != 0 {
-		c.sayBlocked(ctx, b, began)
-	}
+	c.sayBlocked(ctx, b)
 	return err
 }
 
@@ -119,26 +113,6 @@ func (c *call) sayExit(exit *client.Exit) {
 		c.say("[it timed out; give a longer timeout_seconds, or run it in the background]")
 	} else {
 		c.sayIfAny(exit.Note)
-	}
-}
-
-// sayBlocked keeps a model from taking the gate for a fault that it could work around.
-func (c *call) sayBlocked(ctx context.Context, b *box, since time.Time) {
-	ctx, cancel := context.WithTimeout(ctx, denialsPatience)
-	defer cancel()
-	log, _ := c.Client.EgressLog(ctx, b.id) // the command's own failure is the news
-	var hosts []string
-	for _, d := range log.Decisions {
-		host := sandbox.Plain(fmt.Sprintf("%.253s", d.Host))
-		if d.Port != 0 {
-			host = net.JoinHostPort(host, strconv.Itoa(d.Port))
-		}
-		if !d.Allowed && !d.Time.Before(since) && !slices.Contains(hosts, host) && len(hosts) < maxBlockedHosts {
-			hosts = append(hosts, host)
-		}
-	}
-	if len(hosts) > 0 {
-		c.say("[blocked: %s. Only the user can allow a host; paddock egress log %s --denied shows them how.]", strings.Join(hosts, ", "), b.name)
 	}
 }
 
@@ -198,9 +172,7 @@ func (c *call) output(ctx context.Context, b *box, in outputInput) error {
 	} else if exit == nil {
 		c.say("[for what it prints from here on, call output with offset=%d]", next)
 	}
-	if exit != nil && exit.ExitCode != 0 {
-		c.sayBlocked(ctx, b, stream.Process.StartedAt.Add(-time.Second))
-	}
+	c.sayBlocked(ctx, b)
 	return nil
 }
 

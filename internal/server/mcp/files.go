@@ -49,6 +49,8 @@ type File struct {
 	Path string `json:"path" doc:"A path inside the sandbox: absolute, or from its workdir."`
 }
 
+var errNoPath = errors.New("the path is empty; name a file, such as src/main.py")
+
 type readInput struct {
 	File
 	Offset int `json:"offset,omitempty" range:"0 2147483647" doc:"The number of the first line to read. The default is 1."`
@@ -56,6 +58,9 @@ type readInput struct {
 }
 
 func (c *call) open(ctx context.Context, b *box, path string) (io.ReadCloser, client.FileInfo, error) {
+	if path == "" {
+		return nil, client.FileInfo{}, errNoPath
+	}
 	info, err := c.Client.Stat(ctx, b.id, path)
 	if err != nil {
 		return nil, info, err
@@ -164,7 +169,9 @@ type writeInput struct {
 }
 
 func (c *call) writeFile(ctx context.Context, b *box, in writeInput) error {
-	if in.Base64 {
+	if in.Path == "" {
+		return errNoPath
+	} else if in.Base64 {
 		data, err := base64.StdEncoding.DecodeString(in.Content)
 		if err != nil {
 			return fmt.Errorf("the content is not base64 (%w); encode it, or leave out base64", err)

@@ -5,9 +5,6 @@ package mcp
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"io"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -69,25 +66,4 @@ func newServer(s *session, id string) *sdk.Server {
 		}
 	}
 	return server
-}
-
-// ServeStdio serves one client until it hangs up or ctx ends, and then removes its sandboxes.
-func ServeStdio(ctx context.Context, config Config) error {
-	s := newSession(config)
-	conn, err := newServer(s, "").Connect(ctx, &sdk.StdioTransport{MaxLineLength: maxMessageBytes}, nil)
-	if err != nil {
-		return err
-	}
-	gone := make(chan error, 1)
-	go func() { gone <- conn.Wait() }()
-	select {
-	case err = <-gone:
-	case <-ctx.Done(): // closing conn would wait for a client that has stopped reading
-	}
-	if errors.Is(err, io.EOF) {
-		err = nil
-	} else if err != nil {
-		err = fmt.Errorf("the connection to the MCP client broke (%w); it must send a JSON-RPC message of up to 16M on each line, and read the answers", err)
-	}
-	return errors.Join(err, s.end())
 }

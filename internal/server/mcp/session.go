@@ -40,6 +40,9 @@ type box struct {
 	id, name string
 	// writing keeps edits that were sent side by side from undoing each other.
 	writing chan struct{}
+	// mounted is set if its workspace is the user's own directory.
+	mounted bool
+	denials denials
 }
 
 func newSession(config Config) *session {
@@ -126,7 +129,7 @@ func (s *session) grow(ctx context.Context, count int, build func() ([]client.Sa
 	}
 	for _, m := range made {
 		s.boxes = slices.DeleteFunc(s.boxes, func(b *box) bool { return b.name == m.Name }) // it has ended, or the name would not be free
-		s.boxes = append(s.boxes, &box{id: m.ID, name: m.Name, writing: make(chan struct{}, 1)})
+		s.boxes = append(s.boxes, &box{id: m.ID, name: m.Name, writing: make(chan struct{}, 1), mounted: m.Code == string(sandbox.PlaceMount)})
 	}
 	return made, nil
 }

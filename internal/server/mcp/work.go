@@ -24,6 +24,8 @@ func workTools() []tool {
 	}
 }
 
+const editsAreLive = "the workspace is the user's own directory, so the edits are there already"
+
 type diffInput struct {
 	Target
 	NamesOnly bool  `json:"names_only,omitempty" doc:"List the changed files instead."`
@@ -31,6 +33,9 @@ type diffInput struct {
 }
 
 func (c *call) diff(ctx context.Context, b *box, in diffInput) error {
+	if b.mounted {
+		return errors.New(editsAreLive + "; to see them, run git diff")
+	}
 	patch, err := c.openDiff(ctx, b, in.NamesOnly)
 	if err != nil {
 		return err
@@ -85,13 +90,15 @@ func describeChange(change client.Change) string {
 func (c *call) save(ctx context.Context, b *box, _ Target) error {
 	saved, err := c.Backend.Save(ctx, b.id)
 	if err == nil {
-		c.saySaved(saved)
+		c.saySaved(b, saved)
 	}
 	return err
 }
 
-func (c *call) saySaved(s client.Saved) {
-	if s.Branch != "" {
+func (c *call) saySaved(b *box, s client.Saved) {
+	if b.mounted {
+		c.say(editsAreLive)
+	} else if s.Branch != "" {
 		c.say("branch: %s\ncommit: %s", s.Branch, s.Commit)
 	} else if len(s.Refs)+len(s.Modules) == 0 {
 		c.say("there was nothing to save to a branch")
@@ -116,7 +123,7 @@ func (c *call) remove(ctx context.Context, b *box, _ Target) error {
 	c.say("removed %s", b.name)
 	if r := removal.Remains; r != nil && r.BundleBytes > 0 && !r.Held {
 		c.say("its commits are kept as a git bundle; the user gets it with paddock recover %s", r.ID)
-	} else if c.saySaved(removal.Saved); r != nil && r.SizeBytes > 0 {
+	} else if c.saySaved(b, removal.Saved); r != nil && r.SizeBytes > 0 {
 		c.say("%s of files that git does not cover are kept; the user gets them with paddock recover %s", sandbox.FormatSize(r.SizeBytes), r.ID)
 	}
 	for _, change := range removal.Warnings {

@@ -86,6 +86,8 @@ test("arguments are checked", async () => {
   await fails("run", { sandbox }, /needs the argument command/);
   await fails("run", { sandbox, command: ["ls"] }, /command must be a string/);
   await fails("run", { sandbox, command: " " }, /is empty/);
+  await fails("run", { sandbox, command: "#".repeat(128 << 10) }, /under 128K/);
+  await fails("write_file", { sandbox, path: "", content: "" }, /path is empty/);
   await fails("run", { sandbox, command: "true", timeout_seconds: 0.5 }, /integer from 1 to 86400/);
   await fails("preview", { sandbox, port: 65536 }, /integer from 1 to 65535/);
   await fails("read_file", { sandbox, path: "x".repeat(100000) }, /path/);
@@ -104,9 +106,12 @@ test("run", async () => {
 
 test("egress is what the user allowed", async () => {
   assert.equal(await run(`curl -sS host.paddock.internal:${process.env.OPEN_PORT}`), "exit code: 0\nreached");
-  const denied = await run(`curl -sSf host.paddock.internal:${process.env.CLOSED_PORT}`);
-  assert.match(denied, new RegExp(`\\[blocked: host.paddock.internal:${process.env.CLOSED_PORT}\\. Only the user`));
-  assert.doesNotMatch(denied, /reached/);
+  for (const ending of ["", "| cat"]) {
+    const denied = await run(`curl -sSf host.paddock.internal:${process.env.CLOSED_PORT} ${ending}`);
+    assert.match(denied, new RegExp(`\\[blocked: host.paddock.internal:${process.env.CLOSED_PORT}\\. Only the user`));
+    assert.doesNotMatch(denied, /reached/);
+  }
+  assert.equal(await run("false"), "exit code: 1");
 });
 
 test("long output is cut, and the rest can be read", async () => {
@@ -173,7 +178,7 @@ test("read_file and write_file", async () => {
   assert.equal(await pages("read_file", { sandbox, path: "/tmp/long" }, 1), lines.map((line, i) => `${i + 1}\t${line}`).join("\n"));
   await write("/tmp/wide", "x".repeat(200000) + "\r\nnext\r\n");
   assert.match(await read("/tmp/wide"), /^1\tx{2000} \[198000 more bytes.*\]\n2\tnext$/);
-  await run("truncate -s 300M /tmp/sparse; seq 5000 | dd of=/tmp/sparse conv=notrunc");
+  await run("seq 5000 >/tmp/sparse; truncate -s 300M /tmp/sparse");
   assert.match(await read("/tmp/sparse", { limit: 1 }), /^1\t1\n/);
   const gif = Buffer.from("GIF89a\x01\x00\x01\x00\x00\x00\x00;", "latin1").toString("base64");
   await write("/tmp/dot.gif", gif, true);
