@@ -99,6 +99,7 @@ func TestMCPGuardsItsListener(t *testing.T) {
 	second.call("create", `{"name":"second"}`)
 	expect(404, "POST", mcpPing, quiet)
 	expect(503, "POST", mcpInitialize)
+	expect(400, "POST", "{")
 	expect(204, "DELETE", "", "Mcp-Session-Id: "+first.ID())
 	u.repo.Git("rev-parse", "paddock/first") // the answer waited for that
 	u.awaitSaved("first", "kept")

@@ -1,12 +1,15 @@
 package mcp
 
 import (
+	"bytes"
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
 	"crypto/subtle"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"log"
 	"net"
 	"net/http"
@@ -128,8 +131,19 @@ func (f *front) admit(r *http.Request) (*visitor, *refusal) {
 		return f.roster.enter(id)
 	case r.Method != http.MethodPost:
 		return nil, &refusal{http.StatusBadRequest, "the header " + sessionHeader + " is missing; POST an initialize request to get one"}
+	case !isInitialize(r):
+		return f.roster.passerBy(rand.Text()), nil
 	}
 	return f.roster.begin(rand.Text())
+}
+
+// isInitialize looks at the body, and leaves it to be read.
+func isInitialize(r *http.Request) bool {
+	var start bytes.Buffer
+	var message struct{ Method string }
+	err := json.NewDecoder(io.TeeReader(io.LimitReader(r.Body, maxMessageBytes), &start)).Decode(&message)
+	r.Body = io.NopCloser(io.MultiReader(&start, r.Body))
+	return err == nil && message.Method == "initialize"
 }
 
 // answersTo refuses a name that a web page may have had resolve to this machine.

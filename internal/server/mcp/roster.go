@@ -48,10 +48,25 @@ func (r *roster) begin(id string) (*visitor, *refusal) {
 	} else if len(r.visitors) >= r.config.MaxSessions && !r.evictLocked() {
 		return nil, &refusal{http.StatusServiceUnavailable, fmt.Sprintf("the server has %d sessions, which is the most; end one, or start it with a higher --max-sessions", r.config.MaxSessions)}
 	}
+	r.visitors[id] = r.newVisitorLocked(id)
+	return r.visitors[id], nil
+}
+
+// passerBy serves one request that starts no session, such as a client's question
+// about versions. It takes no place, and can call no tool.
+func (r *roster) passerBy(id string) *visitor {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	v := r.newVisitorLocked(id)
+	v.session.cancel()
+	return v
+}
+
+func (r *roster) newVisitorLocked(id string) *visitor {
 	v := &visitor{id: id, session: newSession(r.config.Config), requests: 1}
-	v.server, r.visitors[id] = newServer(v.session, id), v
+	v.server = newServer(v.session, id)
 	v.expiry = time.AfterFunc(r.config.SessionIdle, func() { r.expire(v) })
-	return v, nil
+	return v
 }
 
 // evictLocked ends the oldest session that has nothing to lose. Many clients go without a word.
@@ -79,8 +94,8 @@ func (r *roster) enter(id string) (*visitor, *refusal) {
 }
 
 func (r *roster) leave(v *visitor) {
-	if len(slices.Collect(v.server.Sessions())) == 0 { // its first request was not an initialize
-		r.endAloud(v)
+	if v.session.ending.Err() != nil && v.session.isEmpty() || len(slices.Collect(v.server.Sessions())) == 0 { // a passer-by, or its initialize failed
+		_ = r.end(v) // it has no sandbox, or whoever ended it has reported the failure
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
