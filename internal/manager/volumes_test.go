@@ -152,6 +152,18 @@ func (r *volumeRig) cat(ref, path string) string {
 	return strings.TrimSpace(text.String())
 }
 
+// overfill takes a volume of 16M past its margin, with a file d that a sandbox would take long to write.
+func (r *volumeRig) overfill(v sandbox.Volume) {
+	f, err := os.Create(r.volumeDir(v.ID) + "/d")
+	must(r.T, err, unix.Fallocate(int(f.Fd()), 0, 0, volumeMargin+32*sandbox.MiB), f.Close())
+}
+
+func (r *volumeRig) remeasure(v sandbox.Volume) {
+	held, err := r.findVolume(r.ctx, v.ID, access.Read)
+	must(r.T, err)
+	r.noteChange(held)
+}
+
 func TestSandboxesAndCallersShareAVolume(t *testing.T) {
 	r := newVolumeRig(t)
 	v := r.volume("shared", 0)
@@ -191,7 +203,7 @@ func TestSandboxesAndCallersShareAVolume(t *testing.T) {
 
 func TestAVolumeThroughPausesForksSnapshotsAndPools(t *testing.T) {
 	r := newVolumeRig(t)
-	r.volume("log", 0)
+	v := r.volume("log", 16*sandbox.MiB)
 	req := mounting("gvisor", "log:/mnt/log")
 	req.Prepare = []string{"echo prepared >>/mnt/log/file"}
 	parent := r.box(req)
@@ -203,6 +215,12 @@ func TestAVolumeThroughPausesForksSnapshotsAndPools(t *testing.T) {
 	paused, err := r.Pause(r.ctx, parent.ID)
 	must(t, err, r.put("log", "meanwhile", strings.NewReader("news")), r.RemoveInVolume(r.ctx, "log", "old"))
 	r.is("what a pause keeps", paused.Kept.What, sandbox.KeptMemory)
+	r.overfill(v)
+	r.remeasure(v)
+	testenv.Eventually(t, "that has been seen", func() bool { return r.put("log", "probe", strings.NewReader("")) != nil })
+	r.fails(errOf(r.Resume(r.ctx, parent.ID)), sandbox.Exhausted, "too far past its limit")
+	must(t, r.RemoveInVolume(r.ctx, "log", "d"))
+	testenv.Eventually(t, "it has room", func() bool { return r.put("log", "probe", strings.NewReader("")) == nil })
 	r.is("after a resume", r.sh(parent, "cat /mnt/log/meanwhile"), "news")
 	say(parent, "resumed")
 	children, err := r.Fork(r.ctx, parent.ID, sandbox.Forking{Count: 1})
@@ -362,23 +380,17 @@ func TestSandboxesAreHeldToAVolumesBound(t *testing.T) {
 
 func TestAVolumeOutOfHandBecomesReadOnly(t *testing.T) {
 	for reason, spoil := range map[string]func(*volumeRig, sandbox.Sandbox, sandbox.Volume){
-		"kept growing past its limit of 16M": func(r *volumeRig, _ sandbox.Sandbox, v sandbox.Volume) {
-			f, err := os.Create(r.volumeDir(v.ID) + "/d") // a sandbox would take long to write as much
-			must(r.T, err, unix.Fallocate(int(f.Fd()), 0, 0, volumeMargin+32*sandbox.MiB), f.Close())
-		},
+		"kept growing past its limit of 16M": func(r *volumeRig, _ sandbox.Sandbox, v sandbox.Volume) { r.overfill(v) },
 		"nested more than 512 deep": func(r *volumeRig, s sandbox.Sandbox, _ sandbox.Volume) {
 			must(r.T, errOf(r.Exec(r.ctx, s.ID, sandbox.Command{Detach: true, Script: "mkdir -p /v/" + strings.Repeat("d/", fstree.MaxDepth+2)})))
 		},
 	} {
 		t.Run(reason, func(t *testing.T) {
 			r := newVolumeRig(t)
-			v, s := r.volume("v", 16*sandbox.MiB), r.box(mounting("container", "v:/v"))
+			v, s := r.volume("v", 16*sandbox.MiB), r.box(mounting(map[bool]string{true: "gvisor", false: "container"}[strings.HasPrefix(reason, "kept")], "v:/v"))
 			spoil(r, s, v)
 			testenv.Eventually(t, "it has stopped", func() bool {
-				r.mu.Lock()
-				held := r.volumes["web"]["v"]
-				r.mu.Unlock()
-				r.noteChange(held) // what takes no room would wait for the next look
+				r.remeasure(v) // what takes little room would wait for the next look
 				s, _ = r.Get(r.ctx, s.ID)
 				return s.State == sandbox.Stopped
 			})

@@ -81,16 +81,40 @@ func (m *Manager) noteChange(v *vol) { m.changeTally(v, func() {}) }
 
 // freshen measures a volume that may have changed, unless that has been costly of late.
 func (m *Manager) freshen(v *vol) {
+	isDue := func() bool {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		return (v.stale || len(v.writers) > 0) && !time.Now().Before(v.rested)
+	}
+	if !isDue() {
+		return
+	}
+	v.measuring.Lock()
+	defer v.measuring.Unlock()
+	if isDue() { // or each of those who waited would walk it in turn
+		_, _ = m.measureLocked(v) // keepVolume deals with a failure
+	}
+}
+
+// awaitRest lets a measurement in progress end, and waits until another is worth its cost, if that is soon.
+func (m *Manager) awaitRest(v *vol) {
+	v.measuring.Lock()
 	m.mu.Lock()
-	due := (v.stale || len(v.writers) > 0) && !time.Now().Before(v.rested)
-	if m.mu.Unlock(); due {
-		_, _ = m.measure(v) // keepVolume deals with a failure
+	wait, stale := time.Until(v.rested), v.stale
+	m.mu.Unlock()
+	if v.measuring.Unlock(); stale && wait < 5*time.Second {
+		time.Sleep(wait)
 	}
 }
 
 func (m *Manager) measure(v *vol) (int64, error) {
 	v.measuring.Lock()
 	defer v.measuring.Unlock()
+	return m.measureLocked(v)
+}
+
+// measureLocked is measure for one who holds measuring.
+func (m *Manager) measureLocked(v *vol) (int64, error) {
 	m.mu.Lock()
 	began, written := time.Now(), v.written
 	v.stale = false
@@ -236,6 +260,7 @@ func (c *claim) add(bytes int64) error {
 	c.m.mu.Lock()
 	all := slices.Collect(maps.Values(c.m.volumes[c.v.record.Project]))
 	c.m.mu.Unlock()
+	c.m.awaitRest(c.v)
 	for _, v := range all { // files may have been deleted, here or in another
 		c.m.freshen(v)
 	}

@@ -98,11 +98,15 @@ const readOnlyVolumes = "a volume is far past its limit or nested too deep, so t
 // noteVolumes says in a sandbox's record which of its volumes a new instance cannot write.
 func noteVolumes(r *store.Record, root template.Root) {
 	r.Notices = slices.DeleteFunc(slices.Clone(r.Notices), func(notice string) bool { return strings.HasPrefix(notice, readOnlyVolumes) })
-	for _, mount := range root.Live {
-		if !mount.Writable {
-			r.Notices = append(r.Notices, readOnlyVolumes+mount.Target)
+	for _, mount := range r.Volumes {
+		if isReadOnly(mount, root.Live) {
+			r.Notices = append(r.Notices, readOnlyVolumes+mount.Path)
 		}
 	}
+}
+
+func isReadOnly(v sandbox.VolumeMount, made []template.Live) bool {
+	return slices.ContainsFunc(made, func(mount template.Live) bool { return mount.Target == v.Path && !mount.Writable })
 }
 
 // watchVolumes has the volumes that an instance can write kept within their bounds for as long as it runs.
@@ -112,7 +116,7 @@ func (m *Manager) watchVolumes(b *box, l *live) {
 	}
 	all, _ := m.mounted(b.project, b.volumes) // it could not have started without them
 	for i, v := range all {
-		if slices.ContainsFunc(l.mounts, func(mount template.Live) bool { return mount.Target == b.volumes[i].Path && !mount.Writable }) {
+		if isReadOnly(b.volumes[i], l.mounts) {
 			continue
 		}
 		m.changeTally(v, func() { v.writers[l] = true })

@@ -53,7 +53,7 @@ func (w *world) callVolumes(line, body, header, value string) (int, string) {
 	r.Header.Set(header, value)
 	answer, err := http.DefaultClient.Do(r)
 	w.must(err)
-	defer answer.Body.Close() //nolint:errcheck // It was only read.
+	defer answer.Body.Close()
 	text, err := io.ReadAll(answer.Body)
 	w.must(err)
 	return answer.StatusCode, string(text)

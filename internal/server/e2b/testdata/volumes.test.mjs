@@ -2,7 +2,7 @@ import assert from 'node:assert/strict'
 import { randomBytes } from 'node:crypto'
 import { test } from 'node:test'
 import { Sandbox, Volume, VolumeFileType } from 'e2b'
-import { eventually, fails, sh } from './rig.mjs'
+import { fails, sh } from './rig.mjs'
 
 let count = 0
 
@@ -126,5 +126,5 @@ test('a FIFO, and a full volume', async () => {
   await fails(volume.writeFile('/one', large, { force: false }), 'VolumeError', /409/)
   assert.deepEqual(paths(await volume.list('/')), ['/one'])
   await volume.remove('/one')
-  await eventually('there is room again', () => volume.writeFile('/two', large).catch(() => false))
+  assert.equal((await volume.writeFile('/two', large)).size, large.size)
 })
