@@ -33,7 +33,7 @@ func (a *app) newMCPBackend(ctx context.Context, flags createFlags) (*mcpBackend
 	p, err := a.planSandbox(ctx, &flags, defaults{onIdle: client.OnIdlePause})
 	if err != nil {
 		return nil, err
-	} else if !p.code.isURL && p.code.inGit {
+	} else if p.code.inGit && !takesSnapshot(p.CreateRequest) && p.Code != string(sandbox.PlaceNone) {
 		a.uploaded = p.code.repo // it is, by the time that any work is held
 	}
 	b := &mcpBackend{app: a, flags: flags, plan: p}

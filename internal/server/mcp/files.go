@@ -103,23 +103,29 @@ func (c *call) readFile(ctx context.Context, b *box, in readInput) error {
 func (c *call) showLines(content io.Reader, first, count int) error {
 	bounded := &io.LimitedReader{R: content, N: maxScanBytes}
 	lines, escaped := bufio.NewReaderSize(bounded, 64<<10), false
+	defer func() {
+		if escaped {
+			c.say(`[bytes that are not UTF-8 are written as \xNN; edit_file keeps them, and cannot match them]`)
+		}
+	}()
 	var line []byte
 	for n := 1; ; n++ {
 		var size int
 		var err error
 		line, size, err = readLine(lines, line[:0])
-		if bounded.N == 0 {
+		switch ended := errors.Is(err, io.EOF); {
+		case bounded.N == 0:
 			return fmt.Errorf("only the first %s of a file can be read this way; use run with tail or sed", sandbox.FormatSize(maxScanBytes))
-		} else if errors.Is(err, io.EOF) && n == 1 {
+		case ended && n == 1:
 			c.say("[the file is empty]")
 			return nil
-		} else if errors.Is(err, io.EOF) && n <= first {
+		case ended && n <= first:
 			return fmt.Errorf("offset %d is past the end of the file, which has %d lines; give a smaller one", first, n-1)
-		} else if errors.Is(err, io.EOF) {
-			break
-		} else if err != nil {
+		case ended:
+			return nil
+		case err != nil:
 			return err
-		} else if n < first {
+		case n < first:
 			continue
 		}
 		shown := line[:fitHead(line, min(maxLineBytes, c.MaxOutput/2))]
@@ -129,15 +135,11 @@ func (c *call) showLines(content io.Reader, first, count int) error {
 		}
 		if n-first == count || c.text.Len()+len(text) >= c.MaxOutput {
 			c.say("[more follows; call read_file with offset=%d]", n)
-			break
+			return nil
 		}
 		c.show(text)
 		escaped = escaped || !utf8.Valid(shown)
 	}
-	if escaped {
-		c.say(`[bytes that are not UTF-8 are written as \xNN; edit_file keeps them, and cannot match them]`)
-	}
-	return nil
 }
 
 // readLine appends the start of a line to buf, and returns the size of the whole. Neither has its ending.

@@ -19,9 +19,10 @@ type edited struct {
 // LF, so that matches CRLF too, and new lines end as the one on which the match begins.
 // An old that spells out a CR is taken byte for byte, and so is its replacement.
 func replace(content, old, replacement string, all bool) (e edited, _ error) {
-	if old == "" {
+	switch old {
+	case "":
 		return e, errors.New("old_text is empty; quote the text to replace, or use write_file")
-	} else if old == replacement {
+	case replacement:
 		return e, errors.New("old_text and new_text are the same; make them differ")
 	}
 	literal, view := strings.Contains(old, "\r"), content

@@ -96,11 +96,12 @@ func (c *call) save(ctx context.Context, b *box, _ Target) error {
 }
 
 func (c *call) saySaved(b *box, s client.Saved) {
-	if b.mounted {
+	switch {
+	case b.mounted:
 		c.say(editsAreLive)
-	} else if s.Branch != "" {
+	case s.Branch != "":
 		c.say("branch: %s\ncommit: %s", s.Branch, s.Commit)
-	} else if len(s.Refs)+len(s.Modules) == 0 {
+	case len(s.Refs)+len(s.Modules) == 0:
 		c.say("there was nothing to save to a branch")
 		return
 	}
