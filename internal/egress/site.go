@@ -35,13 +35,12 @@ func (s Site) String() string {
 
 // Fit is 0 unless a connection goes there. Of the sites that have it, the narrowest has the highest.
 func (s Site) Fit(t Target) int {
-	fit := 2 * len(s.Name)
-	if !s.Subdomains {
-		fit = 2 * maxNameBytes
-	} else if (Rule{Name: s.Name, Subdomains: true}).hasName(t.Name) {
-		t.Name = s.Name
-	} else {
-		return 0
+	fit := 2 * maxNameBytes
+	if s.Subdomains {
+		if !(Rule{Name: s.Name, Subdomains: true}).hasName(t.Name) {
+			return 0
+		}
+		fit, t.Name = 2*len(s.Name), s.Name
 	}
 	if !s.Has(t) {
 		return 0

@@ -186,11 +186,12 @@ func (m *Manager) ReplaceEgress(ctx context.Context, ref string, texts []string,
 	b.replacing.Lock()
 	defer b.replacing.Unlock()
 	rules, _, err := egress.ParseRules(texts)
-	if err != nil {
+	switch now := b.describe(); {
+	case err != nil:
 		return invalid("rules", err)
-	} else if len(headers)+len(b.describe().HeaderRules) > 0 {
+	case len(headers)+len(now.HeaderRules) > 0:
 		return m.replaceWithHeaders(ctx, b, rules, headers)
-	} else if len(without(spell(rules), b.describe().Allow)) > 0 { // first, so that nothing changes if one is refused
+	case len(without(spell(rules), now.Allow)) > 0: // first, so that nothing changes if one is refused
 		if _, err := m.AllowEgress(ctx, b.id, spell(rules)); err != nil {
 			return err
 		}

@@ -125,4 +125,9 @@ func TestHeaderRulesLastAndStayOutside(t *testing.T) {
 	if found[given]+found[stored] != "" {
 		t.Errorf("a value is in %s%s", found[given], found[stored])
 	}
+
+	w.bindSecret("stored", stored, "other.example.com")
+	if result, err := w.own.Exec(w.Context(), id, client.ExecRequest{Command: client.Command{Cmd: "curl -sS https://api.example.com"}}); !strings.Contains(result.Stdout, "no longer for this host") {
+		t.Errorf("once its secret is bound to another host: got %+v (%v)", result, err)
+	}
 }

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict'
 import { test } from 'node:test'
 import { Secret } from 'e2b'
-import { fails } from './rig.mjs'
+import { create, fails, sh } from './rig.mjs'
 
 const value = 'a value to keep quiet'
 
@@ -57,4 +57,11 @@ test('secrets take a key of their project, and a change takes the scope manage',
     await fails(call(nobody), 'AuthenticationError')
   }
   assert.equal((await Secret.getInfo('kept')).version, 1)
+})
+
+test("after a sandbox's first rule, its commands trust the gate", async (t) => {
+  const sandbox = await create(t)
+  assert.equal(await sh(sandbox, 'echo $SSL_CERT_FILE'), '')
+  await sandbox.updateNetwork({ rules: { 'api.example.com': [{ transform: { headers: { Authorization: Secret.fill('kept') } } }] } })
+  assert.match(await sh(sandbox, 'echo $SSL_CERT_FILE'), /^\/.paddock\/trust\//)
 })
