@@ -55,7 +55,7 @@ func (s *Service) Serve(w http.ResponseWriter, r *http.Request, sandboxID string
 		refuse(w, http.StatusRequestEntityTooLarge, fmt.Sprintf("the request is over %s; write data to a file, and have the code read it", sandbox.FormatSize(maxRequestBytes)))
 		return
 	} else if err != nil {
-		refuse(w, http.StatusBadRequest, "the request's body did not arrive whole within a minute; send it again")
+		refuse(w, http.StatusBadRequest, "the request's body did not arrive whole and in time; send it again")
 		return
 	}
 	c := call{sandboxID: sandboxID, method: r.Method, path: r.URL.Path, body: body}

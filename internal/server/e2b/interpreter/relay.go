@@ -131,7 +131,7 @@ func (a *answer) relay(w http.ResponseWriter) error {
 				return err
 			}
 		}
-		if err == io.EOF { //nolint:errorlint // A broken link may wrap it, and is no end of the body.
+		if err == io.EOF { // a broken link may wrap it, and is no end of the body
 			return nil
 		} else if err != nil {
 			return err

@@ -13,7 +13,7 @@ async function chartOf(code) {
 }
 
 test('a figure comes once: at show, as the value, or at the end of the cell', async () => {
-  await run('import datetime, matplotlib.pyplot as plt, pandas; plt.rc("figure", figsize=(2, 2), dpi=50)')
+  await run('import datetime, warnings, matplotlib.pyplot as plt, pandas; warnings.simplefilter("ignore"); plt.rc("figure", figsize=(2, 2), dpi=50)')
   const figure = '[<Figure size 100x100 with 1 Axes>]'
   assert.equal(await sequence('plt.plot([1]); plt.show(); print("between"); plt.plot([2]); "end"'), `${figure}between\n[end]${figure}`)
   assert.equal(await sequence('plt.plot([1]); plt.gcf()'), figure)

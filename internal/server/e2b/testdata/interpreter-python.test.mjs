@@ -122,8 +122,8 @@ test('a kernel that dies or will not stop is replaced, and says so', async () =>
     assert.deepEqual([error.name, logs.stdout], ['DeadKernelError', ['last words']])
     assert.match(error.value, how)
   }
-  await run('import signal; x = 1')
-  await abandon('signal.signal(signal.SIGINT, signal.SIG_IGN); print("begun"); signal.pause()')
+  await run('x = 1')
+  await abandon('import signal; signal.signal(signal.SIGINT, signal.SIG_IGN); print("begun"); signal.pause()')
   const next = await run('"x" in globals()')
   assert.equal(next.text, 'False')
   assert.match(next.logs.stderr.join(''), /started again with no state.*did not stop/)

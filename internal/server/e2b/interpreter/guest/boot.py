@@ -14,21 +14,18 @@ class Importer:
         self.sources = sources
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> "ModuleSpec | None":
-        top, _, rest = name.partition(".")
-        if top != PACKAGE:
-            return None
-        is_package = "." not in rest
-        file = rest.replace(".", "/") + ("/__init__.py" if is_package else ".py")
-        if rest and file not in self.sources:
-            return None
-        return ModuleSpec(name, self, origin=file, is_package=is_package)  # type: ignore[arg-type]
+        top, *rest = name.split(".")
+        for file, is_package in ("/".join(rest + ["__init__.py"]), True), ("/".join(rest) + ".py", False):
+            if top == PACKAGE and file in self.sources:
+                return ModuleSpec(name, self, origin=file, is_package=is_package)  # type: ignore[arg-type]
+        return None
 
     def create_module(self, spec: ModuleSpec) -> None:
         return None
 
     def exec_module(self, module: ModuleType) -> None:
         file = str(module.__spec__ and module.__spec__.origin)
-        exec(compile(self.sources.get(file, ""), "<paddock/" + file + ">", "exec"), vars(module))
+        exec(compile(self.sources[file], "<paddock/" + file + ">", "exec"), vars(module))
 
 
 def boot(sources: Dict[str, str], entry: str) -> None:

@@ -31,8 +31,15 @@ function fromNode() {
       return strip(code, { mode: "strip" }); // which keeps the lines
     } catch (error) {
       if (Object(error).code !== "ERR_UNSUPPORTED_TYPESCRIPT_SYNTAX") throw error;
-      return strip(code, { mode: "transform" });
     }
+    try {
+      return strip(code, { mode: "transform" });
+    } catch (error) {
+      if (Object(error).code !== "ERR_INVALID_ARG_VALUE") throw error; // later versions of Node have no such mode
+    }
+    const compiler = fromPackage();
+    if (compiler) return compiler(code);
+    throw new SyntaxError(`Node ${process.versions.node} only strips types, and cannot run an enum, a namespace or a parameter property; run npm install typescript`);
   };
 }
 

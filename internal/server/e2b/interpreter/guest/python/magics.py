@@ -15,6 +15,8 @@ import time
 from types import FrameType
 from typing import Callable, Iterator
 
+from ..unnamed import unnamed_file
+
 
 class UsageError(Exception):
     pass
@@ -178,7 +180,7 @@ def write_file(argument: str, body: str) -> None:
 
 def run_script(program: str, body: str) -> None:
     """The script is not on standard input, where its own commands would read it."""
-    with open(os.memfd_create("script"), "w", encoding="utf-8") as script:
+    with open(unnamed_file(), "w", encoding="utf-8") as script:
         script.write(body)
         script.flush()
         status = subprocess.run([program, f"/dev/fd/{script.fileno()}"], pass_fds=[script.fileno()]).returncode

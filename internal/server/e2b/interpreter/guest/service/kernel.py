@@ -25,6 +25,7 @@ import threading
 import time
 from typing import Mapping
 
+from ..unnamed import unnamed_file
 from . import limits
 from .languages import Cell, Descriptors, Language
 from .limits import Refusal
@@ -127,7 +128,7 @@ class Kernel:
                 (self._requests, requests), (self._acks, acks) = pipe(True), pipe(True)
                 (self._events, events), (stdout, their_stdout), (stderr, their_stderr) = pipe(False), pipe(False), pipe(False)
                 self._exited, exit_signal = pipe(False)
-                script = raised(os.memfd_create("cell"), ours) if language.reads_script else -1
+                script = raised(unnamed_file(), ours) if language.reads_script else -1
                 self._fds = Descriptors(requests, events, acks, script)
                 self._process = subprocess.Popen(
                     [program, *language.argv(self._fds)],

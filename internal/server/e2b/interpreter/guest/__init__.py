@@ -1,0 +1,1 @@
+"""The code interpreter's service and its kernels, which run inside a sandbox."""
