@@ -34,12 +34,13 @@ func Main(args []string) int {
 
 func run(args []string) (int, error) {
 	o, err := parse(args)
-	if err != nil {
+	switch {
+	case err != nil:
 		return 0, err
-	} else if o.help {
+	case o.help:
 		fmt.Println(usage)
 		return 0, nil
-	} else if os.Geteuid() != 0 {
+	case os.Geteuid() != 0:
 		return 0, errors.New("nothing can become root here, since no_new_privs is set, as it is throughout the container boundary, " +
 			"which shares the host's kernel; leave out sudo, or create the sandbox with --boundary gvisor")
 	}
