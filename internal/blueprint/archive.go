@@ -46,15 +46,16 @@ func Receive(w io.Writer, upload io.Reader, limit int64) (Archive, error) {
 	from, to := tar.NewReader(plain), tar.NewWriter(written)
 	for count := 0; count <= maxMembers; count++ {
 		raw, err := from.Next()
-		if errors.Is(err, io.EOF) && count > 0 {
+		switch {
+		case errors.Is(err, io.EOF) && count > 0:
 			if _, err := io.Copy(io.Discard, plain); err != nil { // gzip's checksum comes last
 				return Archive{}, damaged(err)
 			}
 			err := errors.Join(to.Close(), buffered.Flush())
 			return Archive{Digest: fmt.Sprintf("%x", sum.Sum(nil)), Bytes: written.bytes}, err
-		} else if err != nil {
+		case err != nil:
 			return Archive{}, damaged(err)
-		} else if raw.Size > limit-written.bytes { // a sparse file is larger than it is sent
+		case raw.Size > limit-written.bytes: // a sparse file is larger than it is sent
 			return Archive{}, tooLarge(limit)
 		}
 		h, err := cleaned(raw)

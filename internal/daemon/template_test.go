@@ -49,6 +49,9 @@ func TestACrashLeavesNothingOfABuild(t *testing.T) {
 	if got := call("GET", cut, ""); !strings.Contains(got, "when the daemon restarts") {
 		t.Errorf("the build that was cut short is %s", got)
 	}
+	if listed := o.Sh("paddock template ls --project default"); !strings.Contains(listed, " (default) ") {
+		t.Errorf("the list has no tag:\n%s", listed)
+	}
 	kept, err := o.own.Template(t.Context(), "default", "app")
 	if must(t, err); kept.Kind != client.TemplateSnapshot || !strings.Contains(done, strings.TrimPrefix(kept.Name, "app:")) || len(o.glob("templates/*")) != 1 {
 		t.Errorf("the template is %+v, of %q", kept, o.glob("templates/*"))

@@ -1,9 +1,12 @@
 package e2b_test
 
 import (
+	"bytes"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -36,25 +39,21 @@ func TestTemplateStepsOnBase(t *testing.T) {
 
 // withRegistry gives the world a key that may pull from loopback, and returns the variables of a suite that does.
 func (w *world) withRegistry(r *registry.Registry, image string) []string {
+	w.internet.Route(r.Host, r.Host)
 	ungranted := w.key
 	w.key = w.newKey(client.KeyRequest{Name: "puller", Grants: []string{"host_network"}}).Secret
 	return []string{"IMAGE=" + image, "REGISTRY_USER=" + r.User, "REGISTRY_PASSWORD=" + r.Password, "UNGRANTED=" + ungranted}
 }
 
-// routeTo lets the daemon reach a server on loopback, as it could without the test's internet.
-func (w *world) routeTo(r *registry.Registry) { w.internet.Route(r.Host, r.Host) }
-
 func TestTemplateStepsOnAnImage(t *testing.T) {
 	t.Parallel()
 	w, r := newWorld(t), registry.Start(t)
-	w.routeTo(r)
-	w.suite(usualSDK, "templatesteps", w.withRegistry(r, r.Push(t, "debian", registry.Debian(t)))...)
+	w.suite(usualSDK, "templatesteps", append(w.withRegistry(r, r.Push(t, "busybox", registry.Busybox(t))), "FULL_IMAGE="+r.Push(t, "debian", registry.Debian(t)))...)
 }
 
 func TestTemplateImages(t *testing.T) {
 	t.Parallel()
 	w, r := newWorld(t), registry.Start(t)
-	w.routeTo(r)
 	env := w.withRegistry(r, r.Push(t, "busybox", registry.Busybox(t)))
 	var sawServiceAccount atomic.Bool
 	r.Intercept(func(out http.ResponseWriter, req *http.Request, next http.Handler) {
@@ -89,7 +88,7 @@ func TestTemplateTools(t *testing.T) {
 			t.Fatal(err)
 		}
 	})
-	site := httptest.NewServer(http.HandlerFunc(func(out http.ResponseWriter, _ *http.Request) { fmt.Fprintln(out, "the page") }))
+	site := httptest.NewServer(http.HandlerFunc(func(out http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprintln(out, "the page") }))
 	defer site.Close()
 	w.internet.Route(internet.Address+":80", site.Listener.Addr().String())
 	w.suite(usualSDK, "templatetools")
@@ -98,6 +97,11 @@ func TestTemplateTools(t *testing.T) {
 func TestTemplateExample(t *testing.T) {
 	t.Parallel()
 	testenv.Tool(t, "python3")
+	example, exampleErr := os.ReadFile(filepath.Join(testenv.ModuleDir(t), "examples/e2b/template.mjs"))
+	page, pageErr := os.ReadFile(filepath.Join(testenv.ModuleDir(t), "docs/e2b-templates.md"))
+	if exampleErr != nil || pageErr != nil || !bytes.Contains(page, example) {
+		t.Errorf("the page does not show the example: %v, %v", exampleErr, pageErr)
+	}
 	if out := newWorld(t).node(usualSDK, "examples/e2b/template.mjs"); !strings.HasSuffix(out, "<h1>Hello</h1>\n") {
 		t.Errorf("it printed %s", out)
 	}

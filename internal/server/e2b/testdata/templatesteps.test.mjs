@@ -1,4 +1,4 @@
-// Steps mean the same on base and on an image. IMAGE is unset for base.
+// Steps mean the same on base and on an image. IMAGE is unset for base. FULL_IMAGE has perl and sudo, and takes longer.
 import assert from 'node:assert/strict'
 import fs from 'node:fs'
 import { describe, test } from 'node:test'
@@ -6,7 +6,8 @@ import { Sandbox, Template, waitForFile, waitForPort } from 'e2b'
 import { create, eventually, fails, sh } from './rig.mjs'
 import { build, context, login } from './templaterig.mjs'
 
-const from = (options) => (process.env.IMAGE ? Template(options).fromImage(process.env.IMAGE, login) : Template(options).fromBaseImage())
+const from = (options, image = process.env.IMAGE) => (image ? Template(options).fromImage(image, login) : Template(options).fromBaseImage())
+const fromFull = () => from({}, process.env.FULL_IMAGE)
 const hostile = `a b'"; touch /tmp/run; $(touch /tmp/run) \`touch /tmp/run\`\nRUN touch /tmp/run`
 
 describe('steps', { concurrency: 2 }, () => {
@@ -45,7 +46,7 @@ describe('steps', { concurrency: 2 }, () => {
     const { log } = await build(
       from()
         .runCmd('echo "first: $(whoami) $PWD"')
-        .runCmd(['echo "second: $(whoami) $PWD"', 'mkdir /opt/bin', 'echo "echo found" > /opt/bin/tool', 'chmod +x /opt/bin/tool'], { user: 'root' })
+        .runCmd(['echo "second: $(whoami) $PWD"', 'mkdir -p /opt/bin', 'echo "echo found" > /opt/bin/tool', 'chmod +x /opt/bin/tool'], { user: 'root' })
         .setEnvs({ TEXT: hostile, PATH: '/opt/bin:$PATH', PRICE: '\\$5 ${HOME}$UNSET' })
         .setUser('guest')
         .runCmd('echo "third: $(whoami) $PWD $(tool) $PRICE"')
@@ -64,7 +65,7 @@ describe('steps', { concurrency: 2 }, () => {
     assert.equal(await sandbox.files.read('text'), hostile)
     await sandbox.files.write('mine', '')
     assert.equal((await sandbox.files.getInfo('mine')).owner, 'guest')
-    assert.equal(await sh(sandbox, 'echo ~; sudo whoami', { user: 'user' }), '/home/user\nroot')
+    assert.equal(await sh(sandbox, 'echo ~', { user: 'user' }), '/home/user')
 
     await build(Template().fromTemplate('settings').runCmd('echo "$(whoami) $PRICE" > derived'), 'derived')
     assert.equal(await sh(await create(t, 'derived'), 'cat derived'), 'guest $5 /home/user')
@@ -111,13 +112,14 @@ describe('steps', { concurrency: 2 }, () => {
 
   test('a start command is running, in the memory of the build', async (t) => {
     const server = `perl -MIO::Socket::INET -e '$| = 1; $id = rand; print "starting\\n"; sleep 1; $s = IO::Socket::INET->new(LocalPort => 8123, Listen => 5); while (1) { $c = $s->accept or next; print $c "$ENV{WORD} $id\\n"; close $c }'`
-    const { log } = await build(from().setEnvs({ WORD: 'hello' }).setStartCmd(server, waitForPort(8123)), 'server', { cpuCount: 1, memoryMB: 512 })
+    const { log } = await build(fromFull().setEnvs({ WORD: 'hello', PATH: '/opt/bin:$PATH' }).setStartCmd(`case $PATH in /opt/bin:*) ${server} ;; esac`, waitForPort(8123)), 'server', { cpuCount: 1, memoryMB: 512 })
     assert.match(log, /\nstarting\n/)
     const ask = (sandbox) => sh(sandbox, 'cat < /dev/tcp/127.0.0.1/8123')
     const [one, two] = [await create(t, 'server'), await create(t, 'server')]
     const answer = await ask(one)
     assert.match(answer, /^hello 0/)
     assert.equal(await ask(two), answer)
+    assert.equal(await sh(one, 'whoami; sudo whoami'), 'user\nroot')
     const { cpuCount, memoryMB, templateId, name } = await one.getInfo()
     assert.deepEqual([cpuCount, memoryMB, templateId, name], [1, 512, 'server', 'server'])
 
