@@ -3,6 +3,7 @@ package manager
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"strings"
 	"sync/atomic"
 
@@ -87,8 +88,11 @@ func (s *imageSite) Place(ctx context.Context, title string, p blueprint.Placeme
 	})
 }
 
-func (s *imageSite) MakeDir(ctx context.Context, _, dir, owner string) error {
-	return s.change(ctx, func(ctx context.Context) (image.Image, error) { return s.MakeDirs(ctx, s.img, owner, dir) })
+func (s *imageSite) MakeDir(ctx context.Context, title, dir, owner string) error {
+	if err := s.change(ctx, func(ctx context.Context) (image.Image, error) { return s.MakeDirs(ctx, s.img, owner, dir) }); err != nil {
+		return fmt.Errorf("%s: %w", title, err)
+	}
+	return nil
 }
 
 func (s *imageSite) Home(ctx context.Context, user string) (string, error) {

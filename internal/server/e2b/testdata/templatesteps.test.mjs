@@ -98,6 +98,7 @@ describe('steps', { concurrency: 2 }, () => {
     const error = await fails(build(failing().runCmd('true'), 'fragile'), 'BuildError', /^step 2 \(RUN echo last words.*exited with status 7: last words/)
     assert.match(error.stack, /failing/)
     assert.equal(await sh(await create(t, 'fragile'), 'cat state'), 'good')
+    await fails(build(from().setWorkdir('/etc/passwd'), 'fragile'), 'BuildError', /^step 1 \(WORKDIR/)
 
     const started = await Template.buildInBackground(from().runCmd('echo no > /etc/denied'), 'never')
     const { reason } = await eventually('it fails', async () => {
