@@ -158,6 +158,7 @@ type Sandbox struct {
 	OnIdle          string    `json:"on_idle"`
 	LastUsedAt      time.Time `json:"last_used_at"`
 	IdleAt          time.Time `json:"idle_at" doc:"When the idle clock runs out, unless it is used first."`
+	Leased          bool      `json:"leased,omitempty" doc:"Set if use does not reset the idle clock, which is then a timeout that E2B's SDKs gave it."`
 	ExpiresAt       time.Time `json:"expires_at" doc:"The end of its lifetime."`
 	RemoveAt        time.Time `json:"remove_at" doc:"When it is removed, as its clocks stand."`
 }

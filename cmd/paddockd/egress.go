@@ -66,7 +66,9 @@ func (s *settings) settleE2BEgress() (err error) {
 		s.Log.Warn(note)
 	}
 	for _, rule := range s.E2BEgress {
-		err = cmp.Or(err, s.Egress.Ceiling.Admit(rule, nil))
+		if err = cmp.Or(err, s.Egress.Ceiling.Admit(rule, nil)); rule.IsInternal(nil) {
+			s.Log.Warn("--e2b-egress opens an address that is not public, so E2B's SDKs need a key made with --grant host_network", "rule", rule.String())
+		}
 	}
 	return err
 }

@@ -165,8 +165,16 @@ func moveAcross(user account, from, to string) error {
 	if err != nil {
 		return err
 	}
-	return os.RemoveAll(from)
+	if err := os.RemoveAll(from); err != nil {
+		return leftBehind{fmt.Errorf("it is copied, but a part of the original is left: %w", err)}
+	}
+	return nil
 }
+
+// leftBehind is the failure of a move whose copy is whole.
+type leftBehind struct{ error }
+
+func (e leftBehind) Unwrap() error { return e.error }
 
 func refuseSpecial(name string, entry fs.DirEntry, err error) error {
 	if err == nil && entry.Type()&^(fs.ModeDir|fs.ModeSymlink) != 0 {

@@ -47,6 +47,9 @@ func serveFiles(call *link.Call, setup link.Setup) (reply link.Reply, err error)
 		return err
 	})
 	if call.View.Force && errors.Is(err, fs.ErrPermission) && !input.touched && !c.user.isAgent() {
+		if _, copied := errors.AsType[leftBehind](err); copied {
+			return reply, remove(c.name, true)
+		}
 		return c.force(input)
 	}
 	return reply, err

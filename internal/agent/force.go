@@ -1,10 +1,13 @@
 package agent
 
 import (
+	"cmp"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 
 	"github.com/paddock-sandbox/paddock/internal/link"
 )
@@ -35,7 +38,13 @@ func (c fileCall) force(input io.Reader) (link.Reply, error) {
 	if made != "" {
 		existing = nearest(made)
 	}
+	owner, _ := ownerOf(c.name)
 	reply, err := c.serve(account{uid: os.Getuid(), gid: os.Getgid()}, input)
+	if now, found := ownerOf(c.to); err == nil && c.Op == link.OpMove && found && now != owner { // it was copied to another file system
+		err = filepath.WalkDir(c.to, func(name string, _ fs.DirEntry, err error) error {
+			return cmp.Or(err, os.Lchown(name, owner[0], owner[1]))
+		})
+	}
 	if err == nil && c.Op == link.OpWrite && existing == made {
 		existing, _ = filepath.Split(made) // it has been replaced
 	}
@@ -46,4 +55,11 @@ func (c fileCall) force(input io.Reader) (link.Reply, error) {
 		reply.File, err = c.details.stat(c.name)
 	}
 	return reply, err
+}
+
+// ownerOf returns a file's user and group.
+func ownerOf(name string) (_ [2]int, found bool) {
+	var stat syscall.Stat_t
+	err := syscall.Lstat(strings.TrimRight(name, "/"), &stat)
+	return [2]int{int(stat.Uid), int(stat.Gid)}, err == nil
 }

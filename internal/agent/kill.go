@@ -67,7 +67,7 @@ func (t *table) kill(p *process, cause sandbox.Cause) error {
 		})
 	}
 	p.killing.Unlock()
-	if err == nil {
+	if p.stopAwaiting(); err == nil {
 		<-p.done
 	}
 	return err

@@ -1,10 +1,12 @@
 package agent
 
 import (
+	"context"
 	"errors"
 	"io"
 	"os"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -25,6 +27,10 @@ type process struct {
 	// flushed counts the pumps that have yet to hand over all that the command wrote.
 	flushed sync.WaitGroup
 	done    chan struct{}
+	// awaited ends once its exit need not wait for its pipes, of which open counts those that have not been closed.
+	awaited      context.Context
+	stopAwaiting context.CancelFunc
+	open         atomic.Int32
 	// killing is held through a kill, so that the exit is not reported before
 	// the descendants are gone.
 	killing sync.Mutex
@@ -70,7 +76,9 @@ func (p *process) pump(stream sandbox.Stream, f *os.File) {
 			if p.info.Terminal {
 				<-p.done // closing it would hang up on a command that only closed its streams
 			}
-			f.Close()
+			if f.Close(); p.open.Add(-1) == 0 {
+				p.stopAwaiting()
+			}
 			return
 		}
 	}
@@ -94,6 +102,7 @@ func (p *process) flush(stream sandbox.Stream, f *os.File, buf []byte) {
 
 // finish publishes the exit once all the output before it is in.
 func (p *process) finish(exit sandbox.Exit) {
+	<-p.awaited.Done()
 	p.killing.Lock()
 	defer p.killing.Unlock()
 	p.output.beginFlush()

@@ -2,6 +2,7 @@ package agent
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"maps"
 	"os"
@@ -121,6 +122,10 @@ func (t *table) start(command sandbox.Command) (*process, error) {
 		p.info.Deadline = p.info.StartedAt.Add(command.Timeout)
 	}
 	p.flushed.Add(len(s.outputs))
+	p.open.Store(int32(len(s.outputs)))
+	if p.awaited, p.stopAwaiting = context.WithCancel(context.Background()); !command.AwaitsOutput || s.terminal {
+		p.stopAwaiting()
+	}
 	t.byID[p.info.ID], t.byPID[pid] = p, p
 	return p, nil
 }
@@ -137,6 +142,7 @@ func (t *table) enforceTimeout(p *process, timeout time.Duration, sparesChildren
 		return
 	}
 	t.blame(p, sandbox.TimedOut)
+	p.stopAwaiting()
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if !p.reaped {
@@ -157,7 +163,7 @@ func (t *table) reapOne() bool {
 	}
 	if p := t.byPID[pid]; p != nil {
 		delete(t.byPID, pid)
-		p.reaped, p.label = true, nil
+		p.reaped = true
 		exit := t.exitLocked(p, status)
 		go func() {
 			p.finish(exit)
@@ -193,7 +199,7 @@ func (t *table) exitLocked(p *process, status syscall.WaitStatus) sandbox.Exit {
 func (t *table) retire(p *process) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if p.unlisted {
+	if p.label = nil; p.unlisted {
 		p.output.forget()
 		delete(t.byID, p.info.ID)
 		return
@@ -238,13 +244,13 @@ func (t *table) list() []sandbox.Process {
 func (t *table) listRunning(pid int) (list []sandbox.Process) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	for _, p := range t.byPID {
-		if !p.unlisted && (pid == 0 || pid == p.info.PID) {
+	for _, p := range t.byID {
+		if !p.unlisted && (pid == 0 || pid == p.info.PID) && (!p.reaped || p.awaited.Err() == nil) {
 			info := p.info
 			info.Label = p.label
 			list = append(list, info)
 		}
 	}
 	slices.SortFunc(list, func(a, b sandbox.Process) int { return a.ID - b.ID })
-	return list
+	return list[max(0, len(list)-link.MaxRunning):]
 }

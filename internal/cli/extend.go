@@ -23,7 +23,7 @@ func (a *app) extend() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return report(a, s, []string{when(s.ExpiresAt)})
+			return report(a, s, []string{when(endOf(s))})
 		}),
 	}
 }

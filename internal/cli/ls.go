@@ -25,7 +25,7 @@ func (a *app) ls() *cobra.Command {
 			}
 			rows := [][]string{{"ID", "NAME", "STATE", "BOUNDARY", "AGE", "LIFETIME LEFT", "PROJECT", "REPOSITORY"}}
 			for _, s := range list {
-				rows = append(rows, []string{s.ID, s.Name, s.State, s.Boundary, span(time.Since(s.CreatedAt)), span(time.Until(s.ExpiresAt)), s.Project, s.Repo})
+				rows = append(rows, []string{s.ID, s.Name, s.State, s.Boundary, span(time.Since(s.CreatedAt)), span(time.Until(endOf(s))), s.Project, s.Repo})
 			}
 			if quiet {
 				rows = rows[1:]
@@ -42,4 +42,12 @@ func (a *app) ls() *cobra.Command {
 	cmd.Flags().StringVar(&options.Project, "project", "", "list only those of the project `NAME`")
 	offer(cmd, "state", client.StateCreating, client.StateRunning, client.StatePaused, client.StateStopped)
 	return cmd
+}
+
+// endOf is when a sandbox stops running, however it is used meanwhile.
+func endOf(s client.Sandbox) time.Time {
+	if s.Leased && s.State == client.StateRunning && s.IdleAt.Before(s.ExpiresAt) {
+		return s.IdleAt
+	}
+	return s.ExpiresAt
 }

@@ -1,7 +1,7 @@
 package link
 
 import (
-	"bytes"
+	"cmp"
 	"context"
 	"time"
 
@@ -48,10 +48,23 @@ func (c *Conn) Running(ctx context.Context, pid int) ([]sandbox.Process, error) 
 	return reply.Processes, err
 }
 
-// Input returns once a command's pipe or terminal has taken all of data.
+// Input returns once a command's pipe or terminal has taken all of data. Only ctx bounds it, since a command may be slow to read.
 func (c *Conn) Input(ctx context.Context, process int, data []byte) error {
-	_, err := c.upload(ctx, Request{Op: OpInput, Process: process}, bytes.NewReader(data))
-	return err
+	s, _, err := c.open(ctx, Request{Op: OpInput, Process: process})
+	if err != nil {
+		return err
+	}
+	defer s.Close()
+	defer context.AfterFunc(ctx, s.Close)()
+	go func() {
+		if _, err := s.Write(data); err == nil {
+			_ = s.CloseInput() // the reply says why either failed
+		}
+	}()
+	if _, err = s.readReply(); err != nil {
+		return cmp.Or(context.Cause(ctx), err)
+	}
+	return nil
 }
 
 // Processes lists the running commands and the latest finished ones.

@@ -67,6 +67,13 @@ func tameFile(f *sandbox.FileInfo) {
 	f.Size, f.Mode, f.ModifiedAt = max(0, f.Size), f.Mode&0o777, tameTime(f.ModifiedAt)
 	if d := f.Detail; d != nil {
 		d.Path, d.Resolved, d.Owner, d.Group = tamePath(d.Path), tamePath(d.Resolved), Printable(d.Owner), Printable(d.Group)
+		size := 0
+		for key, value := range d.Labels {
+			size += 1 + len(key) + len(value)
+		}
+		if d.ResolvedType = Printable(d.ResolvedType); size > 2*sandbox.MaxLabelBytes {
+			d.Labels = nil
+		}
 	}
 }
 

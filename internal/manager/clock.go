@@ -108,7 +108,8 @@ func (m *Manager) stopIfDue(b *box) {
 		return
 	}
 	l.release(ending{reason: why, err: sandbox.Errorf(sandbox.NotRunning,
-		"sandbox %s was ended because %s; paddock audit %[1]s shows what became of its work, and --idle, --lifetime and paddock extend give longer", b.name, why)})
+		"sandbox %s was ended because %s; paddock audit %[1]s shows what became of its work, and %[3]s and paddock extend give longer", b.name, why,
+		map[bool]string{true: "its timeout", false: "--idle, --lifetime"}[r.Clocks.Leased])})
 	<-l.gone
 }
 
@@ -183,7 +184,7 @@ func (b *box) whereSaved(outcome workspace.Outcome) string {
 }
 
 // Extend moves the end of a sandbox's lifetime later, counting from now if it
-// has passed. It does not touch the idle clock.
+// has passed. It does not touch the idle clock, unless that is a lease.
 func (m *Manager) Extend(ctx context.Context, ref string, by time.Duration) (sandbox.Sandbox, error) {
 	if err := sandbox.ValidateSpan("seconds", cmp.Or(by, -1)); err != nil {
 		return sandbox.Sandbox{}, err
@@ -196,6 +197,9 @@ func (m *Manager) Extend(ctx context.Context, ref string, by time.Duration) (san
 	r := b.record
 	added := by + max(0, time.Since(r.ExpiresAt)).Round(time.Second)
 	r.ExpiresAt, r.Clocks.Lifetime = r.ExpiresAt.Add(added), r.Clocks.Lifetime+added
+	if r.Clocks.Leased {
+		r.LeaseEndsAt = r.LeaseEndsAt.Add(by)
+	}
 	if most := m.quota(b.project).Lifetime; most > 0 && r.Clocks.Lifetime > most {
 		err = sandbox.Refused.At("seconds", "that would make its lifetime %s, and the project's quota allows %s; ask for less", sandbox.FormatSpan(r.Clocks.Lifetime), sandbox.FormatSpan(most))
 	} else if time.Until(r.ExpiresAt) > sandbox.MaxLifetime+time.Second {

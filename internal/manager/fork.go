@@ -43,7 +43,14 @@ func (m *Manager) Fork(ctx context.Context, ref string, f sandbox.Forking) (chil
 			return err
 		})
 	}
-	if err = cmp.Or(group.Wait(), rollback.Checkpoint(ctx, "answer")); err == nil {
+	err = group.Wait()
+	for i := 0; i < len(children) && err == nil && children[i].Clocks.Leased; i++ {
+		var leased sandbox.Sandbox
+		if leased, err = m.withLease(ctx, children[i].ID, children[i].Clocks.Idle, func(*box) (bool, error) { return true, nil }); err == nil {
+			children[i] = leased
+		}
+	}
+	if err = cmp.Or(err, rollback.Checkpoint(ctx, "answer")); err == nil {
 		return children, nil
 	}
 	for _, child := range children {

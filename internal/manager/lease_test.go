@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log/slog"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/driver/host"
 	"github.com/paddock-sandbox/paddock/internal/rollback"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
+	"github.com/paddock-sandbox/paddock/internal/store"
 	"github.com/paddock-sandbox/paddock/internal/testenv"
 )
 
@@ -36,7 +38,7 @@ func TestALeaseEndsTheProcessesEvenIfItsPauseFails(t *testing.T) {
 	for failing, want := range map[string]sandbox.State{"no step": sandbox.Paused, "save the layer": sandbox.Stopped} {
 		t.Run(failing, func(t *testing.T) {
 			ctx, m, id := leased(t, sandbox.IdlePause, failing)
-			s, err := m.Renew(ctx, id, time.Second, false)
+			s, err := m.Renew(ctx, id, time.Second)
 			testenv.Eventually(t, "its lease is over", func() bool {
 				must(t, err)
 				s, err = m.Get(ctx, id)
@@ -51,10 +53,41 @@ func TestALeaseEndsTheProcessesEvenIfItsPauseFails(t *testing.T) {
 
 func TestStoppingAPausedSandboxRenewsItsLease(t *testing.T) {
 	ctx, m, id := leased(t, sandbox.IdleRemove, "no step")
-	_, renewErr := m.Renew(ctx, id, time.Minute, false)
+	_, renewErr := m.Renew(ctx, id, time.Minute)
 	_, pauseErr := m.Pause(ctx, id)
 	s, err := m.Stop(ctx, id)
 	if must(t, renewErr, pauseErr, err); time.Until(s.RemoveAt()) <= time.Minute {
 		t.Errorf("it is removed at %v", s.RemoveAt())
+	}
+}
+
+func TestClaimsAndExtensionsOnlyLengthenALease(t *testing.T) {
+	ctx, m, id := leased(t, sandbox.IdlePause, "no step")
+	_, err := m.Pause(ctx, id)
+	must(t, err)
+	var claims sync.WaitGroup
+	for _, term := range []time.Duration{time.Minute, 40 * 24 * time.Hour, time.Minute, time.Minute} {
+		claims.Go(func() {
+			if _, err := m.Claim(ctx, id, term, false); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	claims.Wait()
+	s, err := m.Extend(ctx, id, 24*time.Hour)
+	days := func(at time.Time) time.Duration { return time.Until(at).Round(24*time.Hour) / (24 * time.Hour) }
+	if must(t, err); days(s.StopAt()) != 41 || days(s.ExpiresAt) != 71 {
+		t.Errorf("its lease ends at %v, and its lifetime at %v", s.StopAt(), s.ExpiresAt)
+	}
+}
+
+func TestWakingMovesTheLifetime(t *testing.T) {
+	ctx, m, id := leased(t, sandbox.IdlePause, "no step")
+	_, err := m.Pause(ctx, id)
+	b, findErr := m.find(ctx, id, access.Read)
+	must(t, err, findErr, m.amend(ctx, b, func(r *store.Record) { r.ExpiresAt = time.Now().Add(time.Minute) }))
+	_, err = m.Stat(ctx, id, ".")
+	if must(t, err); time.Until(b.describe().ExpiresAt) < sandbox.LeasedLifetime {
+		t.Errorf("its lifetime ends at %v", b.describe().ExpiresAt)
 	}
 }

@@ -17,37 +17,35 @@ import (
 
 // Resume wakes a paused sandbox, in its turn if the host is busy. A running one is left as it is.
 func (m *Manager) Resume(ctx context.Context, ref string) (sandbox.Sandbox, error) {
-	return m.resumeWith(ctx, ref, preferMemory)
-}
-
-// ResumeFiles is Resume that gives up the processes.
-func (m *Manager) ResumeFiles(ctx context.Context, ref string) (sandbox.Sandbox, error) {
-	return m.resumeWith(ctx, ref, dropMemory)
-}
-
-func (m *Manager) resumeWith(ctx context.Context, ref string, k keeping) (sandbox.Sandbox, error) {
 	b, err := m.manage(ctx, ref)
 	if err != nil {
 		return sandbox.Sandbox{}, err
 	}
 	defer b.op.Unlock()
-	if r := b.record; k == dropMemory && r.State == sandbox.Paused && r.Kept.What == sandbox.KeptMemory {
+	err = m.resumeHeld(ctx, b, false)
+	return b.describe(), err
+}
+
+// resumeHeld is Resume for one who holds op. With filesOnly it gives up the processes.
+func (m *Manager) resumeHeld(ctx context.Context, b *box, filesOnly bool) error {
+	if r := b.record; filesOnly && r.State == sandbox.Paused && r.Kept.What == sandbox.KeptMemory {
 		r.Kept = sandbox.Kept{What: sandbox.KeptFiles}
 		if err := m.store.Put(ctx, r); err != nil {
-			return sandbox.Sandbox{}, m.explainDisk(ctx, err)
+			return m.explainDisk(ctx, err)
 		}
 		b.change(r, nil)
 		if err := m.discard(memoryDir(imageDir(b.dir))); err != nil {
-			return sandbox.Sandbox{}, err
+			return err
 		}
 	}
-	if err = m.wake(ctx, b); err == nil {
-		var l *live
-		if l, err = b.running(); err == nil {
-			l.untold.Store(false)
-		}
+	if err := m.wake(ctx, b); err != nil {
+		return err
 	}
-	return b.describe(), err
+	l, err := b.running()
+	if err == nil {
+		l.untold.Store(false)
+	}
+	return err
 }
 
 // wake does nothing to a sandbox that is not paused, and after a failure it still is. The caller holds op.
@@ -120,7 +118,7 @@ func (m *Manager) endPause(b *box, at time.Time) { m.spawn(func() { m.findExitsO
 
 // awake records as running a sandbox that was paused. Nothing that fails here is worth its processes.
 func (m *Manager) awake(ctx context.Context, b *box, r store.Record, l *live, awaitNetwork func() error) {
-	r = b.asRunning(r)
+	r = m.asRunning(b, r)
 	if err := errors.Join(m.store.Put(ctx, r), m.discardImage(b), awaitNetwork()); err != nil {
 		m.Log.Error("finish a resume", "sandbox", b.id, "error", err)
 	}

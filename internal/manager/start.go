@@ -161,7 +161,7 @@ func (m *Manager) attend(b *box, l *live, limits sandbox.Limits) (awaitNetwork f
 
 // open records a sandbox as r, running, and lets callers in.
 func (m *Manager) open(ctx context.Context, b *box, r store.Record, l *live, awaitNetwork func() error) error {
-	r = b.asRunning(r)
+	r = m.asRunning(b, r)
 	err := rollback.Checkpoint(ctx, "record as running")
 	if err == nil {
 		err = m.store.Put(ctx, r)
@@ -173,12 +173,12 @@ func (m *Manager) open(ctx context.Context, b *box, r store.Record, l *live, awa
 }
 
 // asRunning also starts the idle clock.
-func (b *box) asRunning(r store.Record) store.Record {
+func (m *Manager) asRunning(b *box, r store.Record) store.Record {
 	now := time.Now().UTC()
 	if r.State == sandbox.Creating { // the wait for its turn is not taken from its lifetime
 		r.ExpiresAt = now.Add(r.Clocks.Lifetime)
 	}
-	beginLease(&r, now)
+	m.beginLease(&r)
 	r.State, r.Reason, r.Pending, r.Saved, r.Warnings = sandbox.Running, "", "", false, nil
 	b.mu.Lock()
 	defer b.mu.Unlock()

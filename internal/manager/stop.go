@@ -24,7 +24,7 @@ func (m *Manager) Stop(ctx context.Context, ref string) (sandbox.Sandbox, error)
 	}
 	defer b.op.Unlock()
 	if r := b.record; r.State == sandbox.Paused { // its idle clock has stood still
-		beginLease(&r, time.Now().UTC())
+		m.beginLease(&r)
 		b.change(r, nil)
 		m.touch(b)
 	}

@@ -29,7 +29,7 @@ const (
 	MaxLifetime = 365 * 24 * time.Hour
 	// Retention is how long a sandbox is kept, stopped, after its lifetime.
 	Retention = 7 * 24 * time.Hour
-	// LeasedLifetime is how far past a lease's start the lifetime is put, unless a quota bounds it.
+	// LeasedLifetime is how far past a lease's end the lifetime is put, unless a quota bounds it.
 	LeasedLifetime = 30 * 24 * time.Hour
 	// LeastLeaseAtWaking keeps a sandbox that a call has woken from being paused again at once.
 	LeastLeaseAtWaking = 5 * time.Minute

@@ -30,6 +30,8 @@ type Command struct {
 	Tilde bool `json:"tilde,omitempty"`
 	// SparesChildren has the timeout end only its first process.
 	SparesChildren bool `json:"spares_children,omitempty"`
+	// AwaitsOutput has it count as running until its children have closed its pipes too.
+	AwaitsOutput bool `json:"awaits_output,omitempty"`
 	// Label is a front end's own account of it, which is kept while it runs.
 	Label []byte `json:"label,omitempty"`
 }

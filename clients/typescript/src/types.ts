@@ -529,6 +529,8 @@ export interface SandboxInfo {
   /** What it holds while it is paused. While it runs, what it last had from a pause, a template or its parent. */
   kept?: Kept;
   last_used_at: string;
+  /** Set if use does not reset the idle clock, which is then a timeout that E2B's SDKs gave it. */
+  leased?: boolean;
   /** With its extensions. */
   lifetime_seconds: number;
   /** Only those that are enforced. */

@@ -194,7 +194,7 @@ func wireSandbox(s sandbox.Sandbox) client.Sandbox {
 		Limits:      wireLimits(s.Enforcement.Kept(s.Limits)),
 		Enforcement: wireEnforcement(s.Enforcement),
 		Project:     s.Project, TTLSeconds: s.Clocks.Idle.Seconds(), LifetimeSeconds: s.Clocks.Lifetime.Seconds(), OnIdle: string(s.Clocks.OnIdle),
-		LastUsedAt: s.UsedAt, IdleAt: s.IdleAt(), ExpiresAt: s.ExpiresAt, RemoveAt: s.RemoveAt(),
+		LastUsedAt: s.UsedAt, IdleAt: s.IdleAt(), Leased: s.Clocks.Leased, ExpiresAt: s.ExpiresAt, RemoveAt: s.RemoveAt(),
 	}
 }
 

@@ -89,7 +89,7 @@ func (in *startRequest) label() []byte {
 // start gives the command the stream's timeout, as E2B does. That ends only its first process, and hanging up ends none.
 func (s *Server) start(ctx context.Context, v visit, in *startRequest, send func(processMessage) error) error {
 	c := sandbox.Command{Argv: append([]string{in.Process.Cmd}, in.Process.Args...), Env: in.Process.Envs, Dir: v.place(in.Process.Cwd), Tilde: true,
-		User: v.user, Stdin: !isFalse(in.Stdin), SparesChildren: true, Label: in.label()}
+		User: v.user, Stdin: !isFalse(in.Stdin), SparesChildren: true, AwaitsOutput: in.Pty == nil, Label: in.label()}
 	if ms, err := strconv.ParseInt(v.header.Get("Connect-Timeout-Ms"), 10, 64); err == nil { // connect has refused what is not a number
 		c.Timeout = time.Duration(ms) * time.Millisecond
 	}

@@ -183,19 +183,10 @@ func (s *Server) connect(ctx context.Context, r *http.Request, in connection) (h
 	if err = cmp.Or(termErr, err); err != nil {
 		return handle{}, err
 	}
-	resume := s.Manager.Resume
-	if isFalse(in.Memory) {
-		resume = s.Manager.ResumeFiles
-	}
-	// This also waits for a pause that has begun. One that it wakes gets a new lease, of just the time asked for.
-	awake, err := resume(ctx, box.ID)
-	if err == nil {
-		awake, err = s.Manager.Renew(ctx, box.ID, term, awake.LeaseEndsAt.Equal(box.LeaseEndsAt))
-	}
-	if err != nil {
+	if box, err = s.Manager.Claim(ctx, box.ID, term, isFalse(in.Memory)); err != nil {
 		return handle{}, err
 	}
-	return s.handOver(ctx, awake)
+	return s.handOver(ctx, box)
 }
 
 func (s *Server) kill(ctx context.Context, r *http.Request, _ none) (none, error) {
@@ -210,7 +201,7 @@ func (s *Server) setTimeout(ctx context.Context, r *http.Request, in timed) (non
 	term, termErr := in.term(0)
 	box, err := s.findShown(ctx, r)
 	if err = cmp.Or(termErr, err); err == nil {
-		_, err = s.Manager.Renew(ctx, box.ID, term, false)
+		_, err = s.Manager.Renew(ctx, box.ID, term)
 	}
 	return none{}, err
 }

@@ -122,7 +122,7 @@ func (s *Server) upload(w http.ResponseWriter, r *http.Request, v visit, name st
 			err = statusError{http.StatusInsufficientStorage, err}
 		}
 		e := entryOf(f)
-		all = append(all, written{e.Name, e.Path, "file", e.Metadata})
+		all = append(all, written{e.Name, e.Path, "file", labels})
 		return err
 	}
 	if kind, parameters, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); kind == "multipart/form-data" {

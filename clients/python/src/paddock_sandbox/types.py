@@ -397,6 +397,8 @@ class SandboxInfo:
     kept: Kept | None = None
     """What it holds while it is paused. While it runs, what it last had from a pause, a template or its parent."""
     last_used_at: datetime
+    leased: bool = False
+    """Set if use does not reset the idle clock, which is then a timeout that E2B's SDKs gave it."""
     lifetime_seconds: float
     """With its extensions."""
     limits: Limits

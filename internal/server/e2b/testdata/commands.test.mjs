@@ -43,7 +43,7 @@ test('a timeout ends the command, and not its children', async () => {
   let child = ''
   const handle = await commands.run('sleep 600 & echo $!; wait', { background: true, timeoutMs: 3000, onStdout: (text) => (child += text) })
   await fails(handle.wait(), 'TimeoutError')
-  await eventually('the command has ended', async () => !(await alive(handle.pid)))
+  await eventually('the command has ended', async () => !(await alive(handle.pid)) && (await commands.list()).length === 0)
   assert.ok(await alive(Number(child)))
 })
 
@@ -58,6 +58,14 @@ test('list has the commands that run, with pids that hold inside', async () => {
   assert.equal(await commands.kill(handle.pid), true)
   assert.equal((await fails(handle.wait(), 'CommandExitError', /signal: killed/)).exitCode, -1)
   assert.deepEqual([await commands.list(), await handle.kill(), await commands.kill(999_999)], [[], false, false])
+})
+
+test('a command runs until its children have closed its output', async () => {
+  assert.equal(await sh(sandbox, 'exec > >(sleep 0.2; cat); echo late'), 'late')
+  assert.equal(await sh(sandbox, 'nohup sleep 600 >/dev/null 2>&1 & echo at once'), 'at once')
+  const lingering = await commands.run('sleep 600 &', { background: true })
+  await eventually('its first process has ended', async () => !(await alive(lingering.pid)))
+  assert.deepEqual([(await commands.list()).map((process) => process.pid), await lingering.kill(), (await lingering.wait()).exitCode], [[lingering.pid], true, 0])
 })
 
 test('kill ends the children too', async () => {

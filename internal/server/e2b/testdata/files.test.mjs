@@ -38,6 +38,10 @@ test('a file is its user\'s, wherever it is written', async () => {
   assert.equal(await files.makeDir('/srv/data'), true)
   assert.equal(await sh(sandbox, 'stat -c %U /root/mine /app /app/src /app/src/main.py /srv/data / | xargs', { user: 'root' }), 'root user user user user root')
   assert.equal(await files.read('/root/mine'), 'x')
+  await Promise.all([files.write('/tmp/mixed/mine', 'x'), files.write('own/file', 'x')])
+  await files.write('/tmp/mixed/roots/file', 'x', { user: 'root' })
+  await Promise.all([files.rename('/tmp/mixed', 'mixed'), files.rename('own', '/opt/own')])
+  assert.deepEqual([await files.exists('/tmp/mixed'), await files.read('mixed/roots/file'), (await files.getInfo('/opt/own/file')).owner], [false, 'x', 'user'])
   await fails(files.read('mine', { user: 'stranger' }), 'InvalidArgumentError', /no user/)
 })
 
