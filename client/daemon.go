@@ -25,6 +25,7 @@ type Report struct {
 	Boundaries []BoundaryReport `json:"boundaries" nullable:"false"`
 	Git        string           `json:"git,omitempty" doc:"The version of the host's git."`
 	GitProblem string           `json:"git_problem,omitempty"`
+	BaseLacks  []string         `json:"base_lacks,omitempty" doc:"Those of bash, python3 and git that the base template cannot borrow from the host."`
 	FreeBytes  int64            `json:"free_bytes" doc:"On the disk that holds the sandboxes."`
 }
 

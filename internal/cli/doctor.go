@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -70,5 +71,9 @@ func findings(r client.Report) (rows [][]string) {
 	if r.Version != version.Version {
 		daemon = []string{"daemon", "differs", fmt.Sprintf("it is %s and this command is %s; run paddock daemon stop", r.Version, version.Version)}
 	}
-	return append(rows, git, daemon, []string{"disk", "free", sandbox.FormatSize(r.FreeBytes)})
+	base := []string{"base", "works", "it has the host's bash, python3 and git"}
+	if len(r.BaseLacks) > 0 {
+		base = []string{"base", "lacks", strings.Join(r.BaseLacks, ", ") + ": it borrows programs from /usr, so install them with the host's package manager, or use --image"}
+	}
+	return append(rows, git, base, daemon, []string{"disk", "free", sandbox.FormatSize(r.FreeBytes)})
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/git"
 	"github.com/paddock-sandbox/paddock/internal/probe"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
+	"github.com/paddock-sandbox/paddock/internal/template"
 )
 
 // Report says what works on this host.
@@ -20,7 +21,9 @@ type Report struct {
 	Boundaries []BoundaryReport
 	Git        string
 	GitProblem error
-	FreeBytes  int64
+	// BaseLacks are programs that base would borrow, if the host had them.
+	BaseLacks []string
+	FreeBytes int64
 }
 
 // BoundaryReport says whether a boundary works, and with which limits.
@@ -56,6 +59,9 @@ func (m *Manager) Doctor(ctx context.Context, quick bool) (Report, error) {
 	}
 	report.Git, report.GitProblem = git.Check(ctx)
 	var err error
+	if report.BaseLacks, err = template.Lacking(m.Private); err != nil {
+		return report, err
+	}
 	report.FreeBytes, err = freeSpace(m.Dir)
 	return report, err
 }

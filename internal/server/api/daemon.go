@@ -55,7 +55,7 @@ func (s *server) addDaemon() {
 		func(ctx context.Context, in *doctorQuery) (client.Report, error) {
 			r, err := s.Manager.Doctor(ctx, in.Quick)
 			return client.Report{Version: version.Version, Boundaries: convertAll(r.Boundaries, wireBoundary),
-				Git: r.Git, GitProblem: messageOf(r.GitProblem), FreeBytes: r.FreeBytes}, err
+				Git: r.Git, GitProblem: messageOf(r.GitProblem), BaseLacks: r.BaseLacks, FreeBytes: r.FreeBytes}, err
 		})
 }
 
