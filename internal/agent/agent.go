@@ -165,9 +165,11 @@ func (t *table) serveProcess(call *link.Call) (link.Reply, error) {
 }
 
 func (a *agent) apply(setup link.Setup) error {
-	if err := errors.Join(completeRoot(setup), relayPorts(setup.Relays)); err != nil {
+	generated, err := installSudo(setup)
+	if err := errors.Join(err, completeRoot(setup), relayPorts(setup.Relays)); err != nil {
 		return err
 	}
+	setup.GiveToRoot = append(setup.GiveToRoot, generated...)
 	t, err := newTable(setup)
 	if err != nil {
 		return err

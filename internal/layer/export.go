@@ -212,6 +212,9 @@ func (e *exporter) dir(ctx context.Context, p place, depth int, ofHost bool) err
 	}
 	defer unix.Close(fd)
 	defer relock()
+	if ofHost && e.isAsGenerated(p.path, &st) { // as /usr/bin, which is large: any change in it would have touched it
+		return nil
+	}
 	s, err := e.survey(ctx, fd, p.path)
 	if err != nil {
 		return p.fail(err)
