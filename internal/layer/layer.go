@@ -8,9 +8,9 @@
 //   - .paddock/deleted follows a directory, and lists names to delete from it.
 //   - .paddock/kept follows a directory of the host's, whose deleted names cannot be seen from inside.
 //     It lists the names to spare. The rest are deleted, but for what the host has changed since about.Started.
-//     Over an image every directory has one, and the members carry their extended attributes.
+//     Over an image every directory has one.
 //
-// Each name in a list ends with a zero byte.
+// Each name in a list ends with a zero byte. Members carry their extended attributes.
 package layer
 
 import (

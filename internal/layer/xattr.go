@@ -11,9 +11,6 @@ const xattrRecord = "SCHILY.xattr."
 
 // xattrsOf returns those of an open file's extended attributes that it can read, and that mean the same in another sandbox.
 func (e *exporter) xattrsOf(fd int) (xattrs map[string]string) {
-	if !e.spec.Image {
-		return nil
-	}
 	const most = 64 << 10 // Linux's own limit on a list, and on a value
 	n, err := unix.Flistxattr(fd, e.buffer[:most])
 	if err != nil || n == 0 {

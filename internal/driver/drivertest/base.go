@@ -2,7 +2,10 @@ package drivertest
 
 import (
 	"fmt"
+	"os"
 	"strings"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/paddock-sandbox/paddock/client"
 	"github.com/paddock-sandbox/paddock/internal/testenv"
@@ -43,5 +46,51 @@ func baseTemplate(r *rig) {
 		equal(r, "root's new files", b.login("root", makeFiles), "755 644 755 644 755 644")
 		b.login("root", `echo 'export ADDED=yes PATH=$PATH:/opt/added' >/etc/profile.d/added.sh`)
 		equal(r, "what /etc/profile.d adds", b.login("", "echo $ADDED $PATH"), "yes "+b.sh("echo $PATH")+":/opt/added")
+	}
+}
+
+func extendedAttributes(r *rig) {
+	if !r.traits.OwnRoot {
+		r.Skip("its files are the host's")
+	}
+	testenv.Tool(r, "/usr/bin/python3")
+	shown := testenv.Dir(r)
+	r.must(os.Chmod(shown, 0o777))
+	testenv.Need(r, unix.Setxattr(shown, "user.host", []byte("set"), 0))
+	python := func(b box, script string, places ...string) string {
+		r.Helper()
+		got := b.exec(client.Command{Argv: append([]string{"python3", "-c", "import ctypes, os, sys\nfor d in sys.argv[1:]: f = d + '/file'; " + script}, places...)})
+		return strings.TrimSpace(got.Stdout + got.Stderr)
+	}
+	const (
+		set = `open(f, 'w'); os.setxattr(f, 'user.a', b'\0one'); os.setxattr(f, 'user.b', b''); os.removexattr(f, 'user.b')`
+		// The last asks only for the size, as getfattr and cp do first.
+		get  = `print([n for n in os.listxattr(f) if n[:5] == 'user.'], os.getxattr(f, 'user.a'), ctypes.CDLL(None).getxattr(f.encode(), b'user.a', None, 0))`
+		want = `['user.a'] b'\x00one' 4`
+	)
+	check := func(what string, b box, places ...string) {
+		r.Helper()
+		equal(r, what, python(b, get, places...), strings.TrimSpace(strings.Repeat(want+"\n", len(places))))
+	}
+	everywhere := []string{".", "/home/user", "/tmp"}
+	b := r.empty()
+	equal(r, "setting them", python(b, set, everywhere...), "")
+	check("at once", b, everywhere...)
+	b.snapshot(client.SnapshotRequest{Name: "marked"})
+	check("in a snapshot", r.create(client.CreateRequest{Template: "marked"}), everywhere...)
+	check("in a snapshot's files", r.create(client.CreateRequest{Template: "marked", Limits: client.Limits{Pids: 100}}), everywhere...)
+	r.must(second(r.api.Stop(r.ctx, b.ID)), second(r.api.Start(r.ctx, b.ID)))
+	check("after a stop", b, ".", "/home/user")
+
+	// With a writable mount, gVisor reaches the host's files in another way.
+	b = r.create(client.CreateRequest{Mounts: []client.Mount{{Source: testenv.Dir(r), Target: "/opt/live", Writable: true}, {Source: shown, Target: "/opt/shown"}}})
+	equal(r, "setting them beside a mount", python(b, set, ".", "/opt/live"), "")
+	check("beside a mount", b, ".", "/opt/live")
+	r.contains("removing one from a read-only mount", python(b, "os.removexattr(d, 'user.host')", "/opt/shown"), "Read-only")
+	if r.traits.RootUser {
+		for _, name := range []string{"security.capability", "trusted.a"} {
+			const setUID = `bytes([1, 0, 0, 2, 128]) + bytes(15)`
+			r.contains("root's setting of "+name, b.try(fmt.Sprintf(`sudo python3 -c 'import os; os.setxattr("/opt/live/file", "%s", %s)'`, name, setUID)).Stderr, "not supported")
+		}
 	}
 }

@@ -49,6 +49,8 @@ var cases = map[string]func(*rig){
 	"sudo: secrets and trust roots":               sudoKeepsSecrets,
 	"sudo: root is contained":                     sudoIsContained,
 	"sudo: no work is lost":                       sudoLosesNoWork,
+	"sudo: the limit on processes":                sudoKeepsTheProcessLimit,
+	"extended attributes":                         extendedAttributes,
 	"mounts":                                      mounts,
 	"work comes back as a branch":                 savedWork,
 	"work is saved from a dead sandbox":           rescuedWork,

@@ -32,6 +32,7 @@ func sudoCommands(r *rig) {
 	}
 	for _, c := range [][2]string{
 		{"sudo id", "uid=0(root) gid=0(root) groups=0(root)"},
+		{"env -i /usr/bin/sudo chmod 700 /usr/bin/yes; env -i sudo whoami", "root"},
 		{"sudo -u nobody id", "uid=65534(nobody) gid=65534(nogroup) groups=65534(nogroup)"},
 		{"sudo -g nogroup sh -c 'id -un; id -gn'; sudo -u '#77' -g '#78' sh -c 'id -u; id -g'", "user nogroup 77 78"},
 		{"echo in | sudo -S cat; cd /var/tmp; sudo -nk -- pwd", "in /var/tmp"},
@@ -64,7 +65,7 @@ func sudoCommands(r *rig) {
 	resumed.say("still\n")
 	resumed.expect("still root")
 	for what, c := range map[string]box{"a fork": child, "a snapshot's files": r.create(client.CreateRequest{Template: "rooted", Limits: client.Limits{Pids: 100}})} {
-		equal(r, what, c.sh("sudo cat /etc/x; sudo bare"), "hi\nbare")
+		equal(r, what, c.sh("sudo cat /etc/x; /usr/bin/sudo bare; stat -c %a /usr/bin/yes"), "hi\nbare\n700")
 	}
 }
 
@@ -138,7 +139,7 @@ func sudoIsContained(r *rig) {
 	r.must(os.Chmod(shown, 0o777))
 	repo := testenv.NewRepo(r, map[string]string{"file": "old\n"})
 	b := r.create(client.CreateRequest{Repo: repo.Dir, Limits: client.Limits{Pids: 48},
-		Mounts: []client.Mount{{Source: shown, Target: "/opt/shown"}, {Source: live, Target: "/opt/live", Writable: true}}}).withProbe()
+		Mounts: []client.Mount{{Source: shown, Target: "/opt/shown"}, {Source: live, Target: "/opt/live", Writable: true}}})
 
 	const admin, resource = 1 << 21, 1 << 24
 	capabilities := func(script string) uint64 {
@@ -171,10 +172,36 @@ func sudoIsContained(r *rig) {
 	b.sh("sudo touch " + planted + "; test -e " + planted)
 	_, err = os.Lstat(planted)
 	equal(r, "root's file is absent from the host", os.IsNotExist(err), true)
+}
 
-	equal(r, "root's processes under the default", r.empty().withProbe().sh("sudo ./probe fork 100"), "100")
-	if n, err := strconv.Atoi(b.sh("sudo ./probe fork 100")); err != nil || n > 48 || n < 16 {
+func sudoKeepsTheProcessLimit(r *rig) {
+	r.needRoot()
+	b, roomy := r.create(client.CreateRequest{Limits: client.Limits{Pids: 48}}).withProbe(), r.empty().withProbe()
+	equal(r, "root's processes under the default", roomy.sh("sudo ./probe fork 60"), "60")
+	if n, err := strconv.Atoi(b.sh("sudo ./probe fork 60")); err != nil || n > 48 || n < 16 {
 		r.Errorf("root had %d processes (%v)", n, err)
+	}
+	// Each id stays well under the limit, and together they would not.
+	const spread = `import os, signal
+made = 0
+try:
+    while made < 60:
+        os.setresuid(2000 + made, 0, 0)
+        if os.fork() == 0:
+            os.closerange(0, 3)
+            signal.pause()
+        made += 1
+except OSError:
+    pass
+print(made)`
+	overIDs := func(b box) int {
+		n, err := strconv.Atoi(strings.TrimSpace(b.exec(client.Command{Argv: []string{"sudo", "python3", "-c", spread}}).Stdout))
+		r.must(err)
+		return n
+	}
+	equal(r, "processes over many ids, under the default", overIDs(roomy), 60)
+	if n := overIDs(b); n > 48 || n < 16 {
+		r.Errorf("over many ids, root had %d processes", n)
 	}
 }
 
