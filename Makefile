@@ -62,6 +62,7 @@ types:
 	@test -x "$(NODE_MODULES)/.bin/tsc" || { echo "$(NODE_MODULES) has no tsc; run npm install typescript @types/node@20 in its parent" >&2; exit 1; }
 	@command -v mypy >/dev/null || { echo "mypy is not on PATH; install it, as with apt install mypy" >&2; exit 1; }
 	"$(NODE_MODULES)/.bin/tsc" -p clients/typescript/tsconfig.check.json --typeRoots "$(NODE_MODULES)/@types"
+	"$(NODE_MODULES)/.bin/tsc" -p internal/server/e2b/interpreter/guest/javascript --typeRoots "$(NODE_MODULES)/@types"
 	$(MYPY) clients/python/src/paddock_sandbox examples/python
 	find internal -name '*.py' -not -path '*/testdata/*' -not -path '*/node_modules/*' -exec $(MYPY) {} +
 
