@@ -62,8 +62,8 @@ type Caller struct {
 	Sandbox string
 	// Volume is the same for volumes.
 	Volume string
-	Scopes  []Scope
-	Grants  []Grant
+	Scopes []Scope
+	Grants []Grant
 }
 
 // HostUser returns the user who runs the daemon.

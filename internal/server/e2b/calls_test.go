@@ -6,6 +6,8 @@ import (
 	"encoding/json"
 	"io"
 	"net/http"
+	"path"
+	"slices"
 	"strings"
 )
 
@@ -27,18 +29,18 @@ type answer struct {
 }
 
 func isStream(route string) bool {
-	return strings.Contains("Start Connect StreamInput WatchDir", route[strings.LastIndex(route, "/")+1:]) && strings.Contains(route, ".")
+	return slices.Contains([]string{"Start", "Connect", "StreamInput", "WatchDir"}, path.Base(route))
 }
 
 // open makes a call as an SDK would. route is a method and a path.
 func (w *world) open(route, body string, header []string) *http.Response {
 	w.Helper()
-	method, path, _ := strings.Cut(route, " ")
+	method, target, _ := strings.Cut(route, " ")
 	kind, data := "application/json", []byte(body)
 	if isStream(route) {
 		kind, data = "application/connect+json", append(binary.BigEndian.AppendUint32([]byte{0}, uint32(len(body))), body...)
 	}
-	r, err := http.NewRequestWithContext(w.Context(), method, w.url+path, bytes.NewReader(data))
+	r, err := http.NewRequestWithContext(w.Context(), method, w.url+target, bytes.NewReader(data))
 	w.must(err)
 	r.Header.Set("Content-Type", kind)
 	for i := 0; i < len(header); i += 2 {

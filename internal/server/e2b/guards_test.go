@@ -60,9 +60,9 @@ func TestNoRouteAnswersWithoutItsOwnCredential(t *testing.T) {
 	}
 }
 
-func signed(h handle, path, operation, user string) string {
-	sum := sha256.Sum256([]byte(strings.Join([]string{path, operation, user, h.Token}, ":")))
-	return "/files?" + url.Values{"path": {path}, "username": {user}, "signature": {"v1_" + base64.RawStdEncoding.EncodeToString(sum[:])}}.Encode()
+func signed(h handle, path string) string {
+	sum := sha256.Sum256([]byte(path + ":read::" + h.Token))
+	return "/files?" + url.Values{"path": {path}, "signature": {"v1_" + base64.RawStdEncoding.EncodeToString(sum[:])}}.Encode()
 }
 
 func TestATokenOpensOnlyItsOwnSandbox(t *testing.T) {
@@ -73,7 +73,7 @@ func TestATokenOpensOnlyItsOwnSandbox(t *testing.T) {
 		w.expect(http.StatusOK, "whose", "POST /files?path=whose", h.ID, h.header())
 	}
 	// A signature finds its own sandbox, whatever the headers name.
-	w.expect(http.StatusOK, one.ID, "GET "+signed(one, "whose", "read", ""), "", two.header())
+	w.expect(http.StatusOK, one.ID, "GET "+signed(one, "whose"), "", two.header())
 	w.expect(http.StatusUnauthorized, "", "GET /v1/sandboxes", "", []string{"Authorization", "Bearer " + one.Token})
 
 	w.expect(http.StatusNoContent, "", "DELETE /sandboxes/"+one.ID, "", withKey(w.key))
@@ -83,7 +83,7 @@ func TestATokenOpensOnlyItsOwnSandbox(t *testing.T) {
 	heir, err := api.Create(t.Context(), client.CreateRequest{Name: one.ID})
 	w.must(err)
 	w.expect(http.StatusBadGateway, "was not found", "GET /files?path=/etc/hostname", "", one.header())
-	w.expect(http.StatusUnauthorized, "signature", "GET "+signed(one, "/etc/hostname", "read", ""), "", nil)
+	w.expect(http.StatusUnauthorized, "signature", "GET "+signed(one, "/etc/hostname"), "", nil)
 	w.expect(http.StatusNotFound, "no sandbox", "DELETE /sandboxes/"+one.ID, "", withKey(w.key))
 	w.expect(http.StatusOK, one.ID, "GET /files?path=/etc/hostname", "", w.handleBy("POST /sandboxes/"+heir.ID+"/connect", "", w.key).header())
 }
@@ -105,7 +105,7 @@ func TestAKeyKeepsItsProjectAndItsScopes(t *testing.T) {
 	w.expect(http.StatusForbidden, "scope manage", "POST /sandboxes/"+box.ID+"/connect", "", reader)
 
 	filer := w.handleBy("POST /sandboxes/"+box.ID+"/connect", "", w.newKey(client.KeyRequest{Name: "filer", Scopes: []string{"read", "manage", "files"}}).Secret)
-	w.expect(http.StatusOK, "user", "GET "+signed(filer, "/etc/passwd", "read", ""), "", nil)
+	w.expect(http.StatusOK, "user", "GET "+signed(filer, "/etc/passwd"), "", nil)
 	w.expect(http.StatusOK, "permission_denied", "POST /process.Process/Start", `{"process": {"cmd": "true"}}`, filer.header())
 	w.expect(http.StatusOK, "exit status 0", "POST /process.Process/Start", `{"process": {"cmd": "true"}}`, box.header())
 }

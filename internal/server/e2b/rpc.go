@@ -128,7 +128,8 @@ func (p *pinger[Out]) send(message Out) error {
 	defer p.mu.Unlock()
 	if p.stopped {
 		return nil
-	} else if p.timer == nil {
+	}
+	if p.timer == nil {
 		p.timer = time.AfterFunc(p.every, func() { _ = p.send(p.ping) }) // the call's context ends with its connection
 	} else {
 		p.timer.Reset(p.every)
