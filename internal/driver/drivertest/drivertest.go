@@ -93,6 +93,7 @@ var cases = map[string]func(*rig){
 	"pause and resume":                            pauseAndResume,
 	"pause: the host changes beneath":             hostChangesBeneath,
 	"pause: a live mount, which no fork may have": pausedMount,
+	"pause: blocked calls go on":                  blockedThroughAPause,
 	"pause: a busy server goes on":                busyThroughPauses,
 	"fork twenty ways":                            twentyForks,
 	"fork: each child has its own work":           forkedWork,

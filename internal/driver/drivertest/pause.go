@@ -276,3 +276,23 @@ func busyThroughPauses(r *rig) {
 		}
 	}
 }
+
+// blockedThroughAPause uses Perl since, unlike most runtimes, it does not try an interrupted call again.
+func blockedThroughAPause(r *rig) {
+	if !r.traits.KeepsMemory {
+		r.Skip("skipped: its pause ends the processes")
+	}
+	testenv.Tool(r, "perl")
+	b := r.empty()
+	server := b.detach(`exec perl -MIO::Socket::INET -e '$| = 1; $l = IO::Socket::INET->new(LocalAddr => "127.0.0.1:8000", Listen => 1);
+		print "accepting\n"; accept($c, $l) or die "accept: $!"; print "receiving\n"; defined recv($c, $text, 9, 0) or die "recv: $!"; print $text'`)
+	b.attach(server).expect("accepting\n")
+	b.pause()
+	sender := b.open("exec 3<>/dev/tcp/127.0.0.1/8000; echo connected; cat >&3")
+	sender.expect("connected\n")
+	b.attach(server).expect("receiving\n")
+	_, err := r.api.Snapshot(r.ctx, b.ID, client.SnapshotRequest{Name: "blocked"})
+	r.must(err, r.api.RemoveTemplate(r.ctx, "", "blocked"))
+	sender.say("arrived\n")
+	b.attach(server).expect("arrived\n")
+}
