@@ -100,7 +100,7 @@ func (u mcpUser) besideModules(dir string) string {
 
 func TestMCPTools(t *testing.T) {
 	t.Parallel()
-	for _, transport := range []string{"stdio", "http"} {
+	for transport, passed := range map[string]string{"stdio": "pass 13\n", "http": "pass 5\n"} {
 		t.Run(transport, func(t *testing.T) {
 			t.Parallel()
 			for _, tool := range []string{"curl", "python3", "pgrep"} {
@@ -119,7 +119,7 @@ func TestMCPTools(t *testing.T) {
 			if transport == "http" {
 				_, server = u.listen(flags)
 			}
-			if r := u.Try(fmt.Sprintf("cd %s; node --test-reporter=spec %s %s", u.repo.Dir, script, server)); r.Status != 0 || !strings.Contains(r.Stdout, "pass 13\n") {
+			if r := u.Try(fmt.Sprintf("cd %s; node --test-reporter=spec %s %s", u.repo.Dir, script, server)); r.Status != 0 || !strings.Contains(r.Stdout, passed) {
 				t.Fatalf("%s\n%s", r.Stdout, r.Stderr)
 			}
 			u.awaitSaved("one", "last")
@@ -200,11 +200,11 @@ func TestMCPSavesWorkHoweverItEnds(t *testing.T) {
 	for _, where := range []string{"local", "remote"} {
 		t.Run(where, func(t *testing.T) {
 			t.Parallel()
-			u, endings := newMCPUser(t), map[string]syscall.Signal{"eof": 0, "eof-kill": syscall.SIGKILL, "kill": syscall.SIGKILL}
+			// Other tests end a local server with SIGTERM, and by closing its input.
+			u, endings := newMCPUser(t), map[string]syscall.Signal{"int": syscall.SIGINT, "hup": syscall.SIGHUP, "kill": syscall.SIGKILL}
 			if where == "remote" {
 				u.goRemote()
-			} else {
-				endings["term"], endings["int"], endings["hup"] = syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP
+				endings = map[string]syscall.Signal{"eof": 0, "eof-kill": syscall.SIGKILL, "kill": syscall.SIGKILL}
 			}
 			u.Sh("paddock create --code none --name bystander")
 			for name, signal := range endings {

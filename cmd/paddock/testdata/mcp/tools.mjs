@@ -10,6 +10,8 @@ import { StreamableHTTPClientTransport } from "@modelcontextprotocol/sdk/client/
 
 const args = process.argv.slice(2);
 const limit = 4096; // the server's --max-output
+/** Is for what no transport can change, which one of them is enough to show. */
+const testOnce = args[0] === "mcp" ? test : () => {};
 const host = (script) => execFileSync("sh", ["-ec", script], { encoding: "utf8" }).trim();
 
 async function connect() {
@@ -88,6 +90,7 @@ test("arguments are checked", async () => {
   await fails("run", { sandbox, command: " " }, /is empty/);
   await fails("run", { sandbox, command: "#".repeat(128 << 10) }, /under 128K/);
   await fails("write_file", { sandbox, path: "", content: "" }, /path is empty/);
+  await fails("write_file", { sandbox, path: "/tmp/x", content: "x".repeat((8 << 20) + 1) }, /over 8M/);
   await fails("run", { sandbox, command: "true", timeout_seconds: 0.5 }, /integer from 1 to 86400/);
   await fails("preview", { sandbox, port: 65536 }, /integer from 1 to 65535/);
   await fails("read_file", { sandbox, path: "x".repeat(100000) }, /path/);
@@ -95,16 +98,20 @@ test("arguments are checked", async () => {
   await assert.rejects(raw("allow", {}), /unknown tool/);
 });
 
-test("run", async () => {
+testOnce("run", async () => {
   assert.equal(await run("echo no >&2; exit 3"), "exit code: 3\nno");
   assert.equal(await run("pwd; id -un; cat", { workdir: "/tmp", user: "root" }), "exit code: 0\n/tmp\nroot");
   assert.equal(await run(String.raw`printf '\033[1;31mré\033[0m \377\0'`), "exit code: 0\nré \\xff\\x00");
   assert.match(await run("no-such-program"), /^exit code: 127\n/);
   await fails("run", { sandbox, command: "true", workdir: "missing" }, /missing/);
-  assert.match(await run("echo begun; sleep 60", { timeout_seconds: 1 }), /^exit code: 124\n\[it timed out.*\nbegun$/);
+  let late = "";
+  for (const timeout_seconds of [1, 4, 16]) { // on a busy machine the shell may not have started in time
+    if (!late.endsWith("begun")) late = await run("echo begun; sleep 60", { timeout_seconds });
+  }
+  assert.match(late, /^exit code: 124\n\[it timed out.*\nbegun$/);
 });
 
-test("egress is what the user allowed", async () => {
+testOnce("egress is what the user allowed", async () => {
   assert.equal(await run(`curl -sS host.paddock.internal:${process.env.OPEN_PORT}`), "exit code: 0\nreached");
   for (const ending of ["", "| cat"]) {
     const denied = await run(`curl -sSf host.paddock.internal:${process.env.CLOSED_PORT} ${ending}`);
@@ -114,7 +121,7 @@ test("egress is what the user allowed", async () => {
   assert.equal(await run("false"), "exit code: 1");
 });
 
-test("long output is cut, and the rest can be read", async () => {
+testOnce("long output is cut, and the rest can be read", async () => {
   const [, head, cut, process, offset, tail] = /^exit code: 0\n(.*\n)\[(\d+) bytes are cut here.*process=(\d+) and offset=(\d+)\]\n(.*)$/s.exec(await run("seq 4000"));
   const all = host("seq 4000");
   assert.ok(all.startsWith(head) && all.endsWith("\n" + tail) && head.length + tail.length <= limit);
@@ -135,7 +142,7 @@ test("progress is reported, and cancelling kills the command", async () => {
   faults.length = 0; // the SDK counts the answer to a cancelled call as one
 });
 
-test("a server in the background, and its preview", async () => {
+testOnce("a server in the background, and its preview", async () => {
   const process = await start("python3 -u -m http.server 8000 --bind 127.0.0.1");
   const first = await ok("output", { sandbox, process, until: "Serving HTTP" });
   assert.match(first, /^still running\nServing HTTP/);
@@ -158,7 +165,7 @@ test("a server in the background, and its preview", async () => {
   await fails("kill", { sandbox, process: 9999 }, /9999/);
 });
 
-test("read_file and write_file", async () => {
+testOnce("read_file and write_file", async () => {
   assert.equal(await read("a.txt", { offset: 2, limit: 1 }), "2\ttwo\n[more follows; call read_file with offset=3]");
   await fails("read_file", { sandbox, path: "a.txt", offset: 4 }, /which has 3 lines/);
   await fails("read_file", { sandbox, path: "missing" }, /missing/);
@@ -168,7 +175,6 @@ test("read_file and write_file", async () => {
   await fails("read_file", { sandbox, path: `${process.cwd()}/a.txt` }, /no such file/i);
   await fails("write_file", { sandbox, path: "/usr/x", content: "" }, /denied/);
   await fails("write_file", { sandbox, path: "/tmp/x", content: "!", base64: true }, /not base64/);
-  await fails("write_file", { sandbox, path: "/tmp/x", content: "x".repeat((8 << 20) + 1) }, /over 8M/);
 
   const write = (path, content, base64) => ok("write_file", { sandbox, path, content, base64 });
   await write("/tmp/new dir/$(x) 'é'", "");
@@ -187,7 +193,7 @@ test("read_file and write_file", async () => {
   await fails("read_file", { sandbox, path: "/tmp/dot.gif" }, /image of 2M/);
 });
 
-test("edit_file", async () => {
+testOnce("edit_file", async () => {
   const path = "/tmp/dos";
   await run(String.raw`printf '\357\273\277a\r\nb\r\ncaf\351\r\nb\r\n' >${path}; chmod 751 ${path}`);
   assert.match(await read(path), /^1\ta\n2\tb\n3\tcaf\\xe9\n4\tb\n\[bytes that are not UTF-8/);
@@ -205,7 +211,7 @@ test("edit_file", async () => {
   assert.equal(await read(path), "1\tABCDEFGH");
 });
 
-test("diff and save", async () => {
+testOnce("diff and save", async () => {
   assert.equal(await ok("diff", { sandbox }), "nothing has changed");
   assert.match(await ok("save", { sandbox }), /nothing to save/);
   await ok("edit_file", { sandbox, path: "a.txt", old_text: "two", new_text: "2" });
@@ -217,7 +223,7 @@ test("diff and save", async () => {
   assert.equal(host("git show paddock/one:a.txt; git status --short"), "one\n2\nthree");
 });
 
-test("fork, the limit on sandboxes, and remove", async () => {
+testOnce("fork, the limit on sandboxes, and remove", async () => {
   await fails("fork", { sandbox, count: 3 }, /may have 3 sandboxes/);
   await start("sleep 987");
   assert.match(await ok("fork", { sandbox, name: "try", count: 2 }), /^sandbox: try-1\nsandbox: try-2\ncopied: the files and the running/);
