@@ -49,7 +49,15 @@ type File struct {
 	Path string `json:"path" doc:"A path inside the sandbox: absolute, or from its workdir."`
 }
 
-var errNoPath = errors.New("the path is empty; name a file, such as src/main.py")
+// checkPath refuses a ~, which would otherwise make a directory of that name in the work that is saved.
+func checkPath(path string) error {
+	if path == "" {
+		return errors.New("the path is empty; name a file, such as src/main.py")
+	} else if first, _, _ := strings.Cut(path, "/"); first == "~" || first == "$HOME" {
+		return fmt.Errorf("%s is not expanded here; give an absolute path, for which run can echo $HOME", first)
+	}
+	return nil
+}
 
 type readInput struct {
 	File
@@ -58,8 +66,8 @@ type readInput struct {
 }
 
 func (c *call) open(ctx context.Context, b *box, path string) (io.ReadCloser, client.FileInfo, error) {
-	if path == "" {
-		return nil, client.FileInfo{}, errNoPath
+	if err := checkPath(path); err != nil {
+		return nil, client.FileInfo{}, err
 	}
 	info, err := c.Client.Stat(ctx, b.id, path)
 	if err != nil {
@@ -171,8 +179,8 @@ type writeInput struct {
 }
 
 func (c *call) writeFile(ctx context.Context, b *box, in writeInput) error {
-	if in.Path == "" {
-		return errNoPath
+	if err := checkPath(in.Path); err != nil {
+		return err
 	} else if in.Base64 {
 		data, err := base64.StdEncoding.DecodeString(in.Content)
 		if err != nil {

@@ -90,6 +90,8 @@ test("arguments are checked", async () => {
   await fails("run", { sandbox, command: " " }, /is empty/);
   await fails("run", { sandbox, command: "#".repeat(128 << 10) }, /under 128K/);
   await fails("write_file", { sandbox, path: "", content: "" }, /path is empty/);
+  await fails("write_file", { sandbox, path: "~/.npmrc", content: "" }, /^~ is not expanded/);
+  await fails("read_file", { sandbox, path: "$HOME/.profile" }, /^\$HOME is not expanded/);
   await fails("write_file", { sandbox, path: "/tmp/x", content: "x".repeat((8 << 20) + 1) }, /over 8M/);
   await fails("run", { sandbox, command: "true", timeout_seconds: 0.5 }, /integer from 1 to 86400/);
   await fails("preview", { sandbox, port: 65536 }, /integer from 1 to 65535/);
