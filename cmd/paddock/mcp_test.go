@@ -248,11 +248,12 @@ func TestMCPEndsThoughItsClientReadsNoMore(t *testing.T) {
 func TestMCPSaysThatAMountIsLive(t *testing.T) {
 	t.Parallel()
 	u := newMCPUser(t)
-	_, stdin, stdout := u.start("--code mount")
+	u.Sh("paddock volume create cache")
+	_, stdin, stdout := u.start("--code mount --volume cache:/cache")
 	c := connectMCP(t, &sdk.IOTransport{Reader: stdout, Writer: stdin})
 	said := c.call("create", `{"name":"live"}`)
 	c.call("edit_file", `{"sandbox":"live","path":"a.txt","old_text":"two","new_text":"2"}`)
-	if said += c.call("save", `{"sandbox":"live"}`); !strings.Contains(said, "edits change at once") || !strings.HasSuffix(said, "there already") {
+	if said += c.call("save", `{"sandbox":"live"}`); !strings.Contains(said, "edits change at once") || !strings.Contains(said, "volume: /cache,") || !strings.HasSuffix(said, "there already") {
 		t.Errorf("it said %s", said)
 	}
 	if got := u.repo.Git("status", "--short"); got != "M a.txt" {
@@ -264,7 +265,7 @@ func TestMCPWithARemoteDaemon(t *testing.T) {
 	t.Parallel()
 	u := newMCPUser(t)
 	u.goRemote()
-	_, stdin, stdout := u.start("--name bot --max-sandboxes 1 --metadata team=web")
+	_, stdin, stdout := u.start("--name bot --max-sandboxes 2 --metadata team=web")
 	c := connectMCP(t, &sdk.IOTransport{Reader: stdout, Writer: stdin})
 	c.call("create", `{"name":"a"}`)
 	c.call("write_file", `{"sandbox":"bot-a","path":"unsaved","content":"first"}`)
@@ -272,11 +273,20 @@ func TestMCPWithARemoteDaemon(t *testing.T) {
 		t.Errorf("save said %q", got)
 	}
 	c.call("write_file", `{"sandbox":"bot-a","path":"unsaved","content":"second"}`)
-	u.Sh("paddock rm $(paddock ls --quiet --metadata team=web)") // outside the checkout, so the work stays held, as after a clock
-	if got := c.call("create", `{}`); !strings.HasPrefix(got, "sandbox: bot-") {
+	const end = "paddock rm $(paddock ls --quiet --metadata team=web)" // outside the checkout, so the work stays held, as after a clock
+	u.Sh(end)
+	c.call("create", `{"name":"a"}`)
+	if got := u.repo.Git("show", "paddock/bot-a:unsaved"); got != "second" {
+		t.Errorf("once its name was used again, the branch has %q", got)
+	}
+
+	c.call("create", `{"name":"b"}`)
+	c.call("write_file", `{"sandbox":"bot-b","path":"unsaved","content":"third"}`)
+	u.Sh(end)
+	if got := c.call("create", `{}`); !strings.HasPrefix(got, "sandbox: bot-") { // it has to make room
 		t.Errorf("create said %q", got)
 	}
-	u.awaitSaved("bot-a", "second")
+	u.awaitSaved("bot-b", "third")
 }
 
 func TestMCPRefusesToStart(t *testing.T) {

@@ -52,6 +52,9 @@ func (c *call) create(ctx context.Context, in createInput) error {
 			c.say("mount: %s, read-only", m.Target)
 		}
 	}
+	for _, v := range s.Volumes {
+		c.say("volume: %s, which outlives the sandbox and is shared with its forks and with others", v.Path)
+	}
 	for _, secret := range s.Secrets {
 		c.say("secret: $%s is a placeholder that works in requests to %s", secret.Name, secret.Host)
 	}

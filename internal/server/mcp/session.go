@@ -122,13 +122,18 @@ func (s *session) grow(ctx context.Context, count int, build func() ([]client.Sa
 		}
 	}
 	made, err := build()
+	for _, m := range made {
+		if b, _ := s.find(m.Name); b != nil { // it has ended, or the name would not be free
+			_, _ = s.drop(ctx, b) // fetches any work that the daemon holds; after a failure the Backend still knows of it
+		}
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.coming -= count; err != nil {
 		return nil, err
 	}
 	for _, m := range made {
-		s.boxes = slices.DeleteFunc(s.boxes, func(b *box) bool { return b.name == m.Name }) // it has ended, or the name would not be free
+		s.boxes = slices.DeleteFunc(s.boxes, func(b *box) bool { return b.name == m.Name })
 		s.boxes = append(s.boxes, &box{id: m.ID, name: m.Name, writing: make(chan struct{}, 1), mounted: m.Code == string(sandbox.PlaceMount)})
 	}
 	return made, nil
