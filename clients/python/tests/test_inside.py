@@ -1,6 +1,7 @@
 import os
 from concurrent.futures import ThreadPoolExecutor
 from os import environ as env
+from pathlib import Path
 
 from paddock_sandbox import Paddock
 from rig import Case, direct, paddock
@@ -20,6 +21,9 @@ class Inside(Case):
         result = box.exec("cat; echo $WORD $PWD >&2; exit 3", stdin="é", env={"WORD": "in"}, workdir="/tmp")
         self.assertEqual((result.exit_code, result.stdout, result.stderr), (3, "é", "in /tmp\n"))
         self.assertEqual(box.exec(["echo", "$HOME; *"]).stdout, "$HOME; *\n")
+        self.assertEqual(box.exec([Path("/bin/pwd")], workdir=Path("/tmp")).stdout, "/tmp\n")
+        with self.fails("invalid", "stdin.*bytes"):
+            box.exec("cat", stdin=b"")
         self.assertEqual(box.exec(("cat",), stdin="AP8=", encoding="base64").stdout, "AP8=")
         self.assertEqual(box.exec(["no-such-program"]).exit_code, 127)
         self.assertTrue(box.exec("sleep 600", timeout_seconds=0.05).timed_out)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import http.client
 import itertools
 import json
+import os
 import random
 import ssl
 import time
@@ -169,7 +170,13 @@ def _json_of(body: Mapping[str, object]) -> bytes:
     for name, value in body.items():
         try:  # one at a time, so that the error can name its field
             if value is not None:
-                members.append(f"{json.dumps(name)}:{json.dumps(value, allow_nan=False)}")
+                members.append(f"{json.dumps(name)}:{json.dumps(value, allow_nan=False, default=_text_of_path)}")
         except (TypeError, ValueError) as cause:
             raise PaddockError("invalid", f"JSON cannot hold {name} ({cause}); give text, finite numbers, lists and dicts", field=name) from cause
     return ("{" + ",".join(members) + "}").encode()
+
+
+def _text_of_path(value: object) -> str:
+    if isinstance(value, os.PathLike):
+        return os.fsdecode(value)
+    raise TypeError(f"it has a value of type {type(value).__name__}")
