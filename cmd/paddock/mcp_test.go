@@ -312,3 +312,34 @@ func TestMCPRefusesToStart(t *testing.T) {
 	}
 	u.Sh("cd " + u.repo.Dir + "; paddock approve; paddock mcp")
 }
+
+func TestMCPKeepsSandboxesFromWhatCreateReads(t *testing.T) {
+	t.Parallel()
+	u := newMCPUser(t)
+	u.repo.Write("data/file", "")
+	u.repo.Write("Dockerfile", "FROM scratch\n")
+	u.repo.Write(".devcontainer.json", `{"image": "unused.test/image"}`)
+	u.Sh("mkdir -p top/shared/sub top/apart; cd top; git init -q shared/code; ln -s ../apart shared/out; ln -s shared/out via; ln -s shared alias; ln -s loop loop")
+	const link, pull = "a link to any other directory", "pull from any host"
+	for flags, want := range map[string]string{
+		"--code mount --mount data:/data":                     link,
+		"--mount $T/shared:/a:rw --mount $T/shared/sub:/b:rw": link,
+		"--mount $T/alias:/a:rw --mount $T/via:/b":            link,
+		"--mount $T/shared:/a:rw --repo $T/shared/code":       link,
+		"--code mount --repo data":                            "name the top of the checkout",
+		"--repo data":                                         "",
+		"--code mount --dockerfile Dockerfile":                pull,
+		"--code mount --devcontainer":                         pull,
+		"--mount .:/a:rw --dockerfile Dockerfile":             pull,
+		"--code mount --mount $T/apart:/b --mount $T/loop:/c": "",
+		"--mount $T/shared/sub:/a:rw --mount $T/shared:/b":    "",
+		"--mount $T/shared:/a:rw --mount $T/alias:/b":         "",
+		"--mount $T/shared:/a:rw --dockerfile Dockerfile":     "",
+		"--mount data:/data --mount .:/all --devcontainer":    "",
+	} {
+		r := u.Try("T=$PWD/top; cd " + u.repo.Dir + "; paddock mcp " + flags)
+		if (r.Status == 0) != (want == "") || !strings.Contains(r.Stderr, want) {
+			t.Errorf("%s: %+v", flags, r)
+		}
+	}
+}

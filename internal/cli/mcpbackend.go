@@ -33,6 +33,8 @@ func (a *app) newMCPBackend(ctx context.Context, flags createFlags) (*mcpBackend
 	p, err := a.planSandbox(ctx, &flags, defaults{onIdle: client.OnIdlePause})
 	if err != nil {
 		return nil, err
+	} else if err := checkSourcesAreFixed(p); err != nil {
+		return nil, err
 	} else if p.code.inGit && !takesSnapshot(p.CreateRequest) && p.Code != string(sandbox.PlaceNone) {
 		a.uploaded = p.code.repo // it is, by the time that any work is held
 	}
