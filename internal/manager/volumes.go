@@ -72,6 +72,7 @@ func (m *Manager) openVolumes(ctx context.Context) error {
 	m.volumes = make(map[string]map[string]*vol)
 	for _, r := range records {
 		v := m.newVolume(r.Volume)
+		v.flagged = r.Changing
 		m.addVolumeLocked(v)
 		var err error
 		if r.Removing {

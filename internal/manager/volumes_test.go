@@ -164,6 +164,13 @@ func (r *volumeRig) remeasure(v sandbox.Volume) {
 	r.noteChange(held)
 }
 
+// charged is what the volumes take of the quota, with no new measurement.
+func (r *volumeRig) charged() int64 {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.volumeBytesLocked("web")
+}
+
 func TestSandboxesAndCallersShareAVolume(t *testing.T) {
 	r := newVolumeRig(t)
 	v := r.volume("shared", 0)
@@ -398,6 +405,7 @@ func TestAVolumeOutOfHandBecomesReadOnly(t *testing.T) {
 				t.Errorf("it stopped since %s", s.Reason)
 			}
 			r.fails(r.put("v", "more", strings.NewReader("")), sandbox.Exhausted, "volume v")
+			r.is("it takes at least its limit of the quota", r.charged() >= v.Limit, true)
 			s, err := r.Start(r.ctx, s.ID)
 			must(t, err)
 			r.is("after a start", r.sh(s, "ls /v; touch /v/x 2>/dev/null || echo refused")+s.Notices[len(s.Notices)-1], "d refused"+readOnlyVolumes+"/v")
@@ -421,4 +429,18 @@ func TestTheNextDaemonFinishesWithVolumes(t *testing.T) {
 	must(t, err)
 	r.is("the volumes", fmt.Sprint(len(all), all[0].Name, len(left)), "1unmade2")
 	r.is("the directories", fstree.Exists(r.volumeDir(unmade.ID)) && fstree.Exists(r.volumeDir("unrecorded/work")), true)
+}
+
+func TestTheNextDaemonMeasuresWhatWasChanging(t *testing.T) {
+	r := newVolumeRig(t)
+	v := r.volume("v", 0)
+	held, err := r.findVolume(r.ctx, v.ID, access.Read)
+	must(t, err)
+	r.changeTally(held, func() { held.writers[nil] = true }) // a sandbox whose last write no measurement sees
+	must(t, r.Close(), os.WriteFile(r.volumeDir(v.ID)+"/late", []byte(strings.Repeat("x", 1<<20)), 0o644))
+	r.reopen(r.Config)
+	testenv.Eventually(t, "its size is recorded, for no later daemon to measure", func() bool {
+		all, err := r.store.Volumes(r.ctx)
+		return err == nil && all[0].Bytes >= sandbox.MiB && !all[0].Changing
+	})
 }

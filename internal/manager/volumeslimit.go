@@ -2,6 +2,7 @@ package manager
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -27,6 +28,8 @@ const (
 type tally struct {
 	// bytes is its last measurement with what the daemon has written since, and stored is what the database has of that.
 	bytes, stored int64
+	// flagged is set while the database tells the next daemon to measure it.
+	flagged bool
 	// claimed is the room of writes in progress, and written only counts up, as they end.
 	claimed, written int64
 	// stale is set if it has changed since a measurement began. No other is worth its cost before rested.
@@ -128,6 +131,8 @@ func (m *Manager) measureLocked(v *vol) (int64, error) {
 	}
 	if v.tooDeep = errors.Is(err, fstree.ErrTooDeep); err == nil {
 		v.bytes = used + v.written - written // the walk may have missed those
+	} else if bound, _ := m.boundLocked(v); v.tooDeep { // or nesting would hide any amount from the quota
+		v.bytes = max(v.bytes, bound-v.claimed)
 	}
 	return used, err
 }
@@ -144,8 +149,9 @@ func (m *Manager) sizeOf(dir string) (int64, error) {
 // keepVolume measures a volume until nothing is changing it. It is excused the size that it has already.
 func (m *Manager) keepVolume(v *vol, excused int64) {
 	const settling = time.Second
-	defer m.storeBytes(v)
 	freeThen, _ := freeSpace(m.volumeDir("")) // a failure shows in the loop
+	m.storeBytes(v)
+	defer m.storeBytes(v)
 	due := time.Now().Add(settling)
 	for {
 		free, err := freeSpace(m.volumeDir(""))
@@ -234,11 +240,12 @@ func (m *Manager) storeBytes(v *vol) {
 	v.measuring.Lock() // so that an older figure cannot overtake
 	defer v.measuring.Unlock()
 	m.mu.Lock()
-	bytes, stored := v.bytes, v.stored
-	v.stored = bytes
-	if m.mu.Unlock(); bytes == stored {
+	bytes, changing := v.bytes, v.kept || v.tooDeep
+	same := bytes == v.stored && changing == v.flagged
+	v.stored, v.flagged = bytes, changing
+	if m.mu.Unlock(); same {
 		return
-	} else if err := m.store.SetVolumeBytes(m.closing, v.record.ID, bytes); err != nil {
+	} else if err := m.store.SetVolumeBytes(context.WithoutCancel(m.closing), v.record.ID, bytes, changing); err != nil {
 		m.Log.Error("record the size of a volume", "volume", v.record.ID, "error", err)
 	}
 }

@@ -130,12 +130,19 @@ func (m *Manager) watchVolumes(b *box, l *live) {
 	}
 }
 
-// recountVolumes measures what sandboxes may have written while no daemon was watching.
+// recountVolumes measures what sandboxes may have written while no daemon was watching, and what the last one had yet to measure.
 func (m *Manager) recountVolumes() {
-	for _, b := range m.all() {
-		all, _ := m.mounted(b.project, b.volumes) // a start reports one that is missing
+	var due []*vol
+	m.mu.Lock()
+	for _, all := range m.volumes {
 		for _, v := range all {
-			m.noteChange(v)
+			if v.flagged || len(m.mountersLocked(v)) > 0 {
+				due = append(due, v)
+			}
 		}
+	}
+	m.mu.Unlock()
+	for _, v := range due {
+		m.noteChange(v)
 	}
 }

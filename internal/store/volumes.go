@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"encoding/json"
+	"strconv"
 
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 )
@@ -12,6 +13,8 @@ type Volume struct {
 	sandbox.Volume
 	// Removing is set once its files have begun to be deleted.
 	Removing bool `json:"removing,omitempty"`
+	// Changing is set while its Bytes may be out of date.
+	Changing bool `json:"changing,omitempty"`
 }
 
 // PutVolume adds one, or replaces all but its Bytes.
@@ -25,8 +28,8 @@ func (s *Store) PutVolume(ctx context.Context, v Volume) error {
 }
 
 // SetVolumeBytes notes a measurement, unless the volume is gone. A power failure may undo it.
-func (s *Store) SetVolumeBytes(ctx context.Context, id string, bytes int64) error {
-	return s.write(ctx, unsynced, stmt("UPDATE volumes SET bytes = ? WHERE id = ?", bytes, id))
+func (s *Store) SetVolumeBytes(ctx context.Context, id string, bytes int64, changing bool) error {
+	return s.write(ctx, unsynced, stmt("UPDATE volumes SET bytes = ?, record = json_set(record, '$.changing', json(?)) WHERE id = ?", bytes, strconv.FormatBool(changing), id))
 }
 
 // DeleteVolume forgets one.
