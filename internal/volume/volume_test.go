@@ -168,11 +168,11 @@ func TestAWriteIsWholeOrAbsent(t *testing.T) {
 
 func TestNoLinkLeadsOut(t *testing.T) {
 	r := newRig(t, `mkdir -p d/e; echo inside >d/file; ln -s d/e near; ln -s ../file d/e/up; ln -s loop loop
-		ln -s $OUTSIDE absolute; ln -s ../outside relative; ln -s ../../outside/secret d/secret; ln -s $OUTSIDE/secret secret; ln -s ../outside/new dangling`)
+		ln -s $OUTSIDE absolute; ln -s ../outside relative; ln -s ../../outside/secret d/secret; ln -s $OUTSIDE/secret secret; ln -s ../outside/new dangling; ln -s absolute/ slashed`)
 	r.is("the control", r.sh("cat absolute/secret relative/secret d/secret secret"), strings.Repeat("hunter2", 4))
 	r.is("links that stay inside", r.read("near/up")+r.list("near", 1)+r.write("near/new", "", replacing), "inside/near/up/near/new file 644")
 	r.is("a loop", r.read("loop"), sandbox.Invalid)
-	for _, dir := range []string{"absolute", "relative"} {
+	for _, dir := range []string{"absolute", "relative", "slashed"} {
 		name := dir + "/secret"
 		for i, got := range []string{r.read(name), r.entry(r.Stat(name)), r.list(dir, 1), r.write(name, "", replacing), r.write(dir+"/x/y", "", replacing),
 			r.entry(r.SetMode(name, 0)), r.entry(r.MakeDir(dir+"/x", nil, false)), r.entry(r.MakeDir(dir, nil, true)), r.remove(name)} {
@@ -182,7 +182,7 @@ func TestNoLinkLeadsOut(t *testing.T) {
 	r.is("reading a link", r.read("secret")+r.read("d/secret"), "refusedrefused")
 	r.is("its mode", r.entry(r.SetMode("secret", 0)), sandbox.Invalid)
 	r.is("describing it", r.entry(r.Stat("relative")), "/relative symlink 777 ../outside")
-	r.is("a listing", r.list("/", 9), "/absolute /d /d/e /d/e/new /d/e/up /d/file /d/secret /dangling /loop /near /relative /secret")
+	r.is("a listing", r.list("/", 9), "/absolute /d /d/e /d/e/new /d/e/up /d/file /d/secret /dangling /loop /near /relative /secret /slashed")
 	r.is("writing over one", r.write("secret", "", replacing)+r.write("dangling", "", replacing), "/secret file 644/dangling file 644")
 	r.is("removing them", r.remove("absolute")+r.remove("d"), "removedremoved")
 }
