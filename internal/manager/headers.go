@@ -139,13 +139,9 @@ func (m *Manager) checkHeader(site egress.Site, h sandbox.Header, stored map[str
 			return refuse(sandbox.Refused, "the stored secret %s is bound to %.400s; name one of those hosts, with its port if it has one, and none that is confined to a repository", s.Name, strings.Join(s.Hosts, ", "))
 		}
 	}
-	switch own := text.String(); {
-	case len(own) > maxHeaderText || strings.ContainsFunc(own, func(c rune) bool { return c < ' ' || c == 0x7f }):
+	if own := text.String(); len(own) > maxHeaderText || strings.ContainsFunc(own, func(c rune) bool { return c < ' ' || c == 0x7f }) {
 		return refuse(sandbox.Invalid, "its value is not one line of up to %d bytes, free of control characters", maxHeaderText)
-	case len(h.Secrets) == 0 && len(strings.TrimSpace(own)) < gate.MinMasked:
-		return refuse(sandbox.Invalid, "a value is masked wherever a reply holds it, and one of under %d bytes would turn up by chance; give a longer one, or have the sandbox send it", gate.MinMasked)
-	}
-	if fault := m.fillHeader(site, h, stored).Fault; fault != "" {
+	} else if fault := m.fillHeader(site, h, stored).Fault; fault != "" {
 		return refuse(sandbox.Conflict, "%s", fault)
 	}
 	return h, nil

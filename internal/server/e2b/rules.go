@@ -8,7 +8,7 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 )
 
-// hiddenValue stands for each value in getInfo. It is too short to be taken for one, if it is sent back.
+// hiddenValue stands for each value in getInfo.
 const hiddenValue = "***"
 
 // transforms are network.rules: for each host, what is done to its requests, in order.
@@ -39,6 +39,9 @@ func (t transforms) headerRules() (rules []sandbox.HeaderRule, _ error) {
 
 // partsOf splits a value at the placeholders that Secret.fill writes. No error quotes it.
 func partsOf(value string) (parts []sandbox.HeaderPart, _ error) {
+	if value == hiddenValue {
+		return nil, sandbox.Errorf(sandbox.Invalid, "a header in network.rules has the value %s, which getInfo gives in place of any; give the value itself", hiddenValue)
+	}
 	for {
 		text, rest, found := strings.Cut(value, "${e2b.")
 		if !found {

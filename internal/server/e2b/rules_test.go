@@ -60,7 +60,7 @@ func TestHeaderRules(t *testing.T) {
 		w := newEchoWorld(t)
 		w.bindSecret("BOUND", "the bound value", "api.example.com")
 		w.bindSecret("FOR_GIT", "the bound value", "git.example.com/acme/app")
-		w.suite(sdk, "rules", "MANUAL="+filepath.Join(testenv.ModuleDir(t), "docs", "secrets.md"))
+		w.suite(sdk, "rules", fmt.Sprint("FIRST_SDK=", sdk == usualSDK), "MANUAL="+filepath.Join(testenv.ModuleDir(t), "docs", "secrets.md"))
 	})
 }
 

@@ -4,6 +4,9 @@ import { after, test } from 'node:test'
 import { Sandbox, Secret } from 'e2b'
 import { create, fails, sh } from './rig.mjs'
 
+// What only the daemon decides is tested with one version of the SDK.
+const once = process.env.FIRST_SDK === 'true' ? test : () => {}
+
 const api = 'api.example.com'
 const set = (headers) => [{ transform: { headers } }]
 const bearer = (token) => set({ Authorization: `Bearer ${token}` })
@@ -28,7 +31,7 @@ test('a header goes to its host alone, over TLS, and is masked', async () => {
   assert.deepEqual((await sandbox.getInfo()).network.rules, { [api]: set({ Authorization: '***' }) })
 })
 
-test('rules hold across a pause, and in a fork', async (t) => {
+once('rules hold across a pause, and in a fork', async (t) => {
   await sandbox.pause()
   await sandbox.connect()
   assert.equal(await got(sandbox), 'Bearer the first value')
@@ -41,6 +44,11 @@ test('rules hold across a pause, and in a fork', async (t) => {
 test('the narrowest host counts, and its last rule', async () => {
   await replace({ '*.example.com': bearer('for any name'), 'bare.example.com': [{}], [api]: [...bearer('the earlier'), { transform: () => ({ headers: { authorization: 'the later one' } }) }] })
   for (const [host, wanted] of [[api, 'the later one'], ['other.example.com', 'Bearer for any name'], ['bare.example.com', ''], ['example.com', '']]) assert.equal(await got(sandbox, `https://${host}`), wanted)
+})
+
+once('a short value is set, and not masked', async () => {
+  await replace({ [api]: set({ Authorization: 'demo' }) })
+  assert.deepEqual(await ask(sandbox), { seen: 'demo', got: 'demo' })
 })
 
 test('a rule opens nothing, and an update without it clears it', async () => {
@@ -63,7 +71,7 @@ test('a placeholder follows its secret', async () => {
   assert.equal(await got(sandbox), 'Bearer a third value')
 })
 
-test('a bound secret goes only where it is bound, and cannot be guessed', async () => {
+once('a bound secret goes only where it is bound, and cannot be guessed', async () => {
   for (const guess of ['1234567th', '1234567tX']) {
     await replace({ [api]: set({ Authorization: `1234567${Secret.fill('BOUND')}`, 'X-Guess': guess }) })
     assert.deepEqual(await ask(sandbox), { seen: '1234567' + '*'.repeat(15), got: '1234567the bound value' })
@@ -82,7 +90,7 @@ test('what cannot be kept is refused by name, and changes nothing', async () => 
     [{ [api]: set({ [`X-Key: ${value}`]: value }) }, /a header's name/],
     [{ [api]: bearer(`${value}\r\nHost: other.example.com`) }, /one line/],
     [{ [api]: bearer(value.repeat(1000)) }, /16384 bytes/],
-    [(await sandbox.getInfo()).network.rules, /under 8 bytes/],
+    [(await sandbox.getInfo()).network.rules, /which getInfo gives/],
     [{ [api]: set(many(65, (i) => [`X-${i}`, value])) }, /limit is 64/],
     [many(65, (i) => [`h${i}.example.com`, []]), /limit is 64/],
     [{ [api]: bearer(Secret.fill('BOUND').repeat(5)) }, /more than 4 secrets/],
@@ -104,7 +112,7 @@ test('what cannot be kept is refused by name, and changes nothing', async () => 
   assert.equal(await got(sandbox), 'Bearer the last value')
 })
 
-test("the manual's example", async (t) => {
+once("the manual's example", async (t) => {
   const [, example] = readFileSync(process.env.MANUAL, 'utf8').match(/```js\n(.*?)```/s)
   process.env.API_KEY = 'from the manual'
   const run = new (async () => {}).constructor('Sandbox', 'Secret', `${example}; return sandbox`)
