@@ -300,11 +300,12 @@ func (e *exporter) file(ctx context.Context, p place) error {
 		return err
 	}
 	defer unix.Close(fd)
+	xattrs := e.xattrsOf(fd) // unlike the content, these go by the mode as it is now
 	if relock(); e.linked(p.path, &st) {
 		return nil
 	}
 	m := describe(typeFile, p.path, &st)
-	m.size, m.xattrs = int64(st.Size), e.xattrsOf(fd)
+	m.size, m.xattrs = int64(st.Size), xattrs
 	if m.extents, err = findExtents(ctx, fd, m.size, e.buffer); err != nil {
 		return err
 	}

@@ -76,9 +76,17 @@ func extendedAttributes(r *rig) {
 	b := r.empty()
 	equal(r, "setting them", python(b, set, everywhere...), "")
 	check("at once", b, everywhere...)
+	b.sh("chmod 0 /tmp/file")
 	b.snapshot(client.SnapshotRequest{Name: "marked"})
-	check("in a snapshot", r.create(client.CreateRequest{Template: "marked"}), everywhere...)
-	check("in a snapshot's files", r.create(client.CreateRequest{Template: "marked", Limits: client.Limits{Pids: 100}}), everywhere...)
+	copies := map[string]client.Limits{"in a snapshot's files": {Pids: 100}}
+	if r.traits.KeepsMemory {
+		copies["in a snapshot"] = client.Limits{}
+	}
+	for what, limits := range copies {
+		c := r.create(client.CreateRequest{Template: "marked", Limits: limits})
+		c.sh("chmod 600 /tmp/file")
+		check(what, c, everywhere...)
+	}
 	r.must(second(r.api.Stop(r.ctx, b.ID)), second(r.api.Start(r.ctx, b.ID)))
 	check("after a stop", b, ".", "/home/user")
 
