@@ -5,7 +5,7 @@ import (
 	"strings"
 )
 
-const usage = `usage: sudo [-bEHiknSs] [-u USER] [-g GROUP] [--preserve-env=NAME,...] [NAME=VALUE...] [--] [COMMAND [ARG...]]
+const usage = `usage: sudo [-bEHiknSs] [-u USER] [-g GROUP] [-p PROMPT] [--preserve-env=NAME,...] [NAME=VALUE...] [--] [COMMAND [ARG...]]
        sudo -k | -v | -l [COMMAND [ARG...]]`
 
 // options is a command line.
@@ -24,7 +24,7 @@ type options struct {
 
 var longNames = map[string]byte{
 	"user": 'u', "group": 'g', "preserve-env": 'E', "set-home": 'H', "non-interactive": 'n', "login": 'i', "shell": 's',
-	"stdin": 'S', "reset-timestamp": 'k', "validate": 'v', "list": 'l', "background": 'b', "help": 'h',
+	"stdin": 'S', "prompt": 'p', "reset-timestamp": 'k', "validate": 'v', "list": 'l', "background": 'b', "help": 'h',
 }
 
 func misuse(format string, args ...any) error {
@@ -81,24 +81,24 @@ func (o *options) long(arg string, rest []string) ([]string, error) {
 	case letter == 'E':
 		o.keep = append(o.keep, strings.Split(value, ",")...)
 		return rest, nil
-	case letter == 'u', letter == 'g':
+	case letter == 'u', letter == 'g', letter == 'p':
 		return o.short(string(letter), append([]string{value}, rest...))
 	}
 	return nil, misuse("--%s takes no value", name)
 }
 
 func (o *options) short(letters string, rest []string) ([]string, error) {
-	// With no password to ask for, -n and -S have nothing to change.
+	// With no password to ask for, -n, -S and -p have nothing to change.
 	flags := map[rune]*bool{
 		'E': &o.keepAll, 'H': &o.setHome, 'i': &o.login, 's': &o.shell, 'b': &o.background,
 		'k': &o.forget, 'v': &o.validate, 'l': &o.list, 'n': new(bool), 'S': new(bool),
 	}
 	for i, letter := range letters {
-		if value := map[rune]*string{'u': &o.user, 'g': &o.group}[letter]; value != nil {
+		if value := map[rune]*string{'u': &o.user, 'g': &o.group, 'p': new(string)}[letter]; value != nil {
 			if *value = letters[i+1:]; *value == "" && len(rest) > 0 {
 				*value, rest = rest[0], rest[1:]
 			}
-			if *value == "" {
+			if *value == "" && letter != 'p' {
 				return nil, misuse("-%c needs a name, or # and a number", letter)
 			}
 			break

@@ -35,7 +35,7 @@ func sudoCommands(r *rig) {
 		{"env -i /usr/bin/sudo chmod 700 /usr/bin/yes; env -i sudo whoami", "root"},
 		{"sudo -u nobody id", "uid=65534(nobody) gid=65534(nogroup) groups=65534(nogroup)"},
 		{"sudo -g nogroup sh -c 'id -un; id -gn'; sudo -u '#77' -g '#78' sh -c 'id -u; id -g'", "user nogroup 77 78"},
-		{"echo in | sudo -S cat; cd /var/tmp; sudo -nk -- pwd", "in /var/tmp"},
+		{"echo in | sudo -S -p '' --prompt=x cat; cd /var/tmp; sudo -nk -- pwd", "in /var/tmp"},
 		{"sudo sh -c 'exit 42' || echo $?; python3 -c 'import subprocess as s; print(s.call([\"sudo\", \"sh\", \"-c\", \"kill -QUIT $$\"]))'", "42 -3"},
 		{`A=a sudo B=b sh -c 'echo "[$A]" $B $HOME $USER $SUDO_USER $SUDO_UID'`, "[] b /root root user 1000"},
 		{`export A=a B=b; sudo -E printenv A HOME; sudo -EH printenv HOME; sudo --preserve-env=B sh -c 'echo $A$B'`, "a /home/user /root b"},
