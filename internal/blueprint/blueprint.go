@@ -33,7 +33,7 @@ type Blueprint struct {
 type Step struct {
 	Run  *Run
 	Copy *Copy
-	// Env is set for the later steps. A value may refer to variables as $NAME or ${NAME}.
+	// Env is set for the later steps. A value may refer to variables, as may User, Dir, and a Copy's To and Owner.
 	Env []Variable
 	// User, who is added if need be, takes the later steps, and Dir, which is made if need be, is where.
 	User, Dir string
@@ -75,14 +75,14 @@ func (b Blueprint) Validate() error {
 		return sandbox.Invalid.At("steps", "there are %d steps, and the limit is %d; join some commands", len(b.Steps), MaxSteps)
 	}
 	for i, s := range b.Steps {
-		if err := s.validate(); err != nil {
+		if err := s.validate(checkWrittenAccount); err != nil {
 			return sandbox.Invalid.At("steps", "%s: %v", s.Title(i+1), err)
 		}
 	}
 	return cmp.Or(checkText("the start command", b.Start), checkText("the ready command", b.Ready), b.Request.Validate())
 }
 
-func (s Step) validate() error {
+func (s Step) validate(account func(string) error) error {
 	switch {
 	case s.Run != nil && strings.TrimSpace(s.Run.Script) == "":
 		return invalid("the command is empty; give one")
@@ -91,9 +91,9 @@ func (s Step) validate() error {
 	case s.Copy != nil && s.Copy.Mode != "" && !modePattern.MatchString(s.Copy.Mode):
 		return invalid("%.20q is not a mode; give one such as 0755", s.Copy.Mode)
 	case s.Copy != nil:
-		return cmp.Or(sandbox.ValidatePath("from", s.Copy.From), sandbox.ValidatePath("to", s.Copy.To), checkAccount(s.Copy.Owner))
+		return cmp.Or(sandbox.ValidatePath("from", s.Copy.From), sandbox.ValidatePath("to", s.Copy.To), account(s.Copy.Owner))
 	case s.User != "":
-		return checkAccount(s.User)
+		return account(s.User)
 	case s.Dir != "":
 		return sandbox.ValidatePath("dir", s.Dir)
 	case len(s.Env) == 0:
@@ -111,6 +111,14 @@ func checkText(what, text string) error {
 		return invalid("%s has a NUL or more than %s; copy it in as a script", what, sandbox.FormatSize(maxText))
 	}
 	return nil
+}
+
+// checkWrittenAccount leaves one that refers to variables until their values are known.
+func checkWrittenAccount(written string) error {
+	if reference.MatchString(written) {
+		return checkText("the user", written)
+	}
+	return checkAccount(written)
 }
 
 func checkAccount(written string) error {

@@ -3,9 +3,7 @@ package blueprint
 import (
 	"cmp"
 	"context"
-	"maps"
 	"path"
-	"regexp"
 	"strings"
 
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
@@ -46,6 +44,10 @@ func Finish(ctx context.Context, site Site) error {
 
 // Take carries out a step, and brings state up to date. files is the upload, if it is a copy.
 func (s Step) Take(ctx context.Context, site Site, title string, state *sandbox.Startup, files Archive) error {
+	s, err := s.expandNames(ctx, site, title, *state)
+	if err != nil {
+		return err
+	}
 	switch {
 	case s.Run != nil:
 		return site.Run(ctx, title, Shell(*state, s.Run.User, s.Run.Script))
@@ -92,38 +94,4 @@ func homeOf(ctx context.Context, site Site, state sandbox.Startup) (string, erro
 	name, _, _ := strings.Cut(state.User, ":")
 	home, err := site.Home(ctx, name)
 	return path.Join("/", home), err
-}
-
-var reference = regexp.MustCompile(`\\\$|\$[A-Za-z_]\w*|\$\{[A-Za-z_]\w*\}`)
-
-func (s Step) setEnv(ctx context.Context, site Site, title string, state *sandbox.Startup) error {
-	home, err := homeOf(ctx, site, *state)
-	if err != nil {
-		return err
-	}
-	name, _, _ := strings.Cut(state.User, ":")
-	before, after := map[string]string{"HOME": home, "USER": name}, make(map[string]string)
-	maps.Copy(before, site.Env())
-	maps.Copy(before, state.Env)
-	maps.Copy(after, state.Env)
-	room := 1 << 20 // more than is valid, so that running out is an error below
-	for _, v := range s.Env {
-		after[v.Name] = reference.ReplaceAllStringFunc(v.Value, func(found string) string {
-			if found == `\$` {
-				return "$"
-			} else if room < 0 {
-				return ""
-			}
-			value := before[strings.Trim(found, "${}")]
-			room -= len(value)
-			return value
-		})
-	}
-	if err := (sandbox.Request{Env: after}).Validate(); err != nil {
-		return invalid("%s: %v", title, err)
-	} else if room < 0 {
-		return invalid("%s: the variables expand to more than 1M; copy the data in as a file", title)
-	}
-	state.Env = after
-	return nil
 }

@@ -33,7 +33,7 @@ describe('templates', { concurrency: 2 }, () => {
   })
 
   test('a Dockerfile, in the background', async (t) => {
-    const dockerfile = 'FROM e2bdev/base\nENV WORD=hello\nCOPY in.txt /opt/\nRUN echo $WORD $(whoami) $(pwd) >> /opt/in.txt\n'
+    const dockerfile = 'FROM e2bdev/base\nARG WHO=user\nENV WORD=hello TO=/opt\nCOPY --chown=$WHO in.txt ${TO}/\nRUN echo $WORD $(whoami) $(pwd) >> /opt/in.txt\nUSER $WHO\nWORKDIR $HOME/app\n'
     const template = Template({ fileContextPath: context({ 'in.txt': 'copied ' }) }).fromDockerfile(dockerfile).setStartCmd('touch up', waitForFile('up'))
     const started = await Template.buildInBackground(template, 'docker')
     const status = await eventually('it ends', async () => {
@@ -42,7 +42,7 @@ describe('templates', { concurrency: 2 }, () => {
     })
     assert.deepEqual([status.status, status.reason, status.buildID], ['ready', undefined, started.buildId])
     assert.deepEqual((await Template.getBuildStatus(started, { logsOffset: 2 })).logEntries, status.logEntries.slice(2))
-    assert.equal(await sh(await create(t, 'docker'), 'cat /opt/in.txt; whoami; ls'), 'copied hello root /\nuser\nup')
+    assert.equal(await sh(await create(t, 'docker'), 'cat /opt/in.txt; stat -c %U /opt/in.txt; whoami; ls $PWD/*'), 'copied hello root /\nuser\nuser\n/home/user/app/up')
     await fails(Template.getBuildStatus({ ...started, buildId: 'absent' }), 'BuildError', /there is no build/)
   })
 

@@ -99,6 +99,7 @@ describe('steps', { concurrency: 2 }, () => {
     assert.match(error.stack, /failing/)
     assert.equal(await sh(await create(t, 'fragile'), 'cat state'), 'good')
     await fails(build(from().setWorkdir('/etc/passwd'), 'fragile'), 'BuildError', /^step 1 \(WORKDIR/)
+    await fails(build(from().setEnvs({ WHO: hostile }).setUser('$WHO'), 'fragile'), 'BuildError', /^step 2 \(USER.* is not a user/)
 
     const started = await Template.buildInBackground(from().runCmd('echo no > /etc/denied'), 'never')
     const { reason } = await eventually('it fails', async () => {
