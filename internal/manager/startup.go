@@ -24,12 +24,14 @@ func (m *Manager) startUp(ctx context.Context, b *box, l *live, r *store.Record,
 	const fix = "mend it, and build the template again"
 	ctx, cancel := context.WithTimeoutCause(ctx, readyTimeout, fmt.Errorf("did not succeed within %s", sandbox.FormatSpan(readyTimeout)))
 	defer cancel()
+	within := r.Sandbox
+	within.Env = merged(r.Env, s.Env) // the template's variables win, as in its steps
 	check := func() error { return nil }
 	waiting, giveUp := context.WithCancel(ctx)
 	defer giveUp()
 	if s.Command != "" {
 		start := errand{Command: blueprint.Shell(s, "", s.Command), title: "the start command", fix: fix}
-		process, err := m.detach(ctx, b, l, r.Sandbox, start)
+		process, err := m.detach(ctx, b, l, within, start)
 		if err != nil {
 			return err
 		}
@@ -38,7 +40,7 @@ func (m *Manager) startUp(ctx context.Context, b *box, l *live, r *store.Record,
 	}
 	var err error
 	if s.Ready != "" {
-		err = m.runErrand(waiting, b, l, r.Sandbox, errand{Command: blueprint.AwaitReady(s), title: "the ready command", fix: fix, aloud: true})
+		err = m.runErrand(waiting, b, l, within, errand{Command: blueprint.AwaitReady(s), title: "the ready command", fix: fix, aloud: true})
 	}
 	if failed := check(); failed != nil {
 		return failed

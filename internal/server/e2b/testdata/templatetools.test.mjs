@@ -24,8 +24,11 @@ describe('tools', { concurrency: 2 }, () => {
   test('ready commands', async (t) => {
     await build(Template().setStartCmd('exec python3 -m http.server 8000', waitForURL('http://localhost:8000/')), 'web')
     await build(Template().fromTemplate('web').runCmd('echo new > index.html'), 'inherits')
-    assert.equal(await sh(await create(t, 'inherits'), 'curl -s localhost:8000'), 'new')
-    await build(Template().setStartCmd('exec tail -f /dev/null', waitForProcess('tail')), 'process')
+    const sandbox = await create(t, 'inherits', { envs: { WORD: 'old' } })
+    assert.equal(await sh(sandbox, 'curl -s localhost:8000'), 'new')
+
+    const { snapshotId } = await sandbox.createSnapshot()
+    await build(Template().fromTemplate(snapshotId).setEnvs({ WORD: 'new' }).setStartCmd('[ $WORD = new ] && exec tail -f /dev/null', waitForProcess('tail')), 'process')
   })
 
   test('a log is bounded', async () => {
