@@ -37,9 +37,12 @@ func Begin(ctx context.Context, site Site) (sandbox.Startup, error) {
 	return sandbox.Startup{User: DefaultUser}, site.Run(ctx, "adding the account "+DefaultUser, asRoot(addUser+allowSudo, DefaultUser))
 }
 
-// Finish readies a site for the clients of its sandboxes.
-func Finish(ctx context.Context, site Site) error {
-	return site.Run(ctx, "looking for bash", asRoot(standInForBash))
+// Finish readies a site for the clients of its sandboxes. It fails if none of their commands could start.
+func Finish(ctx context.Context, site Site, state sandbox.Startup) error {
+	if err := site.Run(ctx, "looking for bash", asRoot(standInForBash)); err != nil {
+		return err
+	}
+	return site.Run(ctx, "trying the last user and directory", sandbox.Command{Argv: []string{"/bin/sh", "-c", `cd "$1"`, "sh", cmp.Or(state.Dir, "/")}, User: state.User, Dir: "/"})
 }
 
 // Take carries out a step, and brings state up to date. files is the upload, if it is a copy.

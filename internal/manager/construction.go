@@ -175,7 +175,7 @@ func (c *construction) complete(ctx context.Context, site *liveSite) (err error)
 	if c.plan.Start+c.plan.Ready != "" {
 		c.state.Command, c.state.Ready = c.plan.Start, c.plan.Ready
 	}
-	if err := blueprint.Finish(ctx, site); err != nil {
+	if err := blueprint.Finish(ctx, site, c.state); err != nil {
 		return err
 	} else if err := site.startUp(ctx, c.state); err != nil {
 		return err

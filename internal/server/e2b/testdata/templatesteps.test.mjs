@@ -97,6 +97,9 @@ describe('steps', { concurrency: 2 }, () => {
     const failing = () => broken.runCmd('echo last words >&2; exit 7')
     const error = await fails(build(failing().runCmd('true'), 'fragile'), 'BuildError', /^step 2 \(RUN echo last words.*exited with status 7: last words/)
     assert.match(error.stack, /failing/)
+    // A sandbox from an image makes its directory again.
+    if (!process.env.IMAGE) await fails(build(from().setWorkdir('gone').runCmd('rmdir ../gone'), 'fragile'), 'BuildError', /the last user and directory.*gone/)
+    await fails(build(from().setUser('user:absent'), 'fragile'), 'BuildError', /absent/)
     assert.equal(await sh(await create(t, 'fragile'), 'cat state'), 'good')
     await fails(build(from().setWorkdir('/etc/passwd'), 'fragile'), 'BuildError', /^step 1 \(WORKDIR/)
     await fails(build(from().setEnvs({ WHO: hostile }).setUser('$WHO'), 'fragile'), 'BuildError', /^step 2 \(USER.* is not a user/)
