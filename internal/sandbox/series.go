@@ -48,7 +48,7 @@ func ParseLabel(project, name string, more []string) (Label, error) {
 	}
 	tags, err := ParseTags(more)
 	switch {
-	case !seriesPattern.MatchString(series):
+	case !seriesPattern.MatchString(series) || strings.HasPrefix(series, project+"/"): // which SplitTag would shorten again
 		err = Invalid.At("name", "the name %.200q is not valid; write [TEAM/]NAME[:TAG], with up to 128 letters, digits, underscores, dots and hyphens in NAME", name)
 	case series == BaseTemplate || strings.HasPrefix(series, string(KindPrepared)+"-"):
 		err = errOwnName

@@ -64,6 +64,9 @@ func (s *Server) templateOf(box sandbox.Sandbox) (id, alias string) {
 
 // snapshotsNamed returns those that a name with a tag leads to, or without one, all of that name. They are oldest first.
 func (s *Server) snapshotsNamed(ctx context.Context, name string) ([]sandbox.Template, error) {
+	if strings.HasSuffix(name, ":") { // a caller's empty variable must not delete them all
+		return nil, sandbox.Errorf(sandbox.Invalid, "the tag in %.200q is empty; give one, or leave out the colon", name)
+	}
 	all, err := s.Manager.Snapshots(ctx)
 	series, tag := sandbox.SplitTag(access.From(ctx).Project, name)
 	return slices.DeleteFunc(all, func(t sandbox.Template) bool {

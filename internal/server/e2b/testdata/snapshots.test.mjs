@@ -44,6 +44,7 @@ test('snapshots', async (t) => {
   await fails(Sandbox.createSnapshot(replaced.sandboxId, stranger), 'SandboxNotFoundError')
 
   await fails(replaced.createSnapshot({ name: 'a b' }), 'SandboxError', /not valid/)
+  await fails(Sandbox.deleteSnapshot('my_snap:'), 'SandboxError', /the tag .* is empty/)
   await fails(source.createSnapshot(), 'SandboxNotFoundError')
   assert.deepEqual([await Sandbox.deleteSnapshot(unnamed.snapshotId), await Sandbox.deleteSnapshot(unnamed.snapshotId), await Sandbox.deleteSnapshot('base')], [true, false, false])
   assert.equal(await Sandbox.deleteSnapshot('default/my_snap'), true)

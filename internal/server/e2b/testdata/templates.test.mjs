@@ -50,6 +50,7 @@ describe('templates', { concurrency: 2 }, () => {
     for (const [template, name, options, message] of [
       [writing('x'), 'a b', {}, /the name "a b" is not valid/],
       [writing('x'), '../x', {}, /not valid/],
+      [writing('x'), 'default/default/x', {}, /not valid/],
       [writing('x'), 'x:', {}, /the tag "" is not valid/],
       [writing('x'), 'base', {}, /Paddock's own/],
       [writing('x'), 'x', { cpuCount: 0 }, /cpuCount/],
