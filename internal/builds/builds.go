@@ -74,7 +74,7 @@ type Build struct {
 // Ledger has the builds of every project. Its zero value is ready, and it is safe for concurrent use.
 type Ledger struct {
 	mu sync.Mutex
-	// all has each project's, oldest first.
+	// all has each project's.
 	all map[string][]*Build
 }
 
@@ -101,12 +101,16 @@ func (l *Ledger) Trim() {
 }
 
 func (l *Ledger) trimLocked(project string) {
+	statuses := make(map[*Build]Status)
+	for _, b := range l.all[project] {
+		statuses[b] = b.Status()
+	}
+	// A long build ends after many that were reserved later, and its caller has yet to read why.
+	slices.SortStableFunc(l.all[project], func(a, b *Build) int { return statuses[a].ChangedAt.Compare(statuses[b].ChangedAt) })
 	var kept []*Build
 	count := make(map[State]int)
 	for _, b := range slices.Backward(l.all[project]) {
-		b.mu.Lock()
-		state, age := min(b.status.State, Succeeded), time.Since(b.status.ChangedAt)
-		b.mu.Unlock()
+		state, age := min(statuses[b].State, Succeeded), time.Since(statuses[b].ChangedAt)
 		if count[state]++; state == Queued || state == Running || count[state] <= maxKept && age < Patience {
 			kept = append(kept, b)
 		}

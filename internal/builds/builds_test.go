@@ -38,6 +38,20 @@ func TestAProjectsBuildsAreBounded(t *testing.T) {
 	}
 }
 
+func TestALongBuildOutlastsTheShortOnesBesideIt(t *testing.T) {
+	var l Ledger
+	c := access.Caller{Project: "one"}
+	long := l.Reserve(c, sandbox.Label{Series: "long"}, sandbox.Limits{})
+	long.Reach(1)
+	for range maxKept {
+		l.Reserve(c, sandbox.Label{Series: "short"}, sandbox.Limits{}).End(nil)
+	}
+	long.End(io.EOF)
+	if long, short := len(l.Of("one", "long")), len(l.Of("one", "short")); long != 1 || short != maxKept-1 {
+		t.Errorf("%d long and %d short ones are kept", long, short)
+	}
+}
+
 func TestUploadsMakeWayUnlessHeld(t *testing.T) {
 	dir, c := t.TempDir(), access.Caller{Project: "one", KeyID: "key"}
 	f := Files{NewPath: func() string { return filepath.Join(dir, sandbox.NewID()) }}
