@@ -58,8 +58,9 @@ func (in buildRequest) limits() (l sandbox.Limits, _ error) {
 	}
 	l.CPUs, l.Memory = float64(*cmp.Or(in.CPUCount, new(int32))), int64(*cmp.Or(in.MemoryMB, new(int32)))*sandbox.MiB
 	// Half of the usual disk is taken to be enough for what the steps write.
-	if half, free := l.WithDefaults().Disk/2, int64(in.MinFreeDiskMB)*sandbox.MiB; free > half {
-		l.Disk = half + free
+	// The limit is asked for even if it is the usual one, which a quota or a template would otherwise lower.
+	if half, free := l.WithDefaults().Disk/2, int64(in.MinFreeDiskMB)*sandbox.MiB; free > 0 {
+		l.Disk = half + max(half, free)
 	}
 	return l, nil
 }

@@ -181,8 +181,9 @@ func TestBuiltTemplatesAreTheProjects(t *testing.T) {
 		t.Error("a sandbox that cannot have the memory did not run the start command")
 	}
 
-	_, err = w.own.SetQuota(ctx, "default", client.Quota{Amounts: client.Amounts{SavedBytes: 1}})
+	_, err = w.own.SetQuota(ctx, "default", client.Quota{Amounts: client.Amounts{SavedBytes: 1, DiskBytes: 4 << 30}})
 	w.must(err)
+	w.wantAnswer(w.askAboutBuild(w.key, "POST", "/v3/templates", `{"name":"my_app","minFreeDiskMb":8192}`), 403, "whole quota")
 	w.wantAnswer(w.askAboutBuild(w.key, "POST", "/v3/templates", `{"name":"more"}`), 429, "quota")
 	if _, a := build("large"); a.Status != "error" {
 		t.Errorf("a build that is over the quota is %+v", a)
