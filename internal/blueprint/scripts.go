@@ -58,6 +58,7 @@ make_dir() { [ -d "$1" ] || { make_dir "$(dirname "$1")" "$2"; mkdir -m 755 "$1"
 `
 
 // moveIn moves what the directory $1 holds to $2, with the owner $3 and the mode $4. $5 is the name of an only file.
+// A directory that is there already, or a link to one, stays as it is.
 const moveIn = makeDir + `trap 'rm -rf "$1"' EXIT
 owner=$(ids "$3")
 mkdir -p "$1"
@@ -69,13 +70,19 @@ if [ -n "$5" ] && [ "${2%/}" = "$2" ] && [ ! -d "$2" ]; then
 	exit
 fi
 make_dir "$2" "$owner"
-for name in "$1"/* "$1"/.[!.]* "$1"/..?*; do
-	if [ -d "$name" ] && [ ! -L "$name" ] && [ -d "$2/${name##*/}" ]; then
-		find "$name" -mindepth 1 -maxdepth 1 -exec sh -c 'cp -a --remove-destination "$@" "$0"' "$2/${name##*/}/" {} +
-	elif [ -e "$name" ] || [ -L "$name" ]; then
-		cp -a --remove-destination "$name" "$2/"
-	fi
-done`
+merge() {
+	find "$1" -mindepth 1 -maxdepth 1 ! -type d -exec sh -c 'cp -a --remove-destination "$@" "$0"' "$2/" {} +
+	for name in "$1"/* "$1"/.[!.]* "$1"/..?*; do
+		if [ -L "$name" ] || [ ! -d "$name" ]; then
+			continue
+		elif [ -d "$2/${name##*/}" ]; then
+			merge "$name" "$2/${name##*/}"
+		else
+			cp -a --remove-destination "$name" "$2/"
+		fi
+	done
+}
+merge "$1" "$2"`
 
 const printHome = `while IFS=: read -r name _ number _ _ home _ || [ -n "$name" ]; do
 	if [ "$name" = "$1" ] || [ "$number" = "$1" ]; then printf %s "${home:-/}"; exit; fi

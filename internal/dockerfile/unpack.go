@@ -24,7 +24,7 @@ type Archive struct {
 	Owner, Mode string
 }
 
-// Unpack returns base with the files of an archive. title names the step.
+// Unpack returns base with the files of an archive, and its own directories as they were. title names the step.
 func (b *Builder) Unpack(ctx context.Context, base image.Image, title string, a Archive) (image.Image, error) {
 	root := rootOf(base.Config)
 	o, err := b.step(ctx, title, keyOf("unpack", root.key, a.Key, a.To, strconv.FormatBool(a.File), a.Owner, a.Mode), func() (outcome, error) {
@@ -54,6 +54,10 @@ func (a Archive) write(w *layerWriter) (err error) {
 	return a.Each(func(h *tar.Header, content io.Reader) error {
 		if renamed != "" {
 			h.Name = renamed
+		} else if h.Typeflag == tar.TypeDir {
+			if dir, err := resolve(k.stat, path.Join(top, h.Name)); err == nil && k.isDir(dir) {
+				return nil
+			}
 		}
 		return k.member(top, h, content)
 	})

@@ -13,7 +13,8 @@ const hostile = `a b'"; touch /tmp/run; $(touch /tmp/run) \`touch /tmp/run\`\nRU
 describe('steps', { concurrency: 2 }, () => {
   test('copies', async (t) => {
     const odd = `it's $(odd) [1].txt`
-    const dir = context({ 'one.txt': '1', 'two.txt': '2', 'run.sh': 'echo ran', 'app/.hidden': 'h', 'app/lib/deep.js': 'd', 'app/skip.log': 's', [`odd/${odd}`]: 'o', 'tree/bin/tool.sh': 'echo tool' })
+    const dir = context({ 'one.txt': '1', 'two.txt': '2', 'run.sh': 'echo ran', 'app/.hidden': 'h', 'app/lib/deep.js': 'd', 'app/skip.log': 's', [`odd/${odd}`]: 'o', 'tree/bin/tool.sh': 'echo tool', 'tree/srv/new/extra': '', 'tree/etc/extra': '' })
+    fs.chmodSync(`${dir}/tree/srv/new`, 0o700)
     fs.symlinkSync('one.txt', `${dir}/link`)
     fs.linkSync(`${dir}/app/.hidden`, `${dir}/app/twin`)
     await build(
@@ -24,7 +25,7 @@ describe('steps', { concurrency: 2 }, () => {
         .copy('app', '/srv/app', { forceUpload: true })
         .copy('app/**/*.js', '/srv/scripts')
         .copy('odd', `/srv/${odd}`)
-        .copy('tree', '/', { user: 'root' })
+        .copy('tree', '/')
         .copyItems([{ src: 'link', dest: '/srv/link' }, { src: 'link', dest: '/srv/followed', resolveSymlinks: true }])
         .copy('run.sh', '.')
         .setWorkdir('/workspace')
@@ -33,9 +34,10 @@ describe('steps', { concurrency: 2 }, () => {
     )
     const sandbox = await create(t, 'copies')
     assert.equal(
-      await sh(sandbox, `cd /srv; stat -c '%n %U:%G %a' new new/renamed new/two.txt texts/* app/.hidden app/twin app/lib app/lib/* scripts/lib/* followed / | cat`),
+      await sh(sandbox, `cd /srv; stat -c '%n %U:%G %a' new new/renamed new/two.txt texts/* app/.hidden app/twin app/lib app/lib/* scripts/lib/* followed / /etc /etc/extra | cat`),
       ['new user:user 755', 'new/renamed user:user 644', 'new/two.txt root:root 600', 'texts/one.txt user:user 644', 'texts/two.txt user:user 644', 'app/.hidden user:user 644',
-        'app/twin user:user 644', 'app/lib user:user 755', 'app/lib/deep.js user:user 644', 'scripts/lib/deep.js user:user 644', 'followed user:user 644', '/ root:root 755'].join('\n'),
+        'app/twin user:user 644', 'app/lib user:user 755', 'app/lib/deep.js user:user 644', 'scripts/lib/deep.js user:user 644', 'followed user:user 644', '/ root:root 755',
+        '/etc root:root 755', '/etc/extra user:user 644'].join('\n'),
     )
     assert.equal(await sh(sandbox, 'readlink /srv/link; cat /srv/followed /srv/app/twin; ~/run.sh; /bin/tool.sh; ls /srv/app; ls -A /tmp'), 'one.txt\n1hran\ntool\nlib\ntwin')
     assert.equal(await sandbox.files.read(`/srv/${odd}/${odd}`), 'o')
