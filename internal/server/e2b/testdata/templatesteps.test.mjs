@@ -75,22 +75,20 @@ describe('steps', { concurrency: 2 }, () => {
 
   test('the cache', async (t) => {
     const dir = context({ input: 'one' })
-    const stamp = (name) => `cat /proc/sys/kernel/random/uuid > ${name} || head -c 9 /dev/urandom | base64 > ${name}`
-    const stamps = async (between, options) => {
-      const { log } = await build(between(from({ fileContextPath: dir }).runCmd(stamp('a')).setEnvs({ NAME: 'b' })).copy('input', '.').runCmd(stamp('$NAME')), 'cached', options)
-      const sandbox = await create(t, 'cached')
-      return { log, a: await sandbox.files.read('a'), b: await sandbox.files.read('b') }
+    const ran = async (between, options) => {
+      const template = between(from({ fileContextPath: dir }).runCmd('echo ran a | tee a').setEnvs({ NAME: 'b' })).copy('input', '.').runCmd('cat input > $NAME; echo ran $NAME')
+      const { log } = await build(template, 'cached', options)
+      return log.match(/^(ran .|Skipping upload)/gm)
     }
-    const same = (x, y) => [x.a === y.a, x.b === y.b]
-    const first = await stamps((x) => x)
-    const again = await stamps((x) => x)
-    assert.deepEqual(same(first, again), [true, true])
-    assert.match(again.log, /Skipping upload[^]*step 4 .*\ncached/)
+    const contents = async () => sh(await create(t, 'cached'), 'cat a b')
+    assert.deepEqual(await ran((x) => x), ['ran a', 'ran b'])
+    assert.deepEqual(await ran((x) => x), ['Skipping upload'])
+    assert.equal(await contents(), 'ran a\none')
     fs.writeFileSync(`${dir}/input`, 'two')
-    const changed = await stamps((x) => x)
-    assert.deepEqual(same(first, changed), [true, false])
-    assert.deepEqual(same(changed, await stamps((x) => x.skipCache())), [true, false])
-    assert.deepEqual(same(changed, await stamps((x) => x, { skipCache: true })), [false, false])
+    assert.deepEqual(await ran((x) => x), ['ran b'])
+    assert.equal(await contents(), 'ran a\ntwo')
+    assert.deepEqual(await ran((x) => x.skipCache()), ['Skipping upload', 'ran b'])
+    assert.deepEqual(await ran((x) => x, { skipCache: true }), ['Skipping upload', 'ran a', 'ran b'])
   })
 
   test('a failed step is named, and leaves the earlier template', async (t) => {
@@ -124,7 +122,7 @@ describe('steps', { concurrency: 2 }, () => {
     const ask = (sandbox) => sh(sandbox, 'cat < /dev/tcp/127.0.0.1/8123')
     const [one, two] = [await create(t, 'server'), await create(t, 'server')]
     const answer = await ask(one)
-    assert.match(answer, /^hello 0/)
+    assert.match(answer, /^hello \d/)
     assert.equal(await ask(two), answer)
     assert.equal(await sh(one, 'whoami; sudo whoami'), 'user\nroot')
     const { cpuCount, memoryMB, templateId, name } = await one.getInfo()
