@@ -5,7 +5,9 @@ package main
 import (
 	"debug/elf"
 	"os/exec"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -43,4 +45,21 @@ func TestAgentNeedsNoCLibrary(t *testing.T) {
 		t.Error("it is dynamically linked")
 	}
 	must(t, f.Close())
+}
+
+// What a package does before main is paid for in every create, several times over under gVisor.
+func TestNoPackageOfTheAgentWorksBeforeMain(t *testing.T) {
+	t.Parallel()
+	cmd := exec.CommandContext(t.Context(), testenv.Program(t, "paddock-agent"), "no-such-mode")
+	cmd.Env = []string{"GODEBUG=inittrace=1"}
+	trace, _ := cmd.CombinedOutput() // it refuses the mode
+	packages := regexp.MustCompile(`init (\S+) .* (\d+) bytes`).FindAllStringSubmatch(string(trace), -1)
+	if len(packages) == 0 {
+		t.Fatalf("there is no trace in %q", trace)
+	}
+	for _, p := range packages {
+		if allocated, _ := strconv.Atoi(p[2]); allocated > 32<<10 {
+			t.Errorf("%s allocates %d bytes as it is loaded; do that at its first use", p[1], allocated)
+		}
+	}
 }

@@ -13,6 +13,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -197,6 +198,11 @@ func (c mcpClient) beginWork(name string) {
 
 func TestMCPSavesWorkHoweverItEnds(t *testing.T) {
 	t.Parallel()
+	for _, s := range []os.Signal{syscall.SIGINT, syscall.SIGHUP} {
+		if signal.Ignored(s) { // as under nohup; a child inherits that, and not a handler
+			signal.Notify(make(chan os.Signal, 1), s)
+		}
+	}
 	for _, where := range []string{"local", "remote"} {
 		t.Run(where, func(t *testing.T) {
 			t.Parallel()

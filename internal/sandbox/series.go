@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 )
 
@@ -29,9 +30,12 @@ type Label struct {
 	Tags   []string
 }
 
+// These are compiled at their first use, since the agent would pay for them at every start.
 var (
-	seriesPattern = regexp.MustCompile(`^([a-z0-9_][a-z0-9_.-]{0,62}/)?[a-z0-9_][a-z0-9_.-]{0,127}$`)
-	tagPattern    = regexp.MustCompile(`^[a-z0-9_][a-z0-9_.-]{0,127}$`)
+	seriesPattern = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`^([a-z0-9_][a-z0-9_.-]{0,62}/)?[a-z0-9_][a-z0-9_.-]{0,127}$`)
+	})
+	tagPattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[a-z0-9_][a-z0-9_.-]{0,127}$`) })
 )
 
 // SplitTag reads [PROJECT/]SERIES[:TAG], in which case does not count. Any other prefix is part of the series' name.
@@ -48,7 +52,7 @@ func ParseLabel(project, name string, more []string) (Label, error) {
 	}
 	tags, err := ParseTags(more)
 	switch {
-	case !seriesPattern.MatchString(series) || strings.HasPrefix(series, project+"/"): // which SplitTag would shorten again
+	case !seriesPattern().MatchString(series) || strings.HasPrefix(series, project+"/"): // which SplitTag would shorten again
 		err = Invalid.At("name", "the name %.200q is not valid; write [TEAM/]NAME[:TAG], with up to 128 letters, digits, underscores, dots and hyphens in NAME", name)
 	case series == BaseTemplate || strings.HasPrefix(series, string(KindPrepared)+"-"):
 		err = errOwnName
@@ -64,7 +68,7 @@ func ParseTags(written []string) (tags []string, _ error) {
 		return nil, Invalid.At("tags", "there are %d tags; the limit is %d", len(written), MaxTags)
 	}
 	for _, tag := range written {
-		if tag = strings.ToLower(tag); !tagPattern.MatchString(tag) {
+		if tag = strings.ToLower(tag); !tagPattern().MatchString(tag) {
 			return nil, Invalid.At("tags", "the tag %.200q is not valid; use up to 128 letters, digits, underscores, dots and hyphens, such as v1.2", tag)
 		} else if !slices.Contains(tags, tag) {
 			tags = append(tags, tag)
