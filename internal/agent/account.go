@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/paddock-sandbox/paddock/internal/link"
+	"github.com/paddock-sandbox/paddock/internal/passwd"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 )
 
@@ -31,14 +32,14 @@ func lookUp(written string, setup link.Setup) (account, error) {
 	name, group, _ := strings.Cut(written, ":")
 	wanted := cmp.Or(name, strconv.Itoa(os.Getuid()))
 	a := account{name: wanted, home: "/", shell: "/bin/sh"}
-	uid, known := parseID(wanted)
+	uid, known := passwd.ParseID(wanted)
 	known = known || wanted == "root"
 	if a.uid, known = uid, known && (name == "" || setup.Layer.Image); name == "" { // only an image runs as a number that is not listed
 		a.gid = os.Getgid()
 	}
 	for f := range records("/etc/passwd", 7) {
-		uid, isUID := parseID(f[2])
-		if gid, isGID := parseID(f[3]); isUID && isGID && (f[0] == wanted || f[2] == wanted) {
+		uid, isUID := passwd.ParseID(f[2])
+		if gid, isGID := passwd.ParseID(f[3]); isUID && isGID && (f[0] == wanted || f[2] == wanted) {
 			a, known = account{name: f[0], home: cmp.Or(f[5], a.home), shell: cmp.Or(f[6], a.shell), uid: uid, gid: gid}, true
 			break
 		}
@@ -60,9 +61,9 @@ func lookUp(written string, setup link.Setup) (account, error) {
 
 // join gives a user the one group that is named, or else those that list it.
 func (a *account) join(group string) error {
-	gid, known := parseID(group)
+	gid, known := passwd.ParseID(group)
 	for f := range records("/etc/group", 4) {
-		if id, ok := parseID(f[2]); ok && group == "" && slices.Contains(strings.Split(f[3], ","), a.name) {
+		if id, ok := passwd.ParseID(f[2]); ok && group == "" && slices.Contains(strings.Split(f[3], ","), a.name) {
 			a.groups = append(a.groups, uint32(id))
 		} else if ok && !known && group != "" && f[0] == group {
 			gid, known = id, true
@@ -76,21 +77,10 @@ func (a *account) join(group string) error {
 	return nil
 }
 
-func parseID(text string) (int, bool) {
-	id, err := strconv.ParseUint(text, 10, 31)
-	return int(id), err == nil
-}
-
 // records yields the lines of a file such as /etc/passwd that have so many fields. A missing file has none.
 func records(name string, fields int) iter.Seq[[]string] {
-	return func(yield func([]string) bool) {
-		data, _ := os.ReadFile(name)
-		for line := range strings.Lines(string(data)) {
-			if f := strings.Split(strings.TrimSpace(line), ":"); len(f) == fields && !yield(f) {
-				return
-			}
-		}
-	}
+	data, _ := os.ReadFile(name)
+	return passwd.Records(string(data), fields)
 }
 
 // expand reads a leading ~ as a shell does.

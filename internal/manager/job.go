@@ -59,14 +59,11 @@ func (m *Manager) runJob(ctx context.Context, d driver.Driver, of store.Record, 
 	b := m.newBox(r, d)
 	b.op.Lock()
 	defer b.op.Unlock()
-	ended, err := m.registerJob(b)
+	ended, err := m.admitJob(ctx, b)
 	if err != nil {
 		return err
 	}
 	defer ended()
-	if b.place, err = m.enter(ctx, r.Project); err != nil {
-		return err
-	}
 	defer func() { err = errors.Join(err, m.undoCreate(ctx, b)) }()
 	if err := cmp.Or(m.checkReserve(), m.store.Put(ctx, r), os.Mkdir(b.dir, 0o700)); err != nil {
 		return err
@@ -86,6 +83,17 @@ func (m *Manager) runJob(ctx context.Context, d driver.Driver, of store.Record, 
 		return err
 	}
 	return m.work(ctx, b, l, job)
+}
+
+// admitJob registers a job's sandbox and waits for its place on the host. The caller holds op.
+func (m *Manager) admitJob(ctx context.Context, b *box) (ended func(), err error) {
+	if ended, err = m.registerJob(b); err != nil {
+		return nil, err
+	} else if b.place, err = m.enter(ctx, b.project); err != nil {
+		ended()
+		return nil, err
+	}
+	return ended, nil
 }
 
 // registerJob counts it against its project's quota, and has it follow changes to stored secrets, until ended.

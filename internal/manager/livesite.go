@@ -25,14 +25,11 @@ type liveSite struct {
 func (m *Manager) withSite(ctx context.Context, b *box, from *basis, use func(*liveSite) error) (err error) {
 	b.op.Lock()
 	defer b.op.Unlock()
-	ended, err := m.registerJob(b)
+	ended, err := m.admitJob(ctx, b)
 	if err != nil {
 		return err
 	}
 	defer ended()
-	if b.place, err = m.enter(ctx, b.project); err != nil {
-		return err
-	}
 	defer func() {
 		if err := m.undoCreate(ctx, b); err != nil { // its template may have been published
 			m.Log.Error("remove the sandbox of a build", "sandbox", b.id, "error", err)

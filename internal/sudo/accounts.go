@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/paddock-sandbox/paddock/internal/passwd"
 )
 
 // account is a user, with the groups that a command gets.
@@ -20,14 +22,14 @@ type account struct {
 type accounts struct{ users, groups [][]string }
 
 func readAccounts() accounts {
-	passwd, _ := os.ReadFile("/etc/passwd") // root may have removed them, and numbers still work
+	users, _ := os.ReadFile("/etc/passwd") // root may have removed them, and numbers still work
 	group, _ := os.ReadFile("/etc/group")
-	return accounts{split(string(passwd), 7), split(string(group), 4)}
+	return accounts{split(string(users), 7), split(string(group), 4)}
 }
 
 func split(text string, fields int) (records [][]string) {
-	for line := range strings.Lines(text) {
-		if f := strings.Split(strings.TrimSpace(line), ":"); len(f) == fields && number(f[2]) >= 0 {
+	for f := range passwd.Records(text, fields) {
+		if number(f[2]) >= 0 {
 			records = append(records, f)
 		}
 	}
@@ -36,11 +38,10 @@ func split(text string, fields int) (records [][]string) {
 
 // number is -1 for what is no id.
 func number(text string) int {
-	id, err := strconv.ParseUint(text, 10, 31)
-	if err != nil {
-		return -1
+	if id, ok := passwd.ParseID(text); ok {
+		return id
 	}
-	return int(id)
+	return -1
 }
 
 func byNumber(id int) string { return "#" + strconv.Itoa(id) }

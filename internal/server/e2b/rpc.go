@@ -43,6 +43,11 @@ type visit struct {
 	header http.Header
 }
 
+// newVisit takes the template's user, if the call names none.
+func newVisit(r *http.Request, box sandbox.Sandbox, user string) visit {
+	return visit{box, cmp.Or(user, box.Startup.User), r.Header}
+}
+
 type visitKey struct{}
 
 func visitOf(ctx context.Context) visit {
@@ -75,7 +80,7 @@ func (s *Server) addRPC(procedure string, h http.Handler) {
 		} else if !named && r.Header.Get("Authorization") != "" {
 			return sandbox.Errorf(sandbox.Invalid, "the header Authorization names no user; send Basic with the user's name, or leave it out")
 		}
-		h.ServeHTTP(flushing{w}, r.WithContext(context.WithValue(r.Context(), visitKey{}, visit{box, cmp.Or(user, box.Startup.User), r.Header})))
+		h.ServeHTTP(flushing{w}, r.WithContext(context.WithValue(r.Context(), visitKey{}, newVisit(r, box, user))))
 		return nil
 	})
 }

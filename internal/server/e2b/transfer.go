@@ -34,7 +34,7 @@ func (s *Server) transfer(call func(w http.ResponseWriter, r *http.Request, v vi
 		if err = cmp.Or(err, queryErr); err != nil {
 			return err
 		}
-		return call(w, r, visit{box, cmp.Or(query.Get("username"), box.Startup.User), r.Header}, query.Get("path"))
+		return call(w, r, newVisit(r, box, query.Get("username")), query.Get("path"))
 	}
 }
 
