@@ -51,7 +51,8 @@ func (r rebooted) Unwrap() error { return r.error }
 
 // Traits are the declared differences between boundaries.
 type Traits struct {
-	Name      string
+	Name string
+	// Isolation is what it gives unless it is emulated.
 	Isolation sandbox.Isolation
 	// OwnRoot is set if the sandbox has a file system of its own, so that
 	// templates and mounts apply. Without it, the sandbox sees the source
@@ -68,6 +69,8 @@ type Traits struct {
 	TakesDisk bool
 	// KeepsMemory is set if it is a Restorer, whose instances are Freezers and can change their host's name.
 	KeepsMemory bool
+	// AdministersKernel is set if root inside owns a real kernel, and so may load modules, mount, and run containers.
+	AdministersKernel bool
 }
 
 // Support is what a boundary can do on this host.
@@ -77,6 +80,12 @@ type Support struct {
 	Enforcement sandbox.Enforcement
 	// Fix says how to get the limits that are not enforced.
 	Fix string
+	// Emulated is set if the processor would be imitated in software, which is slow and not meant to contain hostile code.
+	Emulated bool
+	// EmulatedWhy says why KVM is not used, and how to get it.
+	EmulatedWhy string
+	// Details are lines for doctor, such as the kernel and the accelerator.
+	Details []string
 }
 
 // Spec describes an instance.
@@ -102,6 +111,10 @@ type Spec struct {
 	// Memory, for a Restorer, is an image to restore in place of starting an agent. The rest of the Spec is then as it
 	// was for the instance in the image, but for its names and directories. It is not needed once the agent has answered.
 	Memory string
+	// Emulated is what the manager admitted. The driver runs exactly that, and fails rather than fall back to emulation.
+	Emulated bool
+	// Progress, which may be nil, is given a line for the user before each slow step. It must not be called once Start has returned.
+	Progress func(line string)
 }
 
 // Instance is a running boundary with an agent in it.
@@ -123,7 +136,7 @@ type Ending struct {
 	OutOfMemory bool
 	// Unrestorable is set if it refused Spec.Memory for a reason that trying again will not mend.
 	Unrestorable bool
-	// Log is the last thing that the runtime or the agent said.
+	// Log is the last thing that the runtime or the agent said. It may be several lines, and written by the sandbox's code.
 	Log string
 }
 
@@ -190,4 +203,17 @@ type Layerer interface {
 // where the runtime is the kernel.
 type Dated interface {
 	RuntimeDate(ctx context.Context) (time.Time, bool)
+}
+
+// Examiner is a Driver that must try something costly to know what this host supports.
+// Until it has, Probe says that the boundary is emulated, and that KVM has not been tried.
+type Examiner interface {
+	// Examine may take some seconds, once: it keeps the answer for Probe. That only emulation works is not an error.
+	Examine(ctx context.Context) error
+}
+
+// Sizer is a Driver that cannot honour all limits. It never gives other CPUs or memory than were asked for.
+type Sizer interface {
+	// CheckLimits says which limit is out of reach, and what to ask for instead.
+	CheckLimits(limits sandbox.Limits) error
 }

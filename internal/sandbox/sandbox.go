@@ -26,10 +26,12 @@ const (
 	NoIsolation Isolation = iota
 	SharedKernel
 	OwnKernel
+	// Hardware is a kernel of its own behind the processor's virtualisation.
+	Hardware
 )
 
 func (i Isolation) String() string {
-	return [...]string{"none", "shared_kernel", "own_kernel"}[i]
+	return [...]string{"none", "shared_kernel", "own_kernel", "hardware"}[i]
 }
 
 // Placement is how the user's code gets into the workspace.
