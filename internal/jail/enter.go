@@ -88,7 +88,11 @@ func (p Plan) build(trees []int) error {
 	}
 	syscall.Umask(0o022)
 	for i, b := range p.Binds {
-		if err := unix.MoveMount(trees[i], "", unix.AT_FDCWD, b.Target, unix.MOVE_MOUNT_F_EMPTY_PATH); err != nil {
+		attach := attachTree
+		if b.Device && p.TreesPassed {
+			attach = attachDevice
+		}
+		if err := attach(trees[i], b.Target); err != nil {
 			return fmt.Errorf("bind %s: %w", b.Source, err)
 		}
 	}
@@ -114,6 +118,10 @@ func (p Plan) build(trees []int) error {
 		}
 	}
 	return nil
+}
+
+func attachTree(tree int, target string) error {
+	return unix.MoveMount(tree, "", unix.AT_FDCWD, target, unix.MOVE_MOUNT_F_EMPTY_PATH)
 }
 
 func create(e template.Entry) error {

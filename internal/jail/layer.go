@@ -59,6 +59,8 @@ func mapOwner(helper string, tree int, from, to fstree.Owner) error {
 func openAsRoot(helper string, b Bind, owner fstree.Owner) (int, error) {
 	if b.Beneath != "" {
 		return openLayered(helper, b, owner)
+	} else if b.Device {
+		return openDevice(b.Source, owner)
 	}
 	tree, err := openTree(b)
 	if err != nil || !b.AsOwner {

@@ -37,6 +37,8 @@ type Bind struct {
 	Source   string `json:"source"`
 	Target   string `json:"target"`
 	Writable bool   `json:"writable,omitempty"`
+	// Device is set if Source is a device, which the jail can then open if the daemon can.
+	Device bool `json:"device,omitempty"`
 	// AsOwner has the sandbox act there as the directory's owner, whatever its own id on the host.
 	AsOwner bool             `json:"-"`
 	Guards  []template.Guard `json:"guards,omitempty"`
@@ -86,6 +88,9 @@ func openTree(b Bind) (int, error) {
 		return 0, fmt.Errorf("bind %s: %w", b.Source, err)
 	}
 	attr := unix.MountAttr{Attr_set: unix.MOUNT_ATTR_NOSUID | unix.MOUNT_ATTR_NODEV, Propagation: unix.MS_PRIVATE}
+	if b.Device {
+		attr.Attr_set &^= unix.MOUNT_ATTR_NODEV
+	}
 	if !b.Writable {
 		attr.Attr_set |= unix.MOUNT_ATTR_RDONLY
 	}

@@ -15,6 +15,9 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 )
 
+// Files are the runtime's first descriptors. A nil one is left closed.
+type Files [planFD]*os.File
+
 // Config is what Start needs besides the plan.
 type Config struct {
 	// Helper is a program that calls Enter when its first argument is Command.
@@ -22,8 +25,9 @@ type Config struct {
 	// Owner is the host's id behind Plan.ID.
 	Owner fstree.Owner
 	Group cgroup.Group
-	// Files are the runtime's first descriptors. A nil one is left closed.
-	Files [planFD]*os.File
+	Files Files
+	// Offline gives the jail a network namespace of its own, in which even loopback is down.
+	Offline bool
 	// Started learns the helper's pid. The helper does nothing until it has
 	// returned nil, and exits if the daemon dies first.
 	Started func(pid int) error
@@ -72,6 +76,9 @@ func Start(c Config, plan Plan) error {
 		GidMappingsEnableSetgroups: plan.DropGroups,
 		// These hold in the new namespace only, and Enter clears them.
 		AmbientCaps: []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_SETUID, unix.CAP_SETGID},
+	}
+	if c.Offline {
+		sys.Cloneflags |= unix.CLONE_NEWNET
 	}
 	if plan.Overlay != nil { // the kernel copies files up with the rights of whoever mounted it
 		sys.AmbientCaps = append(sys.AmbientCaps, unix.CAP_DAC_OVERRIDE, unix.CAP_FOWNER, unix.CAP_CHOWN, unix.CAP_FSETID)

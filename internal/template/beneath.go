@@ -15,7 +15,7 @@ import (
 // SourceOf returns the host's file that shows at a path inside, or "".
 func (r *Root) SourceOf(name string) string {
 	var found sandbox.Mount
-	for _, m := range slices.Concat(r.System, r.Mounts) {
+	for _, m := range slices.Concat(r.System, r.Shown, r.Mounts) {
 		if sandbox.Within(name, m.Target) && len(m.Target) >= len(found.Target) {
 			found = m
 		}

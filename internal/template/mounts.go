@@ -131,7 +131,7 @@ func (r *Root) unfitTarget(target string) string {
 	}
 	if resolved, _ := filepath.EvalSymlinks(target); r.Image == nil && !r.shows(resolved) {
 		readOnly := slices.Clone(systemPaths)
-		for _, m := range r.System { // what the patterns among those matched
+		for _, m := range slices.Concat(r.System, r.Shown) { // what the patterns among those matched
 			readOnly = append(readOnly, m.Target)
 		}
 		for _, dir := range readOnly {

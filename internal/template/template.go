@@ -70,6 +70,8 @@ type Root struct {
 	Entries []Entry
 	// System are the host's directories and files that show through, read-only.
 	System []sandbox.Mount
+	// Shown are Paddock's own, which lie over those, read-only. Unlike System, they differ between sandboxes of one host.
+	Shown []sandbox.Mount
 	// Hidden are directories beneath System that appear empty.
 	Hidden []string
 	// Scratch are the directories that the user can write, apart from Workspace and Home.
@@ -100,13 +102,13 @@ func (r *Root) addDir(name string, mode fs.FileMode) {
 // Show adds a directory of Paddock's own, read-only.
 func (r *Root) Show(source, target string) {
 	r.addDir(target, 0o755)
-	r.System = append(r.System, sandbox.Mount{Source: source, Target: target})
+	r.Shown = append(r.Shown, sandbox.Mount{Source: source, Target: target})
 }
 
 // Cover shows a file in place of one of the host's, if that shows through.
 func (r *Root) Cover(source, target string) {
 	if resolved, err := filepath.EvalSymlinks(target); err == nil && r.shows(resolved) {
-		r.System = append(r.System, sandbox.Mount{Source: source, Target: resolved})
+		r.Shown = append(r.Shown, sandbox.Mount{Source: source, Target: resolved})
 	}
 }
 

@@ -15,7 +15,7 @@ import (
 
 	"github.com/paddock-sandbox/paddock/internal/cgroup"
 	"github.com/paddock-sandbox/paddock/internal/driver"
-	"github.com/paddock-sandbox/paddock/internal/driver/leader"
+	"github.com/paddock-sandbox/paddock/internal/driver/jailed"
 	"github.com/paddock-sandbox/paddock/internal/jail"
 	"github.com/paddock-sandbox/paddock/internal/link"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
@@ -53,20 +53,12 @@ func (c *Container) findRuntime() (string, error) {
 // Probe implements driver.Driver.
 func (c *Container) Probe() (driver.Support, error) {
 	// Affinity would not do for CPUs here: a process can widen its own.
-	support := driver.Support{Fix: cgroupFix, Enforcement: sandbox.Enforcement{
-		CPUs: sandbox.Unenforced, Memory: sandbox.Unenforced, Disk: sandbox.ByMonitor, Pids: sandbox.ByRlimit,
-	}}
-	if c.Cgroups.Has(cgroup.CPU) {
-		support.Enforcement.CPUs = sandbox.ByCgroup
-	}
-	if c.Cgroups.Has(cgroup.Memory) {
-		support.Enforcement.Memory = sandbox.ByCgroup
-	}
+	support := c.Support("", sandbox.Enforcement{CPUs: sandbox.Unenforced, Memory: sandbox.Unenforced, Disk: sandbox.ByMonitor, Pids: sandbox.ByRlimit})
 	var err error
 	if support.Runtime, err = c.findRuntime(); err != nil {
 		return support, err
 	}
-	return support, c.probe()
+	return support, c.Check()
 }
 
 // Start implements driver.Driver.
@@ -79,16 +71,7 @@ func (c *Container) Start(ctx context.Context, spec driver.Spec) (driver.Instanc
 	if err != nil {
 		return nil, link.Setup{}, err
 	}
-	return instance{top, c.Agent}, l.setup, nil
-}
-
-// Find implements driver.Driver.
-func (c *Container) Find(dir string) (driver.Instance, error) {
-	top, err := leader.Find(dir)
-	if err != nil {
-		return nil, err
-	}
-	return instance{top, c.Agent}, nil
+	return top, l.setup, nil
 }
 
 // deviceCapabilities hold in the container's own network namespace, and the agent drops them before any command runs.
@@ -99,7 +82,7 @@ func (c *Container) describe(spec driver.Spec) (*launch, error) {
 	if err != nil {
 		return nil, err
 	}
-	l, err := c.newLaunch(spec, cgroup.Limits{CPUs: spec.Limits.CPUs, Memory: spec.Limits.Memory, Pids: spec.Limits.Pids + agentThreads})
+	l, err := newLaunch(c.Host, spec, cgroup.Limits{CPUs: spec.Limits.CPUs, Memory: spec.Limits.Memory, Pids: spec.Limits.Pids + agentThreads})
 	if err != nil {
 		return nil, err
 	}
@@ -108,7 +91,7 @@ func (c *Container) describe(spec driver.Spec) (*launch, error) {
 	} else {
 		err = l.addScratch(spec.Root)
 	}
-	if err = cmp.Or(err, l.mountCallers(spec.Root)); err != nil {
+	if err = cmp.Or(err, l.mount(jailed.Callers(spec.Root))); err != nil {
 		return nil, err
 	}
 	l.setup.OneUser = true
@@ -118,7 +101,7 @@ func (c *Container) describe(spec driver.Spec) (*launch, error) {
 	l.config.Linux.MaskedPaths = []string{"/proc/keys", "/proc/sched_debug", "/proc/scsi", "/sys/firmware", "/sys/devices/virtual/powercap"}
 	l.config.Linux.ReadonlyPaths = []string{"/proc/sys"}
 
-	l.setup.MaxProcesses = min(uint64(spec.Limits.Pids), l.plan.MaxProcesses-agentThreads)
+	l.setup.MaxProcesses = min(uint64(spec.Limits.Pids), l.Plan.MaxProcesses-agentThreads)
 	// The agent installs the filter: the runtimes take tens of milliseconds to compile one.
 	filter := containerFilter
 	if len(spec.Root.Live) > 0 {
@@ -127,31 +110,31 @@ func (c *Container) describe(spec driver.Spec) (*launch, error) {
 	if l.setup.Seccomp, err = filter(); err != nil {
 		return nil, err
 	}
-	l.doorbell = 3 // runc would read from standard input itself
+	l.Doorbell = 3 // runc would read from standard input itself
 	inherited := 1
-	if l.group.OOMCounter() != "" {
+	if l.Group.OOMCounter() != "" {
 		// If it were mounted instead, runc would take it for the host's cgroups.
-		l.setup.OOMCounter, inherited = l.doorbell+1, 2
+		l.setup.OOMCounter, inherited = l.Doorbell+1, 2
 	}
 
 	// The runtime must not move the sandbox out of our cgroup.
 	const cgroups = "/sys/fs/cgroup"
-	l.config.Process.Args = []string{agentInside, "serve", strconv.Itoa(l.doorbell)}
-	l.plan.Argv = []string{runtime, "--root", stateDir}
+	l.config.Process.Args = []string{agentInside, "serve", strconv.Itoa(l.Doorbell)}
+	l.Plan.Argv = []string{runtime, "--root", stateDir}
 	isCrun := strings.Contains(filepath.Base(runtime), "crun")
 	l.becomeUser(spec.Root.UID, spec.Root.GID, !isCrun, inherited)
 	if isCrun {
-		if l.plan.Seccomp, err = crunFilter(len(spec.Root.Live) > 0 || spec.Root.Image != nil); err != nil {
+		if l.Plan.Seccomp, err = crunFilter(len(spec.Root.Live) > 0 || spec.Root.Image != nil); err != nil {
 			return nil, err
 		}
-		l.plan.Covers = append(l.plan.Covers, cgroups) // crun refuses a host that has both versions
-		l.plan.Argv = append(l.plan.Argv, "--cgroup-manager=disabled")
+		l.Plan.Covers = append(l.Plan.Covers, cgroups) // crun refuses a host that has both versions
+		l.Plan.Argv = append(l.Plan.Argv, "--cgroup-manager=disabled")
 	} else {
 		// runc forgives cgroups that it cannot write, but not ones that are missing.
-		l.plan.Binds = append(l.plan.Binds, jail.Bind{Source: cgroups, Target: cgroups})
-		l.plan.Argv = append(l.plan.Argv, "--rootless=true")
+		l.Plan.Binds = append(l.Plan.Binds, jail.Bind{Source: cgroups, Target: cgroups})
+		l.Plan.Argv = append(l.Plan.Argv, "--rootless=true")
 	}
-	l.plan.Argv = append(l.plan.Argv, "run", "--bundle", bundleDir, "--preserve-fds="+strconv.Itoa(inherited), spec.ID)
+	l.Plan.Argv = append(l.Plan.Argv, "run", "--bundle", bundleDir, "--preserve-fds="+strconv.Itoa(inherited), spec.ID)
 	return l, nil
 }
 
@@ -161,7 +144,7 @@ func (l *launch) becomeUser(uid, gid int, startsAsRoot bool, inherited int) {
 		l.mapID(0, 0)
 		l.config.Process.Args = slices.Insert(l.config.Process.Args, 1, "nest", fmt.Sprint(inherited, uid, gid))
 		l.grant(append([]string{"CAP_SETFCAP"}, deviceCapabilities...)...) // that one maps root's id, and is lost on the way in
-		l.setup.Device, l.setup.Parent = link.NestedPair, l.doorbell+inherited
+		l.setup.Device, l.setup.Parent = link.NestedPair, l.Doorbell+inherited
 		return
 	} else if startsAsRoot {
 		gid = 0
@@ -176,13 +159,13 @@ func (l *launch) becomeUser(uid, gid int, startsAsRoot bool, inherited int) {
 // addScratch gives the user somewhere to write. The kernel cannot lay a
 // writable layer over directories whose owner has no id inside.
 func (l *launch) addScratch(root template.Root) error {
-	l.config.Root.Readonly, l.setup.Layer = true, scratchLayer(root)
+	l.config.Root.Readonly, l.setup.Layer = true, jailed.ScratchLayer(root)
 	for i, target := range root.Scratch {
-		dir := filepath.Join(l.dir, "scratch"+strconv.Itoa(i))
-		if err := l.ownedDir(dir, fs.ModeSticky|0o777); err != nil {
+		dir := filepath.Join(l.Dir, "scratch"+strconv.Itoa(i))
+		if err := l.OwnedDir(dir, fs.ModeSticky|0o777); err != nil {
 			return err
 		}
-		if err := l.mount(sandbox.Mount{Source: dir, Target: target, Writable: true}); err != nil {
+		if err := l.mount(jailed.Plain(sandbox.Mount{Source: dir, Target: target, Writable: true})); err != nil {
 			return err
 		}
 	}

@@ -65,16 +65,13 @@ func shortageIn(text string) syscall.Errno {
 
 // Ending implements driver.Instance. A kernel that was killed while it loaded gives no reason of its own.
 func (s *sentry) Ending() driver.Ending {
-	e := s.instance.Ending()
+	e := s.Instance.Ending()
 	e.Unrestorable = !e.OutOfMemory && shortageIn(e.Log) == 0 && strings.Contains(e.Log, "restoring container") && !strings.Contains(e.Log, "urpc method")
 	return e
 }
 
-// inJail names a file as the jail sees it.
-func (i instance) inJail(name string) string { return fmt.Sprintf("/proc/%d/root%s", i.PID, name) }
-
 func (s *sentry) dialControl(ctx context.Context) (*net.UnixConn, error) {
-	sockets, _ := filepath.Glob(s.inJail(stateDir + "/runsc-*.sock")) // the pattern is well formed
+	sockets, _ := filepath.Glob(s.InJail(stateDir + "/runsc-*.sock")) // the pattern is well formed
 	if len(sockets) != 1 {
 		return nil, errors.New("gVisor has no control socket")
 	}
@@ -98,12 +95,12 @@ func (s *sentry) Freeze(ctx context.Context) (thaw func(), _ error) {
 		return nil, err
 	}
 	defer socket.Close()
-	lock, err := os.OpenFile(filepath.Join(s.dir, frozenFile), os.O_CREATE|os.O_RDWR, 0o600)
+	lock, err := os.OpenFile(filepath.Join(s.Dir, frozenFile), os.O_CREATE|os.O_RDWR, 0o600)
 	if err != nil {
 		return nil, err
 	}
 	defer lock.Close()
-	helper := exec.CommandContext(context.WithoutCancel(ctx), s.agent, jail.BracketCommand,
+	helper := exec.CommandContext(context.WithoutCancel(ctx), s.Host.Agent, jail.BracketCommand,
 		string(encodeCall("Pause", struct{}{})), string(encodeCall("Resume", struct{}{})))
 	helper.ExtraFiles, helper.SysProcAttr = []*os.File{socket, lock}, &syscall.SysProcAttr{Setsid: true}
 	input, inputErr := helper.StdinPipe()

@@ -12,7 +12,9 @@ import (
 
 	"github.com/paddock-sandbox/paddock/internal/cgroup"
 	"github.com/paddock-sandbox/paddock/internal/driver"
+	"github.com/paddock-sandbox/paddock/internal/driver/jailed"
 	"github.com/paddock-sandbox/paddock/internal/driver/leader"
+	"github.com/paddock-sandbox/paddock/internal/fstree"
 	"github.com/paddock-sandbox/paddock/internal/jail"
 	"github.com/paddock-sandbox/paddock/internal/link"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
@@ -34,19 +36,11 @@ func (*GVisor) Traits() driver.Traits {
 
 // Probe implements driver.Driver.
 func (g *GVisor) Probe() (driver.Support, error) {
-	support := driver.Support{Runtime: g.Runsc, Fix: cgroupFix, Enforcement: sandbox.Enforcement{
-		CPUs: sandbox.ByAffinity, Memory: sandbox.ByMonitor, Disk: sandbox.ByMonitor, Pids: sandbox.ByRlimit,
-	}}
-	if g.Cgroups.Has(cgroup.CPU) {
-		support.Enforcement.CPUs = sandbox.ByCgroup
-	}
-	if g.Cgroups.Has(cgroup.Memory) {
-		support.Enforcement.Memory = sandbox.ByCgroup
-	}
+	support := g.Support(g.Runsc, sandbox.Enforcement{CPUs: sandbox.ByAffinity, Memory: sandbox.ByMonitor, Disk: sandbox.ByMonitor, Pids: sandbox.ByRlimit})
 	if err := leader.NeedProgram(g.Runsc); err != nil {
 		return support, err
 	}
-	return support, g.probe()
+	return support, g.Check()
 }
 
 // gVisor cannot kill one process when memory runs out: the host would kill its
@@ -60,31 +54,32 @@ func (g *GVisor) Start(ctx context.Context, spec driver.Spec) (driver.Instance, 
 	if err != nil {
 		return nil, link.Setup{}, err
 	}
-	s := &sentry{dir: spec.Dir}
+	s := new(sentry)
 	if spec.Memory != "" {
-		s.reclose = reopen(spec)
+		about, _ := fstree.ReadJSON[image](filepath.Join(spec.Memory, imageAbout)) // the restore reports what is wrong
+		s.reclose = jailed.Reopen(spec, about.Closed)
 	}
 	top, err := l.start(ctx)
 	if err != nil {
 		s.Restored()
 		return nil, link.Setup{}, err
 	}
-	s.instance = instance{top, g.Agent}
+	s.Instance = top
 	return s, l.setup, nil
 }
 
 // Find implements driver.Driver.
 func (g *GVisor) Find(dir string) (driver.Instance, error) {
-	top, err := leader.Find(dir)
+	top, err := g.Attach(dir)
 	if err != nil {
 		return nil, err
 	}
 	awaitThaw(dir)
-	return &sentry{instance: instance{top, g.Agent}, dir: dir}, nil
+	return &sentry{Instance: top}, nil
 }
 
 func (g *GVisor) describe(spec driver.Spec) (*launch, error) {
-	l, err := g.newLaunch(spec, cgroup.Limits{
+	l, err := newLaunch(g.Host, spec, cgroup.Limits{
 		CPUs:   spec.Limits.CPUs,
 		Memory: spec.Limits.Memory + memoryHeadroom,
 		// A process inside takes several of the host's tasks. This only backs up the limit inside.
@@ -96,13 +91,13 @@ func (g *GVisor) describe(spec driver.Spec) (*launch, error) {
 	if err := l.mountShared(spec.Root); err != nil {
 		return nil, err
 	}
-	l.plan.MemTotal = spec.Limits.Memory // runsc shows this much inside
+	l.Plan.MemTotal = spec.Limits.Memory // runsc shows this much inside
 
 	// The one host id appears as the user, who therefore owns the workspace.
 	// Root inside is the sandbox's own kernel's business, and needs no host id.
-	l.plan.ID = sandbox.UserID
+	l.Plan.ID = sandbox.UserID
 	l.mapID(spec.Root.UID, spec.Root.GID)
-	if l.plan.Seccomp, err = runscFilter(len(spec.Root.Live) > 0); err != nil {
+	if l.Plan.Seccomp, err = runscFilter(len(spec.Root.Live) > 0); err != nil {
 		return nil, err
 	}
 
@@ -117,22 +112,22 @@ func (g *GVisor) describe(spec driver.Spec) (*launch, error) {
 	l.setup.Device, l.setup.Admin = link.Tunnel, true
 
 	const tools, runtime, overlay = jail.Stage + "/tools", jail.Stage + "/runtime", jail.Stage + "/overlay"
-	l.addEntry(tools, fs.ModeDir|0o755, "")
+	l.AddEntry(tools, fs.ModeDir|0o755, "")
 	for tool := range jail.MapTools {
-		l.addEntry(tools+"/"+tool, fs.ModeSymlink, agentOutside)
+		l.AddEntry(tools+"/"+tool, fs.ModeSymlink, agentOutside)
 	}
 	runsc, err := filepath.EvalSymlinks(g.Runsc)
 	if err != nil {
 		return nil, err
 	}
-	l.stage(filepath.Dir(runsc), runtime, fs.ModeDir, false) // newer versions keep helpers beside them
-	overlayDir := filepath.Join(l.dir, "overlay")
-	if err := l.ownedDir(overlayDir, 0o700); err != nil {
+	l.Stage(filepath.Dir(runsc), runtime, fs.ModeDir, false) // newer versions keep helpers beside them
+	overlayDir := filepath.Join(l.Dir, "overlay")
+	if err := l.OwnedDir(overlayDir, 0o700); err != nil {
 		return nil, err
 	}
-	l.stage(overlayDir, overlay, fs.ModeDir, true)
-	l.plan.Env = []string{"PATH=" + tools}
-	l.plan.Argv = []string{
+	l.Stage(overlayDir, overlay, fs.ModeDir, true)
+	l.Plan.Env = []string{"PATH=" + tools}
+	l.Plan.Argv = []string{
 		runtime + "/" + filepath.Base(runsc), "--root", stateDir,
 		"--platform=systrap", "--network=none", "--ignore-cgroups", "--host-settings=ignore",
 		fmt.Sprintf("--overlay2=root:dir=%s,size=%d", overlay, spec.Limits.Disk),
@@ -153,7 +148,7 @@ func (g *GVisor) describe(spec driver.Spec) (*launch, error) {
 	if spec.Memory != "" {
 		command = l.restoreFrom(spec.Memory)
 	}
-	l.plan.Argv = append(append(l.plan.Argv, command...), "--bundle", bundleDir, spec.ID)
+	l.Plan.Argv = append(append(l.Plan.Argv, command...), "--bundle", bundleDir, spec.ID)
 	return l, nil
 }
 
@@ -164,14 +159,14 @@ func (l *launch) bootBase(root template.Root) {
 			l.setup.GiveToRoot = append(l.setup.GiveToRoot, e.Path)
 		}
 	}
-	l.setup.Layer, l.setup.Remove = overlayLayer(root, l.setup.GiveToRoot), []string{tmpPlaceholder}
-	l.addEntry(rootDir+tmpPlaceholder, fs.ModeDir|0o755, "")
+	l.setup.Layer, l.setup.Remove = jailed.OverlayLayer(root, l.setup.GiveToRoot), []string{jailed.TmpPlaceholder}
+	l.AddEntry(rootDir+jailed.TmpPlaceholder, fs.ModeDir|0o755, "")
 }
 
 // mountShared tells gVisor that the host may change these, so that it shows no stale copy.
 func (l *launch) mountShared(root template.Root) error {
 	first := len(l.config.Mounts)
-	if err := l.mountCallers(root); err != nil {
+	if err := l.mount(jailed.Callers(root)); err != nil {
 		return err
 	}
 	l.config.Annotations = make(map[string]string)
@@ -184,7 +179,7 @@ func (l *launch) mountShared(root template.Root) error {
 }
 
 func (l *launch) isMountPoint(name string) bool {
-	for _, b := range l.plan.Binds {
+	for _, b := range l.Plan.Binds {
 		if b.Target == rootDir+name {
 			return true
 		}

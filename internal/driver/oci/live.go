@@ -1,30 +1,11 @@
 package oci
 
 import (
-	"errors"
-
 	"github.com/elastic/go-seccomp-bpf/arch"
 	"golang.org/x/sys/unix"
 
-	"github.com/paddock-sandbox/paddock/internal/fstree"
-	"github.com/paddock-sandbox/paddock/internal/jail"
 	"github.com/paddock-sandbox/paddock/internal/seccomp"
-	"github.com/paddock-sandbox/paddock/internal/template"
 )
-
-// mountLive shows the host's directories that the sandbox may change.
-func (l *launch) mountLive(mounts []template.Live) error {
-	for _, m := range mounts {
-		if err := l.mount(m.Mount); err != nil {
-			return err
-		}
-		bind, mount := &l.plan.Binds[len(l.plan.Binds)-1], &l.config.Mounts[len(l.config.Mounts)-1]
-		bind.AsOwner, bind.Guards = true, m.Guards
-		mount.Options = append(mount.Options, "rslave") // a guard that is set again must reach the sandbox
-		l.config.Linux.RootfsPropagation = "rslave"
-	}
-	return nil
-}
 
 // noSetID keeps a sandbox from leaving on the host a program that gives others its owner's rights.
 func noSetID() ([]seccomp.Rule, error) {
@@ -45,13 +26,4 @@ func noSetID() ([]seccomp.Rule, error) {
 		}
 	}
 	return rules, nil
-}
-
-// CanLayer implements driver.Layerer. Without root, the kernel's overlay cannot rename a directory.
-func (h Host) CanLayer(dir string) error {
-	owner := h.Owner("")
-	if owner == fstree.Self() {
-		return errors.New("it needs root")
-	}
-	return jail.CanLayer(h.Agent, dir, owner)
 }

@@ -1,32 +1,29 @@
-package oci
+package jailed
 
 import (
 	"fmt"
 	"os"
-	"path/filepath"
 	"strings"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/paddock-sandbox/paddock/internal/driver"
-	"github.com/paddock-sandbox/paddock/internal/fstree"
 )
 
 // A restore opens each file again by its name, with no privilege. So a file that is open for more than its mode now allows,
-// as git's new objects are, gets those rights for the length of the restore. gVisor goes on showing the mode that it had.
+// as git's new objects are, gets those rights for the length of the restore. The sandbox goes on showing the mode that it had.
 
-// closedFile is such a file of the workspace or the home.
-type closedFile struct {
+// ClosedFile is such a file of the workspace or the home. It is part of a stored format.
+type ClosedFile struct {
 	Path []byte `json:"path"` // as seen from inside
 	// Needs are the owner's rights that it lacks.
 	Needs uint32 `json:"needs"`
 }
 
-// reopen gives the files of an image what they need. The function that it returns takes that back.
-func reopen(spec driver.Spec) (reclose func()) {
-	about, _ := fstree.ReadJSON[image](filepath.Join(spec.Memory, imageAbout)) // the restore reports what is wrong
+// Reopen gives the files of an image what they need. The function that it returns takes that back.
+func Reopen(spec driver.Spec, files []ClosedFile) (reclose func()) {
 	var undo []func()
-	for _, closed := range about.Closed {
+	for _, closed := range files {
 		for inside, dir := range map[string]string{spec.Root.Workspace: spec.Workspace, spec.Root.Home: spec.Home} {
 			if name, ok := strings.CutPrefix(string(closed.Path), inside+"/"); ok && inside != "" {
 				undo = append(undo, widen(dir, name, closed.Needs&0o600))
@@ -59,13 +56,5 @@ func widen(dir, name string, rights uint32) (undo func()) {
 		if widened && unix.Fstat(fd, &after) == nil && after.Mode&0o777 == before.Mode&0o777|rights {
 			_ = unix.Chmod(self, before.Mode&0o777) // if it fails, the file is only more open to its owner
 		}
-	}
-}
-
-// Restored implements driver.Freezer.
-func (s *sentry) Restored() {
-	if s.reclose != nil {
-		s.reclose()
-		s.reclose = nil
 	}
 }

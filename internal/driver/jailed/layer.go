@@ -1,4 +1,4 @@
-package oci
+package jailed
 
 import (
 	"slices"
@@ -7,8 +7,8 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/template"
 )
 
-// scratchLayer is the layer of a root that is read-only.
-func scratchLayer(root template.Root) link.Layer {
+// ScratchLayer is the layer of a root that is read-only.
+func ScratchLayer(root template.Root) link.Layer {
 	layer := link.Layer{Scratch: root.Scratch, Omit: []string{
 		"/proc", "/sys", "/dev", template.OwnDir,
 		"/etc/hosts", "/etc/hostname", // these name the sandbox
@@ -27,9 +27,9 @@ func scratchLayer(root template.Root) link.Layer {
 	return layer
 }
 
-// overlayLayer is the layer of a root under gVisor's overlay.
-func overlayLayer(root template.Root, givenToRoot []string) link.Layer {
-	layer := scratchLayer(root)
+// OverlayLayer is the layer of a root under gVisor's overlay.
+func OverlayLayer(root template.Root, givenToRoot []string) link.Layer {
+	layer := ScratchLayer(root)
 	layer.Overlay = true
 	for _, e := range root.Entries {
 		if !slices.Contains(givenToRoot, e.Path) {
@@ -41,10 +41,21 @@ func overlayLayer(root template.Root, givenToRoot []string) link.Layer {
 
 // imageLayer is the layer of a root that comes from an image.
 func imageLayer(root template.Root) link.Layer {
-	layer := scratchLayer(root)
+	layer := ScratchLayer(root)
 	layer.Overlay, layer.Image, layer.Omit = true, true, slices.Concat(layer.Omit, root.Image.Omit, []string{"/etc/resolv.conf"})
 	for _, m := range root.Image.Own {
 		layer.Omit = append(layer.Omit, m.Target)
 	}
+	return layer
+}
+
+// KernelLayer is the layer of a root, base or an image, under an overlay of the sandbox's own Linux kernel.
+// The agent sees its upper directory at upper. omit are the driver's own mounts and files.
+func KernelLayer(root template.Root, upper string, omit ...string) link.Layer {
+	layer := ScratchLayer(root)
+	if root.Image != nil {
+		layer = imageLayer(root)
+	}
+	layer.Overlay, layer.Upper, layer.Omit = true, upper, append(layer.Omit, omit...)
 	return layer
 }

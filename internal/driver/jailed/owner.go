@@ -1,4 +1,4 @@
-package oci
+package jailed
 
 import (
 	"fmt"
