@@ -8,6 +8,7 @@ package agent
 import (
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"os/signal"
@@ -29,14 +30,26 @@ type agent struct {
 	transport atomic.Pointer[link.Transport]
 }
 
-// Run serves each daemon that rings the doorbell. It returns only on failure.
-func Run(bell int) error {
-	syscall.CloseOnExec(bell)
+// New makes this process an agent that has no doorbell. It returns what answers a ring for a link.
+func New() (answer func(link.Line, io.ReadWriteCloser), _ error) {
+	return new(agent).answer, becomeInit()
+}
+
+func becomeInit() error {
 	syscall.Umask(0o022)
 	swallowSignals()
 	// Where the agent is not process 1, orphans must still come to it.
 	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
 		return fmt.Errorf("become a subreaper: %w", err)
+	}
+	return nil
+}
+
+// Run serves each daemon that rings the doorbell. It returns only on failure.
+func Run(bell int) error {
+	syscall.CloseOnExec(bell)
+	if err := becomeInit(); err != nil {
+		return err
 	}
 	// Waiting in a system call would take a thread, and keep the one processor until the runtime noticed.
 	if err := unix.SetNonblock(bell, true); err != nil {
@@ -49,31 +62,27 @@ func Run(bell int) error {
 		if err != nil {
 			return err
 		}
-		a.answer(fd, line)
+		if t := a.table.Load(); line == link.ForWire && t != nil {
+			go t.network.serve(fd)
+		} else if socket, err := newHostSocket(fd); err == nil { // otherwise the daemon finds it closed
+			a.answer(line, socket)
+		}
 	}
 }
 
-func (a *agent) answer(fd int, line link.Line) {
-	switch t, previous := a.table.Load(), a.transport.Load(); {
-	case line == link.ForWire && t != nil:
-		go t.network.serve(fd)
+func (a *agent) answer(line link.Line, socket io.ReadWriteCloser) {
+	switch previous := a.transport.Load(); {
 	case line == link.ForResume && previous != nil:
-		if socket, err := newHostSocket(fd); err == nil { // otherwise the daemon finds it closed
-			go previous.Resume(socket)
-		}
+		go previous.Resume(socket)
 	case line == link.ForLink:
 		if previous != nil {
 			_ = previous.Close() // it cannot fail
-		}
-		socket, err := newHostSocket(fd)
-		if err != nil {
-			return
 		}
 		transport := link.NewTransport(socket)
 		a.transport.Store(transport)
 		go link.Serve(transport, a.handle) //nolint:errcheck // A broken link is mended by the next ring.
 	default:
-		unix.Close(fd)
+		socket.Close()
 	}
 }
 

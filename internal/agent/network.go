@@ -37,7 +37,7 @@ func (n *network) settle() error {
 			n.dropErr = nic.DropCapabilities()
 		case link.NestedPair:
 			n.socket, n.pairErr = link.InheritOffer(os.NewFile(uintptr(n.parent), "parent"))
-		case link.Tunnel:
+		case link.Tunnel, link.Virtual:
 		default:
 			n.pairErr = errors.New("this boundary has no network device")
 		}

@@ -49,7 +49,7 @@ func completeRoot(setup link.Setup) error {
 // installSudo gives base its sudo, where it has a root user. An image brings its own.
 // It returns what it has changed in the host's directories, which is no more the sandbox's work than the generated files are.
 func installSudo(setup link.Setup) (generated []string, _ error) {
-	if !setup.Layer.Overlay || setup.Layer.Image {
+	if !setup.Layer.Overlay || setup.Layer.Image || setup.HasSudo {
 		return nil, nil
 	} else if err := sudo.Install(); err != nil {
 		return nil, fmt.Errorf("install sudo: %w", err)

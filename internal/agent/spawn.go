@@ -112,7 +112,7 @@ func (t *table) spawnLocked(l launch, s *stdio, id int) (int, error) {
 		Dir:   l.dir,
 		Env:   l.env,
 		Files: []uintptr{s.child[0].Fd(), s.child[1].Fd(), s.child[2].Fd()},
-		Sys:   &syscall.SysProcAttr{Setsid: true, Setctty: s.terminal, Credential: l.user.credential()},
+		Sys:   &syscall.SysProcAttr{Setsid: true, Setctty: s.terminal, Credential: l.user.credential(), UseCgroupFD: t.setup.Cgroup != 0, CgroupFD: t.setup.Cgroup},
 	}
 	pid, err := syscall.ForkExec(l.program, l.argv, attr)
 	if errors.Is(err, syscall.ENOEXEC) && isText(resolve(l.dir, l.program)) {

@@ -46,6 +46,8 @@ const (
 	ForWire
 	// ForResume is the next socket of a link that was suspended.
 	ForResume
+	// ForControl is for a boundary's own process that answers in the agent's place.
+	ForControl
 )
 
 // Ring returns a transport to the agent that holds the doorbell at path. It

@@ -86,6 +86,10 @@ type Setup struct {
 	MaxProcesses uint64 `json:"max_processes,omitempty"`
 	// OOMCounter, if set, is an inherited descriptor of a cgroup file with an oom_kill line.
 	OOMCounter int `json:"oom_counter,omitempty"`
+	// Cgroup, if set, is an inherited descriptor of the cgroup in which commands start.
+	Cgroup int `json:"cgroup,omitempty"`
+	// HasSudo is set if the boundary has installed that.
+	HasSudo bool `json:"has_sudo,omitempty"`
 	// Device, if set, is the kind of network device to make. Parent is the inherited descriptor of a NestedPair.
 	Device Device `json:"device,omitempty"`
 	Parent int    `json:"parent,omitempty"`

@@ -25,12 +25,14 @@ const (
 	Pair Device = "pair"
 	// NestedPair is a Pair that the agent's parent makes.
 	NestedPair Device = "nested_pair"
+	// Virtual is a VM's own device, whose packets are copied outside. The agent has no part in it.
+	Virtual Device = "virtual"
 )
 
 // MTU is that of the device. Few large packets are what makes a download fast.
 const MTU = 65520
 
-// PairAddress is the Ethernet address of a Pair's near end.
+// PairAddress is the Ethernet address of a Pair's near end, and of a Virtual device.
 const PairAddress = "\x02PAD\x00\x02"
 
 // The first byte on a wire.

@@ -3,6 +3,7 @@
 package nic
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"syscall"
@@ -70,9 +71,7 @@ func OpenPair() (int, error) {
 			return err
 		}
 		for _, index := range []uint32{farIndex, nearIndex} {
-			const noLinkLocal = 1 // IN6_ADDR_GEN_MODE_NONE, which a kernel without IPv6 refuses
-			_ = r.do(unix.RTM_NEWLINK, 0, linkInfo(index, 0), attribute(unix.IFLA_AF_SPEC, attribute(unix.AF_INET6, attribute(unix.IFLA_INET6_ADDR_GEN_MODE, []byte{noLinkLocal}))))
-			if err := r.do(unix.RTM_NEWLINK, 0, linkInfo(index, unix.IFF_UP)); err != nil {
+			if err := r.raiseQuietly(index); err != nil {
 				return err
 			}
 		}
@@ -97,6 +96,24 @@ func OpenPair() (int, error) {
 		return -1, fmt.Errorf("bind a packet socket: %w", err)
 	}
 	return fd, nil
+}
+
+// RaiseVirtual sets up a link.Virtual device, and the loopback, in a kernel that has just booted.
+func RaiseVirtual() error {
+	const loopback = 1
+	request, _ := unix.NewIfreq(nearName) // the name is short
+	err := withRouting(func(r *routing) error {
+		if err := findIndex(request); err != nil {
+			return err
+		}
+		index := request.Uint32()
+		return cmp.Or(r.do(unix.RTM_NEWLINK, 0, linkInfo(loopback, unix.IFF_UP)),
+			r.do(unix.RTM_NEWLINK, 0, linkInfo(index, unix.IFF_NOARP), attribute(unix.IFLA_MTU, number(link.MTU))), r.raiseQuietly(index), r.address(index))
+	})
+	if err != nil {
+		return fmt.Errorf("set up %s: %w", nearName, err)
+	}
+	return nil
 }
 
 // DropCapabilities gives up, in every thread, those that OpenPair needed.

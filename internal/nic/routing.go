@@ -41,6 +41,13 @@ func (r *routing) do(kind, flags uint16, parts ...[]byte) error {
 	return nil
 }
 
+// raiseQuietly brings a device up with no link-local address, which it would announce.
+func (r *routing) raiseQuietly(index uint32) error {
+	const noLinkLocal = 1 // IN6_ADDR_GEN_MODE_NONE, which a kernel without IPv6 refuses
+	_ = r.do(unix.RTM_NEWLINK, 0, linkInfo(index, 0), attribute(unix.IFLA_AF_SPEC, attribute(unix.AF_INET6, attribute(unix.IFLA_INET6_ADDR_GEN_MODE, []byte{noLinkLocal}))))
+	return r.do(unix.RTM_NEWLINK, 0, linkInfo(index, unix.IFF_UP))
+}
+
 // address gives a device its addresses, and routes everything through it.
 func (r *routing) address(index uint32) error {
 	add := func(family uint8, own, gateway string, bits uint8) error {
