@@ -5,6 +5,8 @@
 //
 // gVisor counts the padding of a directory's block as part of its last name, and refuses one of more than 255 bytes. No layout avoids
 // that for a large directory with names of more than 122 bytes, so those need the patch in third_party/runsc.
+//
+// Split makes another kind, for Linux alone, which leaves the contents of files on a second device.
 package erofs
 
 import (
@@ -23,6 +25,7 @@ const (
 	blockSize        = 1 << blockBits
 	magic            = 0xe0f5e1e2
 	superblockOffset = 1024
+	superblockSize   = 128
 )
 
 var le = binary.LittleEndian
@@ -52,18 +55,11 @@ func Create(path string) (*Writer, error) {
 // Write makes the file an image of t. Contents that an earlier call wrote are not written again, and
 // whoever opened the image before this call still reads it as it was.
 func (w *Writer) Write(ctx context.Context, t *tree.Tree) error {
-	table := layOut(t.Lookup("/"))
-	for _, in := range table.inodes {
-		if err := ctx.Err(); err != nil {
-			return err
-		}
-		if in.Mode.IsRegular() && in.Size > 0 {
-			var err error
-			if in.block, err = w.place(t, in.Node); err != nil {
-				return err
-			}
-		}
+	root, err := w.add(ctx, t, t.Lookup("/"), map[*tree.Node]*File{})
+	if err != nil {
+		return err
 	}
+	table := layOut(root, false)
 	start, err := w.reserve(table.size)
 	if err != nil {
 		return err
@@ -71,15 +67,29 @@ func (w *Writer) Write(ctx context.Context, t *tree.Tree) error {
 	if _, err := w.file.WriteAt(table.encode(start), int64(start)*blockSize); err != nil {
 		return err
 	}
-	var super [128]byte
-	le.PutUint32(super[0:], magic)
-	super[12] = blockBits
-	le.PutUint16(super[14:], uint16(table.inodes[0].id()))
-	le.PutUint64(super[16:], uint64(len(table.inodes)))
-	le.PutUint32(super[36:], uint32(w.end))
-	le.PutUint32(super[40:], start)
-	_, err = w.file.WriteAt(super[:], superblockOffset)
+	_, err = w.file.WriteAt(table.superblock(start, uint32(w.end)), superblockOffset)
 	return err
+}
+
+// add places the contents of n, or of all that is beneath it.
+func (w *Writer) add(ctx context.Context, t *tree.Tree, n *tree.Node, added map[*tree.Node]*File) (f *File, err error) {
+	if err := ctx.Err(); err != nil || added[n] != nil {
+		return added[n], err
+	}
+	f = &File{Mode: n.Mode, UID: uint32(n.UID), GID: uint32(n.GID), Size: n.Size, ModTime: n.ModTime, Link: n.Link}
+	added[n] = f
+	if n.Mode.IsRegular() && n.Size > 0 {
+		f.Block, err = w.place(t, n)
+		return f, err
+	}
+	for _, name := range n.Names() {
+		child, err := w.add(ctx, t, n.Child(name), added)
+		if err != nil {
+			return nil, err
+		}
+		f.Entries = append(f.Entries, Entry{name, child})
+	}
+	return f, nil
 }
 
 func (w *Writer) place(t *tree.Tree, n *tree.Node) (uint32, error) {

@@ -4,8 +4,7 @@ import (
 	"io/fs"
 	"slices"
 	"strings"
-
-	"github.com/paddock-sandbox/paddock/internal/image/tree"
+	"time"
 )
 
 const (
@@ -15,16 +14,34 @@ const (
 	// Bits of an inode's format. An extended one has 32-bit owners and a time of its own.
 	extended = 1
 	inline   = 2 << 1
+	chunked  = 4 << 1
 )
 
+// File is a directory, a regular file, a symbolic link or a named pipe. Hard links share one File.
+type File struct {
+	Mode     fs.FileMode
+	UID, GID uint32
+	// Block is the first of a regular file's, and the others follow it.
+	Block   uint32
+	Size    int64
+	ModTime time.Time
+	Link    string
+	// Entries are a directory's.
+	Entries []Entry
+}
+
+// Entry is a name in a directory, of at most 255 bytes.
+type Entry struct {
+	Name string
+	File *File
+}
+
 type inode struct {
-	*tree.Node
+	*File
 	links uint32
 	size  int64
 	// offset is where it lies in the table, and data where a directory's entries or a link's target do.
 	offset, data int64
-	// block is the first of a regular file's.
-	block uint32
 	// pages are a directory's entries, in order, by block.
 	pages [][]dirent
 }
@@ -44,18 +61,22 @@ func (in *inode) isInline() bool {
 // table is the inodes of a tree, the root first, followed by the directories and links that are not inline.
 type table struct {
 	inodes []*inode
-	byNode map[*tree.Node]*inode
+	byFile map[*File]*inode
 	size   int64
+	// split is set if the contents of files are on another device.
+	split bool
 }
 
-func layOut(root *tree.Node) *table {
+func layOut(root *File, split bool) *table {
 	// Programs take an entry whose inode number is 0 for a deleted one, so the first slots stay empty.
-	t := &table{byNode: map[*tree.Node]*inode{}, size: inodeSize}
+	t := &table{byFile: map[*File]*inode{}, size: inodeSize, split: split}
 	t.add(root, nil)
 	for _, in := range t.inodes {
 		length := int64(inodeSize)
 		if in.isInline() {
 			length += in.size
+		} else if t.isChunked(in) {
+			length += chunksIn(in.size) * chunkIndexSize
 		}
 		if t.size%blockSize+length > blockSize {
 			t.size = roundUp(t.size, blockSize)
@@ -73,11 +94,13 @@ func layOut(root *tree.Node) *table {
 	return t
 }
 
-func (t *table) add(n *tree.Node, parent *inode) *inode {
-	in := t.byNode[n]
+func (t *table) isChunked(in *inode) bool { return t.split && in.Mode.IsRegular() && in.size > 0 }
+
+func (t *table) add(n *File, parent *inode) *inode {
+	in := t.byFile[n]
 	if in == nil {
-		in = &inode{Node: n, size: n.Size + int64(len(n.Link))}
-		t.byNode[n], t.inodes = in, append(t.inodes, in)
+		in = &inode{File: n, size: n.Size + int64(len(n.Link))}
+		t.byFile[n], t.inodes = in, append(t.inodes, in)
 	}
 	in.links++
 	if !n.Mode.IsDir() {
@@ -90,8 +113,8 @@ func (t *table) add(n *tree.Node, parent *inode) *inode {
 		parent.links++
 	}
 	entries := []dirent{{".", in}, {"..", parent}}
-	for _, name := range n.Names() {
-		entries = append(entries, dirent{name, t.add(n.Child(name), in)})
+	for _, e := range n.Entries {
+		entries = append(entries, dirent{e.Name, t.add(e.File, in)})
 	}
 	// Readers search by halves, and some names sort before the dots.
 	slices.SortFunc(entries, func(a, b dirent) int { return strings.Compare(a.name, b.name) })
@@ -111,9 +134,11 @@ func (t *table) add(n *tree.Node, parent *inode) *inode {
 func (t *table) encode(start uint32) []byte {
 	out := make([]byte, t.size)
 	for i, in := range t.inodes {
-		format, block := uint16(extended), in.block
+		format, block := uint16(extended), in.Block
 		if in.isInline() {
 			format |= inline
+		} else if t.isChunked(in) {
+			format, block = format|chunked, encodeChunks(out[in.data:], in.File)
 		} else if !in.Mode.IsRegular() && in.size > 0 {
 			block = start + uint32(in.data/blockSize)
 		}
@@ -124,8 +149,8 @@ func (t *table) encode(start uint32) []byte {
 		le.PutUint64(b[8:], uint64(in.size))
 		le.PutUint32(b[16:], block)
 		le.PutUint32(b[20:], uint32(i+1))
-		le.PutUint32(b[24:], uint32(in.UID))
-		le.PutUint32(b[28:], uint32(in.GID))
+		le.PutUint32(b[24:], in.UID)
+		le.PutUint32(b[28:], in.GID)
 		le.PutUint64(b[32:], uint64(in.ModTime.Unix()))
 		le.PutUint32(b[40:], uint32(in.ModTime.Nanosecond()))
 		le.PutUint32(b[44:], in.links)
@@ -135,6 +160,18 @@ func (t *table) encode(start uint32) []byte {
 		}
 	}
 	return out
+}
+
+// superblock describes an image of that many blocks, in which the table begins at the block start.
+func (t *table) superblock(start, blocks uint32) []byte {
+	super := make([]byte, superblockSize)
+	le.PutUint32(super[0:], magic)
+	super[12] = blockBits
+	le.PutUint16(super[14:], uint16(t.inodes[0].id()))
+	le.PutUint64(super[16:], uint64(len(t.inodes)))
+	le.PutUint32(super[36:], blocks)
+	le.PutUint32(super[40:], start)
+	return super
 }
 
 // encodePage writes one block of a directory: its entries, and then their names.
