@@ -32,7 +32,8 @@ type Report struct {
 // BoundaryReport says whether a boundary works, and with which limits.
 type BoundaryReport struct {
 	Name        string      `json:"name"`
-	Isolation   string      `json:"isolation" doc:"none, shared_kernel or own_kernel."`
+	Isolation   string      `json:"isolation" doc:"none, shared_kernel, own_kernel or hardware. An emulated VM has own_kernel."`
+	Emulated    bool        `json:"emulated" doc:"Its processor would be imitated in software, since KVM does not work or has not been tried."`
 	Available   bool        `json:"available" doc:"A sandbox started and ran a command just now."`
 	Problem     string      `json:"problem,omitempty" doc:"Why not, and the fix."`
 	Runtime     string      `json:"runtime,omitempty"`
@@ -44,6 +45,12 @@ type BoundaryReport struct {
 	LimitProblems   []string `json:"limit_problems,omitempty" doc:"Limits that the boundary claims, and that failed when tried. Their enforcement is none."`
 	IndependentCopy bool     `json:"independent_copy" doc:"A clone or a worktree cannot harm the source or a sibling."`
 	GuardedMount    bool     `json:"guarded_mount" doc:"A mount hides secret files, and keeps git's hooks and config read-only."`
+
+	AdministersKernel bool     `json:"administers_kernel" doc:"Root inside may load modules, mount file systems and run containers."`
+	Untried           bool     `json:"untried,omitempty" doc:"Nothing is known to be missing, but no sandbox was started, since that is slow. It does not count as available."`
+	EmulatedWhy       string   `json:"emulated_why,omitempty" doc:"Why KVM is not used, and how to get it."`
+	EmulationAllowed  bool     `json:"emulation_allowed,omitempty" doc:"It is emulated, and the operator lets untrusted code name it."`
+	Details           []string `json:"details,omitempty" doc:"Such as its kernel and its accelerator."`
 }
 
 // Health is the answer of a daemon that serves.
@@ -76,11 +83,31 @@ func (c *Client) StopDaemon(ctx context.Context) error {
 
 // Boundaries is a quicker Doctor, which starts each boundary and tries no limit.
 func (c *Client) Boundaries(ctx context.Context) ([]BoundaryReport, error) {
-	r, err := get[Report](ctx, c, route(url.Values{"quick": {"true"}}, "doctor"))
+	r, err := c.DoctorWith(ctx, DoctorOptions{Quick: true})
 	return r.Boundaries, err
 }
 
-// Doctor tries every boundary, and each of its limits.
+// Doctor tries every boundary, and each of its limits. One that is slow to start is left Untried.
 func (c *Client) Doctor(ctx context.Context) (Report, error) {
-	return get[Report](ctx, c, route(nil, "doctor"))
+	return c.DoctorWith(ctx, DoctorOptions{})
+}
+
+// DoctorOptions say how much to try.
+type DoctorOptions struct {
+	// Boundary, if set, is the only one, and is tried however long that takes.
+	Boundary string
+	// Quick tries no limit. Of a Boundary that is slow to start, it only finds out whether it is emulated.
+	Quick bool
+}
+
+// DoctorWith is Doctor that tries less, or more.
+func (c *Client) DoctorWith(ctx context.Context, options DoctorOptions) (Report, error) {
+	query := url.Values{}
+	if options.Quick {
+		query.Set("quick", "true")
+	}
+	if options.Boundary != "" {
+		query.Set("boundary", options.Boundary)
+	}
+	return get[Report](ctx, c, route(query, "doctor"))
 }

@@ -12,8 +12,8 @@ import (
 // CreateRequest asks for a sandbox. Every field is optional, and zero means the default.
 type CreateRequest struct {
 	Name          string            `json:"name,omitempty" doc:"Names the sandbox, its host and its branch. The default is generated."`
-	Trusted       bool              `json:"trusted,omitempty" doc:"A person wrote or reviewed the code. Boundaries that share the host's kernel need this."`
-	Boundary      string            `json:"boundary,omitempty" doc:"gvisor, container or host. The default is the cheapest that isolates enough."`
+	Trusted       bool              `json:"trusted,omitempty" doc:"A person wrote or reviewed the code. Boundaries that share the host's kernel need this, as does an emulated VM unless the operator allows those."`
+	Boundary      string            `json:"boundary,omitempty" doc:"gvisor, microvm, container or host. The default is the cheapest that isolates enough, and never an emulated VM."`
 	Template      string            `json:"template,omitempty" doc:"What the sandbox starts from: base, the default, a snapshot, or an image that the project has. Without code, repo and upload it gets a snapshot's workspace and processes."`
 	Code          string            `json:"code,omitempty" doc:"clone, worktree, mount or none. The default is clone if repo or upload is set."`
 	Repo          string            `json:"repo,omitempty" doc:"An absolute directory in a git checkout on the daemon's host, or a URL. Commands start in the matching directory of the workspace."`
@@ -118,9 +118,10 @@ type Sandbox struct {
 	ID               string            `json:"id"`
 	Name             string            `json:"name"`
 	State            string            `json:"state" doc:"creating, running, paused or stopped."`
-	Reason           string            `json:"reason,omitempty" doc:"Why it stopped or was paused."`
+	Reason           string            `json:"reason,omitempty" doc:"Why it stopped or was paused. The end of a VM's console may follow, on lines that begin with a bar."`
 	Boundary         string            `json:"boundary"`
-	Isolation        string            `json:"isolation" doc:"none, shared_kernel or own_kernel."`
+	Isolation        string            `json:"isolation" doc:"none, shared_kernel, own_kernel or hardware. An emulated VM has own_kernel."`
+	Emulated         bool              `json:"emulated" doc:"It is a VM whose processor is imitated in software, or was when it last ran."`
 	Project          string            `json:"project"`
 	Owner            string            `json:"owner" doc:"Who made it: the host's user, or key:NAME."`
 	Trusted          bool              `json:"trusted"`
@@ -302,4 +303,12 @@ func (c *Client) Remove(ctx context.Context, id string) (Removal, error) {
 // Discard ends a sandbox and deletes its work.
 func (c *Client) Discard(ctx context.Context, id string) (Removal, error) {
 	return call[Removal](ctx, c, http.MethodDelete, route(url.Values{"discard": {"true"}}, "sandboxes", id), none{})
+}
+
+// BoundaryLabel names its boundary for people, who must not take an emulated VM for a real one.
+func (s Sandbox) BoundaryLabel() string {
+	if s.Emulated {
+		return s.Boundary + " (emulated)"
+	}
+	return s.Boundary
 }

@@ -14,7 +14,8 @@ type VerifyRequest struct {
 // Verification says what a sandbox could and could not reach.
 type Verification struct {
 	Boundary  string        `json:"boundary"`
-	Isolation string        `json:"isolation" doc:"none, shared_kernel or own_kernel."`
+	Isolation string        `json:"isolation" doc:"none, shared_kernel, own_kernel or hardware. An emulated VM has own_kernel."`
+	Emulated  bool          `json:"emulated" doc:"The VM's processor was imitated in software."`
 	Verdict   string        `json:"verdict" doc:"The worst of the checks' verdicts."`
 	Checks    []VerifyCheck `json:"checks" nullable:"false"`
 	Notices   []string      `json:"notices,omitempty"`

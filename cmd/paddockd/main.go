@@ -2,6 +2,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -10,6 +11,7 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/paddock-sandbox/paddock/deploy/apparmor"
 	"github.com/paddock-sandbox/paddock/internal/cgroup"
@@ -38,6 +40,7 @@ Environment:
   PADDOCK_HOME               holds the state and the socket (default ~/.local/state/paddock)
   PADDOCK_RUNSC              the absolute path of a runsc to use instead of paddock-runsc
   PADDOCK_CONTAINER_RUNTIME  crun or runc, or the absolute path of one (default: the first installed)
+  PADDOCK_ALLOW_EMULATION    1 does what --allow-emulation does
   HTTPS_PROXY, HTTP_PROXY    the proxy through which allowed traffic leaves, except to the hosts in NO_PROXY
   SSL_CERT_FILE              certificates for the gate and sandboxes to trust`,
 		Example: `  paddockd --listen 127.0.0.1:7420
@@ -48,7 +51,7 @@ Environment:
 				return install(cmd.Context())
 			}
 			s.Displace = s.readyFD == 0 && cmd.Flags().NFlag() > 0
-			return serve(cmd.Context(), s)
+			return serve(cmd.Context(), s, cmd.Flags())
 		},
 	}
 	s.addFlags(cmd.Flags())
@@ -73,7 +76,7 @@ func install(ctx context.Context) error {
 	return err
 }
 
-func serve(ctx context.Context, s settings) (err error) {
+func serve(ctx context.Context, s settings, flags *pflag.FlagSet) (err error) {
 	readyFD, onDemand := s.readyFD, s.readyFD > 2
 	tell := func(string) {}
 	if onDemand {
@@ -97,7 +100,7 @@ func serve(ctx context.Context, s settings) (err error) {
 	}
 	if s.Home, err = home.Find(); err != nil {
 		return err
-	} else if err := s.settleEgress(); err != nil {
+	} else if err := cmp.Or(s.settleEgress(), s.settleEmulation(flags)); err != nil {
 		return err
 	}
 	cgroups := cgroup.Discover()

@@ -46,11 +46,23 @@ func (s *settings) addFlags(f *pflag.FlagSet) {
 		return err
 	})
 	f.Func("audit-days", "keep audit entries for `N` days, from now on and under later daemons too (at first: 90)", count(&s.AuditDays, 1))
+	f.BoolVar(&s.AllowEmulation, "allow-emulation", false, "let untrusted code that names the microvm boundary have an emulated VM, which is not built to contain it, where KVM does not work")
 	s.addEgressFlags(f)
 	s.addPreviewFlags(f)
 	f.StringVar(&s.logFormat, "log-format", "", "the `FORMAT` of the log: json or text (default: text on a terminal, else json)")
 	f.TextVar(&s.logLevel, "log-level", slog.LevelInfo, "the least `LEVEL` to log: debug, which adds each call, info, warn or error")
 	f.IntVar(&s.readyFD, "ready-fd", 0, "write \"ready\", or why it cannot start, to this descriptor and close it")
+}
+
+// settleEmulation takes consent from the environment unless a flag has spoken, since a daemon that a client starts has no flags.
+func (s *settings) settleEmulation(f *pflag.FlagSet) (err error) {
+	text := strings.TrimSpace(os.Getenv("PADDOCK_ALLOW_EMULATION"))
+	if text == "" || f.Changed("allow-emulation") {
+		return nil
+	} else if s.AllowEmulation, err = strconv.ParseBool(text); err != nil {
+		return fmt.Errorf("PADDOCK_ALLOW_EMULATION is %.80q; write 1 or 0", text)
+	}
+	return nil
 }
 
 func count(into *int, least int) func(string) error {

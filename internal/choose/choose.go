@@ -4,6 +4,7 @@ package choose
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -15,9 +16,35 @@ import (
 type Candidate struct {
 	Name      string
 	Isolation sandbox.Isolation
-	// Probe says why the host cannot provide it.
+	// Probe says why the host cannot provide it, or returns an Emulation.
 	Probe func() error
 }
+
+// Emulation says that a boundary works here only on an imitated processor. It is then taken only by name.
+type Emulation struct {
+	Boundary string
+	// Why includes how to get hardware virtualisation.
+	Why string
+	// Allowed is the operator's consent to untrusted code in it.
+	Allowed bool
+}
+
+func (e Emulation) Error() string {
+	return fmt.Sprintf("the %s boundary can only be emulated here (%s)", e.Boundary, e.Why)
+}
+
+// Consent completes "have the operator".
+const Consent = "start paddockd with --allow-emulation or PADDOCK_ALLOW_EMULATION=1"
+
+// Admit refuses code that may not run in it. vouch says how the caller could declare the code trusted.
+func (e Emulation) Admit(trusted bool, vouch string) error {
+	if trusted || e.Allowed {
+		return nil
+	}
+	return sandbox.Refused.At("boundary", "%v, and an emulator is not built to contain untrusted code; make KVM work, %s, or have the operator %s", e, vouch, Consent)
+}
+
+const vouchByFlag = "choose another boundary, add --trusted if a person wrote or reviewed the code"
 
 // Choice is the selected boundary.
 type Choice struct {
@@ -27,7 +54,7 @@ type Choice struct {
 }
 
 // Boundary returns the boundary named or, if named is empty, the cheapest that
-// isolates enough. One that isolates nothing is taken only by name.
+// isolates enough. One that isolates nothing, or is emulated, is taken only by name.
 func Boundary(candidates []Candidate, named string, trusted bool) (Choice, error) {
 	if named != "" {
 		return byName(byCost(candidates), named, trusted)
@@ -41,6 +68,8 @@ type Offer struct {
 	Problem error
 	// Instead names a stronger boundary that it provides, if one would do.
 	Instead string
+	// Emulated is set if the host can only emulate the boundary, whether or not that would do.
+	Emulated bool
 }
 
 // On says whether a host with these candidates can act on the decision.
@@ -52,6 +81,13 @@ func (d Decision) On(candidates []Candidate) Offer {
 	offer := Offer{Problem: sandbox.Errorf(sandbox.Unsupported, "this daemon does not provide the %s boundary", d.Boundary)}
 	if i >= 0 {
 		offer.Problem = candidates[i].Probe()
+	}
+	if e, ok := errors.AsType[Emulation](offer.Problem); ok {
+		if offer.Emulated = true; d.needsHardware {
+			offer.Problem = sandbox.Errorf(sandbox.Unsupported, "%v, and the job needs hardware virtualisation", e)
+		} else {
+			offer.Problem = e.Admit(d.trusted, "add --trusted if a person wrote or reviewed the code")
+		}
 	}
 	if offer.Problem != nil && !d.exact {
 		stronger, _ := atLeast(candidates, d.Isolation+1) // there may be none
@@ -92,7 +128,9 @@ func atLeast(candidates []Candidate, floor sandbox.Isolation) (Choice, error) {
 			cheapest, why = c.Name, err
 		}
 	}
-	if why == nil {
+	if e, ok := errors.AsType[Emulation](why); ok {
+		why = sandbox.Errorf(sandbox.Unsupported, "%v, so it is taken only by name, and no other is strong enough; see paddock doctor", e)
+	} else if why == nil {
 		why = sandbox.Errorf(sandbox.Unsupported, "this daemon has no boundary that is strong enough; see paddock doctor")
 	}
 	return Choice{}, why
@@ -108,7 +146,11 @@ func byName(candidates []Candidate, named string, trusted bool) (Choice, error) 
 			return Choice{}, sandbox.Refused.At("boundary",
 				"untrusted code needs a kernel of its own, which %s does not give; leave out --boundary, or add --trusted if a person wrote or reviewed the code", named)
 		}
-		if err := c.Probe(); err != nil {
+		err := c.Probe()
+		if e, ok := errors.AsType[Emulation](err); ok {
+			err = e.Admit(trusted, vouchByFlag)
+		}
+		if err != nil {
 			return Choice{}, err
 		}
 		if c.Isolation == sandbox.NoIsolation {

@@ -24,7 +24,9 @@ type Decision struct {
 	// Approaches say how to use Kubernetes. If there are RuntimeClasses, the job must run under one of them.
 	Approaches, RuntimeClasses []string
 
-	exact bool
+	exact, trusted bool
+	// needsHardware is set if an emulated VM would not do, whoever allows it.
+	needsHardware bool
 }
 
 // Decide takes the cheapest boundary that the code is fit for and the job can use.
@@ -54,6 +56,7 @@ func Decide(a Answers) Decision {
 	case kubernetes:
 		d.withinKubernetes(a)
 	}
+	d.trusted, d.needsHardware = a.Trusted, !a.Trusted && a.Floor == microVM || slices.Contains(a.Needs, NestedVirt)
 	d.Code, d.Unprotected = d.placement(a), d.unprotected()
 	return d
 }

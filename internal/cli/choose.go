@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -33,6 +34,7 @@ type choice struct {
 	Available *bool  `json:"available"`
 	Problem   string `json:"problem,omitempty"`
 	Instead   string `json:"instead,omitempty"`
+	Emulated  bool   `json:"emulated,omitempty"`
 }
 
 func (a *app) choose() *cobra.Command {
@@ -114,7 +116,7 @@ func choiceOf(ctx context.Context, d choose.Decision) choice {
 		}
 	}
 	here := d.On(candidates)
-	if c.Available, c.Instead = new(here.Problem == nil), here.Instead; here.Problem != nil {
+	if c.Available, c.Instead, c.Emulated = new(here.Problem == nil), here.Instead, here.Emulated; here.Problem != nil {
 		c.Problem = here.Problem.Error()
 	}
 	return c
@@ -122,26 +124,36 @@ func choiceOf(ctx context.Context, d choose.Decision) choice {
 
 // daemonCandidates makes its own client, since the advice is worth giving without one.
 func daemonCandidates(ctx context.Context) (candidates []choose.Candidate, err error) {
-	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
-	defer cancel()
 	c, err := client.New(client.Config{})
 	if err != nil {
 		return nil, err
 	}
-	boundaries, err := c.Boundaries(ctx)
-	for _, b := range boundaries {
-		candidate := choose.Candidate{Name: b.Name, Probe: func() error {
-			if b.Available {
-				return nil
-			}
-			return errors.New(b.Problem)
-		}}
-		for level := range sandbox.OwnKernel + 1 {
-			if level.String() == b.Isolation {
-				candidate.Isolation = level
-			}
+	ask := func(only string) (client.Report, error) {
+		ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+		defer cancel()
+		return c.DoctorWith(ctx, client.DoctorOptions{Boundary: only, Quick: true})
+	}
+	all, err := ask("")
+	for _, b := range all.Boundaries {
+		isolation := isolationOf(b)
+		if b.Emulated { // it may not have been tried, and Probe says if it really is
+			isolation = sandbox.Hardware
 		}
-		candidates = append(candidates, candidate)
+		candidates = append(candidates, choose.Candidate{Name: b.Name, Isolation: isolation, Probe: func() error {
+			if b.Untried {
+				one, err := ask(b.Name)
+				if err != nil || len(one.Boundaries) != 1 {
+					return cmp.Or(err, errors.New(b.Problem))
+				}
+				b = one.Boundaries[0]
+			}
+			if !b.Available && !b.Untried {
+				return errors.New(b.Problem)
+			} else if b.Emulated {
+				return choose.Emulation{Boundary: b.Name, Why: b.EmulatedWhy, Allowed: b.EmulationAllowed}
+			}
+			return nil
+		}})
 	}
 	return candidates, err
 }
@@ -160,6 +172,8 @@ func (c choice) rows() (rows [][]string) {
 		here = []string{"unknown: " + c.Problem}
 	} else if !*c.Available {
 		here = []string{"cannot provide it: " + c.Problem}
+	} else if c.Emulated {
+		here = []string{"provides it emulated, which is slow and has no hardware isolation"}
 	}
 	if c.Instead != "" {
 		here = append(here, "use "+c.Instead+", which is stronger")

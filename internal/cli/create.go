@@ -60,8 +60,8 @@ func (c *createFlags) add(cmd *cobra.Command) {
 	c.changed = f.Changed
 	f.SortFlags = false
 	f.StringVar(&r.Name, "name", "", "the `NAME` of the sandbox and of its branch (default: generated)")
-	f.BoolVar(&r.Trusted, "trusted", false, "a person wrote or reviewed the code, so it may share the host's kernel")
-	f.StringVar(&r.Boundary, "boundary", "", "the `KIND` of boundary: gvisor, container or host (default: gvisor, or container if trusted)")
+	f.BoolVar(&r.Trusted, "trusted", false, "a person wrote or reviewed the code, so it may share the host's kernel or have an emulated VM")
+	f.StringVar(&r.Boundary, "boundary", "", "the `KIND` of boundary: gvisor, microvm, container or host (default: gvisor, or container if trusted)")
 	f.StringVar(&r.Code, "code", "", "`HOW` code gets in: clone, worktree, mount or none (default: clone, inside a git repository)")
 	f.StringVar(&r.Repo, "repo", "", "the `PATH` or URL of the code (default: the current checkout)")
 	f.StringVar(&r.Ref, "ref", "", "start from this `REF`: a branch, tag, commit, or one such as pull/12/head")
@@ -87,7 +87,7 @@ func (c *createFlags) add(cmd *cobra.Command) {
 	f.StringVar(&c.profile, "profile", "", "use the profile of this `NAME` in paddock.yaml, or a coding agent's: claude, codex or gemini")
 	f.BoolVar(&c.noConfig, "no-config", false, "ignore paddock.yaml, and what paddock approve recorded")
 	offerProfiles(cmd)
-	offer(cmd, "boundary", "gvisor", "container", "host")
+	offer(cmd, "boundary", boundaries...)
 	offer(cmd, "on-idle", client.OnIdlePause, client.OnIdleStop, client.OnIdleRemove)
 	offer(cmd, "code", "clone", "worktree", "mount", "none")
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("template", completeEach(templateNames(new(""), client.TemplateBase, client.TemplateSnapshot, client.TemplateImage))))
@@ -100,6 +100,9 @@ func addLimitFlags(cmd *cobra.Command, l *client.Limits) {
 	f.Var(parsed("SIZE", &l.DiskBytes, sandbox.ParseSize), "disk", "limit its disk, the workspace included (default: 20G)")
 	f.Var(parsed("N", &l.Pids, parseCount), "pids", "limit its processes and threads (default: 4096)")
 }
+
+// boundaries are offered for completion.
+var boundaries = []string{"gvisor", "microvm", "container", "host"}
 
 // defaults are a command's own, which both flags and paddock.yaml beat.
 type defaults struct {

@@ -10,43 +10,83 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/paddock-sandbox/paddock/client"
+	"github.com/paddock-sandbox/paddock/internal/choose"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 	"github.com/paddock-sandbox/paddock/internal/version"
 )
 
 func (a *app) doctor() *cobra.Command {
-	return &cobra.Command{
+	var options client.DoctorOptions
+	cmd := &cobra.Command{
 		Use:   "doctor",
 		Short: "Try each boundary, and say which limits hold and what to mend",
 		Long: `Start a sandbox in each boundary, and one with each limit. Say which work, and what
-to mend. It exits with 125 if paddock run would not work in a repository.`,
+to mend. It exits with 125 if paddock run would not work in a repository.
+
+The first start of a microVM may take minutes, so one is started only with
+--boundary microvm. With --boundary, it exits with 125 if that one does not work.`,
 		Example: `  paddock doctor
+  paddock doctor --boundary microvm
   paddock doctor --json | jq '.boundaries[] | select(.available) | .name'`,
 		Args: takes(0, 0), ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: a.does(func(ctx context.Context, _ []string) error {
-			r, err := a.Doctor(ctx)
+			ctx, end := showingProgress(ctx)
+			defer end()
+			r, err := a.DoctorWith(ctx, options)
 			if err != nil {
 				return err
 			}
 			if err := report(a, r, findings(r)...); err != nil {
 				return err
 			}
-			holdsUntrusted := func(b client.BoundaryReport) bool { return b.Available && b.Isolation == sandbox.OwnKernel.String() }
-			if r.GitProblem != "" || !slices.ContainsFunc(r.Boundaries, holdsUntrusted) {
+			serves := func(b client.BoundaryReport) bool {
+				return b.Available && (options.Boundary != "" || !b.Emulated && isolationOf(b) >= sandbox.OwnKernel)
+			}
+			if r.GitProblem != "" || !slices.ContainsFunc(r.Boundaries, serves) {
 				return exitStatus(exitFailure)
 			}
 			return nil
 		}),
 	}
+	cmd.Flags().StringVar(&options.Boundary, "boundary", "", "try only this `KIND` of boundary, however long that takes")
+	offer(cmd, "boundary", boundaries...)
+	return cmd
+}
+
+// isolationOf takes a level that it does not know for none.
+func isolationOf(b client.BoundaryReport) sandbox.Isolation {
+	for level := range sandbox.Hardware + 1 {
+		if level.String() == b.Isolation {
+			return level
+		}
+	}
+	return sandbox.NoIsolation
+}
+
+func detailRows(b client.BoundaryReport) (rows [][]string) {
+	if b.Emulated {
+		takes := "it is taken only by name, with --trusted, unless you " + choose.Consent
+		if b.EmulationAllowed {
+			takes = "it is taken only by name, and this daemon allows that for untrusted code"
+		}
+		rows = [][]string{{"", "emulated", b.EmulatedWhy}, {"", "", takes}}
+	}
+	title := "details"
+	for _, line := range b.Details {
+		rows, title = append(rows, []string{"", title, line}), ""
+	}
+	return rows
 }
 
 func findings(r client.Report) (rows [][]string) {
 	for _, b := range r.Boundaries {
 		if !b.Available {
-			rows = append(rows, []string{b.Name, "unavailable", b.Problem})
+			state := map[bool]string{true: "not tried", false: "unavailable"}[b.Untried]
+			rows = slices.Concat(rows, withQuotes(b.Name, state, b.Problem), detailRows(b))
 			continue
 		}
-		rows = append(rows, []string{b.Name, "works", isolationText(b.Isolation)})
+		rows = append(rows, []string{b.Name, "works", isolationText(b.Isolation, b.Emulated)})
+		rows = append(rows, detailRows(b)...)
 		if !b.RuntimeDate.IsZero() {
 			rows = append(rows, []string{"", "runtime", fmt.Sprintf("%s, of %s (%s old; PADDOCK_RUNSC names a newer one)",
 				b.Runtime, b.RuntimeDate.Format(time.DateOnly), span(time.Since(b.RuntimeDate)))})
@@ -56,7 +96,7 @@ func findings(r client.Report) (rows [][]string) {
 		e := b.Enforcement
 		rows = append(rows, []string{"", "limits", fmt.Sprintf("cpus: %s, memory: %s, disk: %s, pids: %s", e.CPUs, e.Memory, e.Disk, e.Pids)})
 		for _, problem := range b.LimitProblems {
-			rows = append(rows, []string{"", "", problem})
+			rows = append(rows, withQuotes("", "", problem)...)
 		}
 		if b.LimitsFix != "" {
 			rows = append(rows, []string{"", "", "for every limit, " + b.LimitsFix})

@@ -16,8 +16,8 @@ func (a *app) fork() *cobra.Command {
 		Long: `Make copies of a sandbox, and print their ids, one to a line. It makes all of them
 or none, and the parent is left as it was.
 
-Each child has the parent's files and settings and, on gVisor, its running
-processes. It has a name, a workspace and a branch of its own.
+Each child has the parent's files and settings and, on gvisor and microvm, its
+running processes. It has a name, a workspace and a branch of its own.
 
 The kernel gives each child fresh randomness, but a program's own random state is
 copied: one that has seeded a generator draws the same numbers, tokens and keys in
@@ -27,6 +27,8 @@ every child. Restart such a program, or use --files-only.`,
 		Args: takes(1, 1), ValidArgsFunction: completeArgs(sandboxNames),
 		RunE: a.does(func(ctx context.Context, args []string) error {
 			children, err := a.makeOrUndo(ctx, catchSignals(), func(ctx context.Context) ([]client.Sandbox, error) {
+				ctx, end := showingProgress(ctx)
+				defer end()
 				return a.Fork(ctx, args[0], request)
 			})
 			if err != nil {

@@ -31,9 +31,8 @@ func (a *app) inspect() *cobra.Command {
 }
 
 func describe(s client.Sandbox) [][]string {
-	rows := [][]string{
-		{"id", s.ID}, {"name", s.Name}, {"state", s.State}, {"reason", s.Reason},
-		{"boundary", fmt.Sprintf("%s (%s)", s.Boundary, isolationText(s.Isolation))},
+	rows := slices.Concat([][]string{{"id", s.ID}, {"name", s.Name}, {"state", s.State}}, withQuotes("reason", s.Reason), [][]string{
+		{"boundary", fmt.Sprintf("%s (%s)", s.Boundary, isolationText(s.Isolation, s.Emulated))},
 		{"project", s.Project}, {"owner", s.Owner}, {"created", when(s.CreatedAt)}, {"last used", when(s.LastUsedAt)},
 		{"idle clock", fmt.Sprintf("%s, then %s", secondsText(s.TTLSeconds), s.OnIdle)},
 		{"lifetime", fmt.Sprintf("%s, until %s", secondsText(s.LifetimeSeconds), when(s.ExpiresAt))},
@@ -43,7 +42,7 @@ func describe(s client.Sandbox) [][]string {
 		{"memory", limitText(s.Limits.MemoryBytes > 0, sandbox.FormatSize(s.Limits.MemoryBytes), s.Enforcement.Memory)},
 		{"disk", limitText(s.Limits.DiskBytes > 0, sandbox.FormatSize(s.Limits.DiskBytes), s.Enforcement.Disk)},
 		{"pids", limitText(s.Limits.Pids > 0, fmt.Sprint(s.Limits.Pids), s.Enforcement.Pids)},
-	}
+	})
 	if s.ServiceOf != "" { // it follows that one's
 		rows = slices.DeleteFunc(rows, func(row []string) bool { return row[0] == "idle clock" })
 	}
@@ -106,7 +105,10 @@ func keptText(k *client.Kept) string {
 	return "files only"
 }
 
-func isolationText(isolation string) string {
+func isolationText(isolation string, emulated bool) string {
+	if emulated {
+		return "emulated: a kernel of its own, with no hardware isolation"
+	}
 	switch isolation {
 	case sandbox.NoIsolation.String():
 		return "isolates nothing"
@@ -114,6 +116,8 @@ func isolationText(isolation string) string {
 		return "shares the host's kernel"
 	case sandbox.OwnKernel.String():
 		return "a kernel of its own"
+	case sandbox.Hardware.String():
+		return "a kernel of its own, behind hardware virtualisation"
 	}
 	return isolation
 }

@@ -25,7 +25,7 @@ func (a *app) ls() *cobra.Command {
 			}
 			rows := [][]string{{"ID", "NAME", "STATE", "BOUNDARY", "AGE", "LIFETIME LEFT", "PROJECT", "REPOSITORY"}}
 			for _, s := range list {
-				rows = append(rows, []string{s.ID, s.Name, s.State, s.Boundary, span(time.Since(s.CreatedAt)), span(time.Until(endOf(s))), s.Project, s.Repo})
+				rows = append(rows, []string{s.ID, s.Name, s.State, s.BoundaryLabel(), span(time.Since(s.CreatedAt)), span(time.Until(endOf(s))), s.Project, s.Repo})
 			}
 			if quiet {
 				rows = rows[1:]

@@ -23,7 +23,22 @@ func (a *app) complain(err error) {
 		_ = json.NewEncoder(os.Stderr).Encode(problem) // there is nowhere else to say it
 		return
 	}
-	notice("%v", err)
+	words, quoted := sandbox.Unquote(err.Error())
+	notice("%s", words)
+	for _, line := range quoted {
+		fmt.Fprintln(os.Stderr, line)
+	}
+}
+
+// withQuotes returns a row, and beneath it one for each line of a log that its last cell quotes.
+func withQuotes(row ...string) [][]string {
+	last := len(row) - 1
+	words, quoted := sandbox.Unquote(row[last])
+	rows := [][]string{append(row[:last:last], words)}
+	for _, line := range quoted {
+		rows = append(rows, append(make([]string, last), strings.TrimSpace(line)))
+	}
+	return rows
 }
 
 func printJSON[T any](value T) error {

@@ -15,7 +15,7 @@ func (a *app) pause() *cobra.Command {
 		Long: `Put a sandbox on the disk, and free its memory. Any real use wakes it, such as
 exec, shell or cp.
 
-On gVisor its processes then go on where they were. Other boundaries keep only its
+On gvisor and microvm its processes then go on where they were. Others keep only its
 files, and say so.`,
 		Example: "  paddock pause fix-login",
 		Args:    takes(1, many), ValidArgsFunction: completeEach(sandboxNames),

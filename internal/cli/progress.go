@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"os"
@@ -35,6 +36,12 @@ func newDisplay(f *os.File) *display {
 		d.width = int(terminalSize().Cols)
 	}
 	return d
+}
+
+// showingProgress has the daemon's news of a call written to standard error, until end.
+func showingProgress(ctx context.Context) (_ context.Context, end func()) {
+	d := newDisplay(os.Stderr)
+	return client.WithProgress(ctx, d.show), d.end
 }
 
 func (d *display) show(p client.Progress) {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -121,12 +120,12 @@ const maxLogins = 32
 
 // withImage makes a call that may pull or build. It shows the progress, and gives the user's own daemon each login that a registry asks for.
 func withImage[T any](ctx context.Context, a *app, r client.CreateRequest, call func(context.Context, client.CreateRequest) (T, error)) (T, error) {
+	ctx, end := showingProgress(ctx) // a boundary may be slow to start too
+	defer end()
 	if !hasImage(r) {
 		return call(ctx, r)
 	}
-	display := newDisplay(os.Stderr)
-	defer display.end()
-	ctx, r.Logins = client.WithProgress(ctx, display.show), make(map[string]client.Login)
+	r.Logins = make(map[string]client.Login)
 	for {
 		result, err := call(ctx, r)
 		problem, ok := errors.AsType[*client.Error](err)

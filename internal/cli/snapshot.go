@@ -17,7 +17,7 @@ func (a *app) snapshot() *cobra.Command {
 		Long: `Make a template of a sandbox, and print its name. The sandbox is left as it was,
 and the template outlives it.
 
-It holds the sandbox's files and, on gVisor, its processes. Start from it with
+It holds the sandbox's files and, on gvisor and microvm, its processes. Start from it with
 --template, and delete it with paddock template rm.`,
 		Example: `  paddock snapshot fix-login --name seeded
   paddock run --template seeded -- make test`,

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"os"
 
 	"github.com/spf13/cobra"
 
@@ -22,8 +21,8 @@ func (a *app) stop() *cobra.Command {
 
 // change applies a change of state to each sandbox.
 func (a *app) change(ctx context.Context, ids []string, apply func(context.Context, string) (client.Sandbox, error)) error {
-	display := newDisplay(os.Stderr) // a start may run hooks
-	ctx = client.WithProgress(ctx, display.show)
+	ctx, end := showingProgress(ctx) // a start may run hooks
+	defer end()
 	changed, err := forEach(a, ids, func(id string) (client.Sandbox, error) {
 		s, err := apply(ctx, id)
 		warn(s.Warnings)

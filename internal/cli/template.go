@@ -93,7 +93,7 @@ that has been used never goes back.`,
 	cmd.Flags().SortFlags = false
 	cmd.Flags().StringVar(&request.Boundary, "boundary", "", "the `KIND` of boundary (default: gvisor, or the snapshot's)")
 	addLimitFlags(cmd, &request.Limits)
-	offer(cmd, "boundary", "gvisor", "container")
+	offer(cmd, "boundary", "gvisor", "microvm", "container")
 	return cmd
 }
 

@@ -25,6 +25,8 @@ broke a promise, or if a control failed.`,
   paddock verify --json | jq '.checks[] | select(.reached) | .name'`,
 		Args: takes(0, 0), ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: a.does(func(ctx context.Context, _ []string) error {
+			ctx, end := showingProgress(ctx)
+			defer end()
 			v, err := a.Verify(ctx, request)
 			if err != nil {
 				return err
@@ -46,15 +48,16 @@ broke a promise, or if a control failed.`,
 			return exitStatus(exitFailure)
 		}),
 	}
-	cmd.Flags().StringVar(&request.Boundary, "boundary", "", "the `KIND` of boundary: gvisor, container or host (default: the one that run would take)")
+	cmd.Flags().StringVar(&request.Boundary, "boundary", "", "the `KIND` of boundary: gvisor, microvm, container or host (default: the one that run would take)")
 	cmd.Flags().BoolVar(&request.Trusted, "trusted", false, "test the one that run --trusted would take")
-	offer(cmd, "boundary", "gvisor", "container", "host")
+	offer(cmd, "boundary", boundaries...)
 	return cmd
 }
 
 func checkRows(v client.Verification) [][]string {
 	outcome := map[bool]string{true: "reached", false: "blocked"}
-	rows := [][]string{{"IT TRIED TO", "IN " + strings.ToUpper(v.Boundary), "CONTROL", "DECLARED", "VERDICT", "DETAIL"}}
+	where := client.Sandbox{Boundary: v.Boundary, Emulated: v.Emulated}.BoundaryLabel()
+	rows := [][]string{{"IT TRIED TO", "IN " + strings.ToUpper(where), "CONTROL", "DECLARED", "VERDICT", "DETAIL"}}
 	for _, c := range v.Checks {
 		rows = append(rows, []string{c.What, outcome[c.Reached], outcome[c.Control], strings.ReplaceAll(c.Promise, "_", " "), c.Verdict, cmp.Or(c.Detail, "-")})
 	}

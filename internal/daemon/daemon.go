@@ -30,9 +30,10 @@ type Config struct {
 	Drivers   []driver.Driver
 	Log       *slog.Logger
 	Admission admit.Limits
-	// AuditDays is as in manager.Config.
-	AuditDays int
-	Egress    manager.EgressConfig
+	// AuditDays and AllowEmulation are as in manager.Config.
+	AuditDays      int
+	AllowEmulation bool
+	Egress         manager.EgressConfig
 	// E2BEgress is as in e2b.Config.
 	E2BEgress []egress.Rule
 	TCP       TCP
@@ -84,7 +85,7 @@ func Run(ctx context.Context, c Config) error {
 		return c.Home.Explain(err)
 	}
 	m, err := manager.Open(ctx, manager.Config{Dir: c.Home.Data(), Drivers: c.Drivers, Private: template.FindPrivate(string(c.Home)),
-		Admission: c.Admission, AuditDays: c.AuditDays, Egress: c.Egress, Log: c.Log,
+		Admission: c.Admission, AuditDays: c.AuditDays, AllowEmulation: c.AllowEmulation, Egress: c.Egress, Log: c.Log,
 		Previews: manager.PreviewConfig{Site: previews.open, ForKeys: c.Previews.Domain != ""}})
 	if err != nil {
 		return err

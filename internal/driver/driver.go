@@ -29,6 +29,7 @@ type Driver interface {
 	Owner(id string) fstree.Owner
 	// Start launches the agent and returns what to send it first. It does not
 	// wait for the agent. After a failure, Destroy clears what it left.
+	// An error that holds a log sets it off with sandbox.Quote.
 	Start(ctx context.Context, spec Spec) (Instance, link.Setup, error)
 	// Find returns the instance that was started in dir, or ErrGone.
 	Find(dir string) (Instance, error)
@@ -123,7 +124,7 @@ type Instance interface {
 	Dial() (io.ReadWriteCloser, error)
 	// Done is closed when the instance has ended.
 	Done() <-chan struct{}
-	// Ending explains why it ended by itself. Call it before Destroy.
+	// Ending explains why it ended by itself, or gives the Log of one that no longer answers. Call it before Destroy.
 	Ending() Ending
 	// Usage measures its CPU time and its memory, from outside.
 	Usage() (sandbox.Usage, error)

@@ -249,7 +249,7 @@ func (m *Manager) furnishHome(ctx context.Context, b *box, r *store.Record, e *c
 func (m *Manager) boot(ctx context.Context, b *box, r *store.Record, from *basis) (*live, error) {
 	how := launching{home: homeDir(b.dir), workdir: func(top string) string { return from.workdir(r, top) }}
 	if from.memory {
-		how.memory = memoryDir(imageDir(from.template.Dir))
+		how.memory, how.wasEmulated = memoryDir(imageDir(from.template.Dir)), from.template.Source.Emulated
 		l, err := m.launch(ctx, b, r, how)
 		lost, isLost := errors.AsType[lostError](err)
 		if !isLost {

@@ -3,6 +3,7 @@ package manager
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"path/filepath"
 	"sync"
 	"sync/atomic"
@@ -76,7 +77,7 @@ type box struct {
 }
 
 func (m *Manager) newBox(r store.Record, d driver.Driver) *box {
-	r.Isolation = d.Traits().Isolation
+	r.Isolation = d.Traits().Isolation.If(r.Emulated)
 	var group string
 	if r.Boot != nil && r.Boot.Service.Name != "" {
 		group = cmp.Or(r.ServiceOf, r.ID)
@@ -297,7 +298,8 @@ func (b *box) drain(l *live) {
 }
 
 func stoppedError(name, reason string) error {
-	return sandbox.Errorf(sandbox.NotRunning, "sandbox %[1]s is stopped: %[2]s; its workspace is kept, and paddock start %[1]s brings it back", name, reason)
+	message := fmt.Sprintf("sandbox %[1]s is stopped: %[2]s; its workspace is kept, and paddock start %[1]s brings it back", name, reason)
+	return sandbox.Errorf(sandbox.NotRunning, "%s", sandbox.QuotesLast(message))
 }
 
 func errNotWhole(name string) error {

@@ -88,7 +88,7 @@ func (m *Manager) create(ctx context.Context, plan func(context.Context) (*box, 
 	if err != nil && ctx.Err() != nil && b.isRemoved() {
 		err = context.Cause(ctx)
 	}
-	if m.Audit.Note(ctx, b.entry(audit.SandboxCreate, b.record.Boundary+keptDetail(b.record.Kept, err)), err); err != nil {
+	if m.Audit.Note(ctx, b.entry(audit.SandboxCreate, b.record.Boundary+emulatedDetail(b.record.Sandbox)+keptDetail(b.record.Kept, err)), err); err != nil {
 		return sandbox.Sandbox{}, err
 	} else if rules := b.record.HeaderRules; len(rules) > 0 {
 		m.Audit.Note(ctx, b.entry(audit.EgressHeaders, spellHeaders(rules)), nil)

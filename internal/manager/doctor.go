@@ -32,30 +32,39 @@ type BoundaryReport struct {
 	driver.Support
 	// Problem is nil if a sandbox started and ran a command.
 	Problem error
+	// Untried is set if the only Problem is that nothing was started.
+	Untried bool
+	// EmulationAllowed is set if it is emulated, and takes untrusted code even so.
+	EmulationAllowed bool
 	// LimitProblems are those of limits that the driver claims, and that failed when tried.
 	LimitProblems []error
 	// RuntimeDate is zero unless it matters and is known.
 	RuntimeDate time.Time
 }
 
-// Doctor tries every boundary and, unless quick is set, each of its limits.
-func (m *Manager) Doctor(ctx context.Context, quick bool) (Report, error) {
+// Checkup says how much Doctor tries.
+type Checkup struct {
+	// Boundary, if set, is the only one.
+	Boundary string
+	// Quick leaves out the limits, and starts nothing in a boundary that is slow to try.
+	Quick bool
+}
+
+// Doctor tries every boundary, and each of its limits. One that must be examined is slow to try, so it is only probed,
+// unless it is named or a create would fall back on it.
+func (m *Manager) Doctor(ctx context.Context, c Checkup) (Report, error) {
 	var report Report
 	if err := access.From(ctx).NeedHost(); err != nil {
 		return report, err
 	}
+	var names []string
 	for _, d := range m.Drivers {
-		r := BoundaryReport{Traits: d.Traits()}
-		if r.Support, r.Problem = d.Probe(); r.Problem == nil {
-			r.Problem = m.tryBoundary(ctx, r)
+		if names = append(names, d.Traits().Name); c.Boundary == "" || c.Boundary == d.Traits().Name {
+			report.Boundaries = append(report.Boundaries, m.checkUp(ctx, d, c))
 		}
-		if r.Problem == nil && !quick {
-			m.tryLimits(ctx, &r)
-		}
-		if dated, ok := d.(driver.Dated); ok {
-			r.RuntimeDate, _ = dated.RuntimeDate(ctx)
-		}
-		report.Boundaries = append(report.Boundaries, r)
+	}
+	if c.Boundary != "" && len(report.Boundaries) == 0 {
+		return report, sandbox.Invalid.At("boundary", "there is no boundary %.80q here; use one of: %s", c.Boundary, strings.Join(names, ", "))
 	}
 	report.Git, report.GitProblem = git.Check(ctx)
 	var err error
@@ -66,6 +75,34 @@ func (m *Manager) Doctor(ctx context.Context, quick bool) (Report, error) {
 	return report, err
 }
 
+func (m *Manager) checkUp(ctx context.Context, d driver.Driver, c Checkup) BoundaryReport {
+	r := BoundaryReport{Traits: d.Traits()}
+	_, slow := d.(driver.Examiner)
+	wanted := c.Boundary != ""
+	if slow && !wanted && !c.Quick {
+		usual, err := m.cheapest(ctx, func(driver.Driver) bool { return true })
+		wanted = err == nil && usual.Traits().Name == r.Name
+	}
+	if wanted {
+		r.Support, r.Problem = supportOf(ctx, d)
+	} else {
+		r.Support, r.Problem = d.Probe()
+	}
+	r.Isolation, r.EmulationAllowed = r.Isolation.If(r.Emulated), r.Emulated && m.AllowEmulation
+	if r.Untried = r.Problem == nil && slow && (!wanted || c.Quick); r.Untried {
+		r.Problem = fmt.Errorf("its first start may take minutes; paddock doctor --boundary %s tries it", r.Name)
+	} else if r.Problem == nil {
+		r.Problem = m.tryBoundary(ctx, r)
+	}
+	if r.Problem == nil && !c.Quick {
+		m.tryLimits(ctx, d, &r)
+	}
+	if dated, ok := d.(driver.Dated); ok {
+		r.RuntimeDate, _ = dated.RuntimeDate(ctx)
+	}
+	return r
+}
+
 // seeDoctor ends the error of a sandbox that did not start.
 const seeDoctor = "; paddock doctor shows what works on this host"
 
@@ -74,21 +111,27 @@ func (m *Manager) tryBoundary(ctx context.Context, r BoundaryReport) error {
 		_, err := t.run(ctx, sandbox.Command{Script: "true"}, nil)
 		return err
 	})
-	if err != nil && strings.HasSuffix(err.Error(), seeDoctor) {
-		return fmt.Errorf("%s; reinstall %s, or name another runtime as paddockd --help says, then run paddock daemon stop",
-			strings.TrimSuffix(err.Error(), seeDoctor), cmp.Or(r.Runtime, "paddock-agent"))
+	if err != nil && strings.Contains(err.Error(), seeDoctor) {
+		fix := fmt.Sprintf("; reinstall %s, or name another runtime as paddockd --help says, then run paddock daemon stop", cmp.Or(r.Runtime, "paddock-agent"))
+		return errors.New(strings.Replace(err.Error(), seeDoctor, fix, 1))
 	}
 	return err
 }
 
 // tryLimits gives each limit a sandbox of its own, so that a failure names its cause.
-func (m *Manager) tryLimits(ctx context.Context, r *BoundaryReport) {
+func (m *Manager) tryLimits(ctx context.Context, d driver.Driver, r *BoundaryReport) {
 	e, cgroupFix := &r.Enforcement, r.Fix
 	if e.Complete() { // each failure below has its own
 		r.Fix = ""
 	}
 	cpus := 0.5
 	if e.CPUs == sandbox.ByAffinity {
+		cpus = 1
+	}
+	memory := leastSize(d, 128*sandbox.MiB, func(n int64) sandbox.Limits { return sandbox.Limits{Memory: n} })
+	disk := leastSize(d, 16*sandbox.MiB, func(n int64) sandbox.Limits { return sandbox.Limits{Disk: n} })
+	pids := leastSize(d, 32, func(n int64) sandbox.Limits { return sandbox.Limits{Pids: n} })
+	if checkLimits(d, sandbox.Limits{CPUs: cpus}) != nil {
 		cpus = 1
 	}
 	for _, l := range []struct {
@@ -100,9 +143,9 @@ func (m *Manager) tryLimits(ctx context.Context, r *BoundaryReport) {
 	}{
 		// A busy host slows a command as a limit does, so there is nothing to learn from passing this one.
 		{"cpus", &e.CPUs, sandbox.Limits{CPUs: cpus}, nil, ""},
-		{"memory", &e.Memory, sandbox.Limits{Memory: 128 * sandbox.MiB}, []probe.Probe{{Kind: probe.Hoard, Amount: 192 * sandbox.MiB}}, sandbox.OutOfMemory},
-		{"disk", &e.Disk, sandbox.Limits{Disk: 16 * sandbox.MiB}, []probe.Probe{{Kind: probe.Fill, Amount: 24 * sandbox.MiB}}, sandbox.OutOfDisk},
-		{"pids", &e.Pids, sandbox.Limits{Pids: 32}, []probe.Probe{{Kind: probe.Fork, Amount: 128}}, ""},
+		{"memory", &e.Memory, memory, []probe.Probe{{Kind: probe.Hoard, Amount: memory.Memory * 3 / 2}}, sandbox.OutOfMemory},
+		{"disk", &e.Disk, disk, []probe.Probe{{Kind: probe.Fill, Amount: disk.Disk * 3 / 2}}, sandbox.OutOfDisk},
+		{"pids", &e.Pids, pids, []probe.Probe{{Kind: probe.Fork, Amount: 4 * pids.Pids}}, ""},
 	} {
 		if *l.mechanism == sandbox.Unenforced {
 			continue
@@ -127,4 +170,12 @@ func (m *Manager) tryLimits(ctx context.Context, r *BoundaryReport) {
 			*l.mechanism = sandbox.Unenforced
 		}
 	}
+}
+
+// leastSize doubles a limit, a few times at most, until the boundary can honour it.
+func leastSize(d driver.Driver, n int64, limits func(int64) sandbox.Limits) sandbox.Limits {
+	for most := 16 * n; n < most && checkLimits(d, limits(n)) != nil; {
+		n *= 2
+	}
+	return limits(n)
 }

@@ -31,7 +31,7 @@ func TestDoctorTriesALimitBeforeItBelievesIt(t *testing.T) {
 	must(t, err)
 	defer func() { must(t, m.Close()) }()
 	for quick, want := range map[bool]string{true: "rlimit []", false: "none [--pids, held by rlimit, failed when tried: a command went past it;"} {
-		report, err := m.Doctor(ctx, quick)
+		report, err := m.Doctor(ctx, Checkup{Quick: quick})
 		b := report.Boundaries[0]
 		must(t, err, b.Problem)
 		if got := fmt.Sprintf("%s %v", b.Enforcement.Pids, b.LimitProblems); !strings.HasPrefix(got, want) || len(m.all()) > 0 {

@@ -96,7 +96,7 @@ func (m *Manager) planChild(ctx context.Context, parent *box, e *catalog.Entry, 
 	r.Exposure = f.Exposure
 	m.planExposure(access.From(ctx), &r)
 	from.inherit(&r)
-	err := cmp.Or(ctx.Err(), m.planLease(r.Project, &r.Clocks), sandbox.Request{Metadata: r.Metadata}.Validate(), m.checkAgain(parent.driver, &r), m.checkReserve(), m.reissueSecrets(&r, was))
+	err := cmp.Or(ctx.Err(), m.planLease(r.Project, &r.Clocks), sandbox.Request{Metadata: r.Metadata}.Validate(), m.checkAgain(ctx, parent.driver, &r), m.checkReserve(), m.reissueSecrets(&r, was))
 	return m.newBox(r, parent.driver), from, err
 }
 

@@ -56,6 +56,11 @@ func (l *live) awaitCalm() {
 // still does work while no process of the instance runs, if its boundary can see to that. The calls in progress go on
 // afterwards. Only with forMemory can that be saved, which costs it its connections to the outside.
 func (m *Manager) still(ctx context.Context, b *box, l *live, forMemory bool, work func(context.Context) error) error {
+	if forMemory { // this daemon may only have adopted it, and CanRestore will be asked
+		if err := examine(ctx, b.driver); err != nil {
+			return err
+		}
+	}
 	ctx, cancel := context.WithTimeout(ctx, link.MaxSuspension)
 	defer cancel()
 	freezer, ok := l.instance.(driver.Freezer)

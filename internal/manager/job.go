@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/paddock-sandbox/paddock/internal/choose"
 	"github.com/paddock-sandbox/paddock/internal/dockerfile"
 	"github.com/paddock-sandbox/paddock/internal/driver"
 	"github.com/paddock-sandbox/paddock/internal/fstree"
@@ -20,22 +21,38 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/template"
 )
 
-// driverWithRoot returns one that isolates no less than d, has every user, and takes an image as a disk.
-func (m *Manager) driverWithRoot(d driver.Driver) (driver.Driver, error) {
-	why := errors.New("this daemon has none")
-	for _, other := range append([]driver.Driver{d}, m.Drivers...) {
-		if t := other.Traits(); t.RootUser && t.TakesDisk && t.Isolation >= d.Traits().Isolation {
-			if _, why = other.Probe(); why == nil {
-				return other, nil
-			}
-		}
+func canBuild(d driver.Driver) bool { return d.Traits().RootUser && d.Traits().TakesDisk }
+
+// cheapest returns the driver that a create of untrusted code would take, were there only those that fit.
+func (m *Manager) cheapest(ctx context.Context, fits func(driver.Driver) bool) (driver.Driver, error) {
+	fit := slices.DeleteFunc(slices.Clone(m.Drivers), func(d driver.Driver) bool { return !fits(d) })
+	choice, err := choose.Boundary(m.candidates(ctx, fit, new(driver.Support)), "", false)
+	if err != nil {
+		return nil, err
 	}
-	return nil, sandbox.Errorf(sandbox.Unsupported, "a build's commands need a boundary with a root user, such as gvisor: %v", why)
+	return m.driverNamed(choice.Name)
+}
+
+// driverWithRoot returns one that holds untrusted code, has every user, and takes an image as a disk.
+func (m *Manager) driverWithRoot(ctx context.Context) (driver.Driver, error) {
+	d, err := m.cheapest(ctx, canBuild)
+	if err != nil {
+		return nil, sandbox.Errorf(sandbox.Unsupported, "a build's commands need a boundary with a root user, such as gvisor: %v", err)
+	}
+	return d, nil
 }
 
 // runJob runs one command of a build in a sandbox of its own, with the rules, secrets and limits of the one that it is for.
-func (m *Manager) runJob(ctx context.Context, d driver.Driver, of store.Record, job dockerfile.Job) (err error) {
-	if d, err = m.driverWithRoot(d); err != nil {
+// It takes that one's boundary, own, as it was admitted, only if no other will do.
+func (m *Manager) runJob(ctx context.Context, own driver.Driver, of store.Record, job dockerfile.Job) (err error) {
+	d, err := m.driverWithRoot(ctx)
+	emulated := err != nil && of.Emulated && canBuild(own)
+	if emulated {
+		d = own
+	} else if err != nil {
+		return err
+	}
+	if err := checkLimits(d, of.Limits); err != nil {
 		return err
 	}
 	done, err := m.delayClose()
@@ -50,6 +67,7 @@ func (m *Manager) runJob(ctx context.Context, d driver.Driver, of store.Record, 
 	defer turn()
 	r := newRecord(ctx, sandbox.Request{Boundary: d.Traits().Name, Limits: of.Limits, Clocks: of.Clocks})
 	r.Name, r.Project, r.Spare, r.Boot = "build-"+r.ID, of.Project, true, &sandbox.Boot{User: job.User, Env: job.Env}
+	r.Emulated = emulated
 	if !job.NoNetwork {
 		r.Allow, r.AddHosts = of.Allow, of.AddHosts
 		if err := m.reissueSecrets(&r, of); err != nil {

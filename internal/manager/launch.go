@@ -8,7 +8,6 @@ import (
 	"net"
 	"os"
 	"slices"
-	"strings"
 	"syscall"
 	"time"
 
@@ -48,6 +47,8 @@ type launching struct {
 	workdir func(top string) string
 	// memory, if set, is restored. Otherwise layer, if set, is an image whose files it gets.
 	memory, layer string
+	// wasEmulated is set if the instance in memory was.
+	wasEmulated bool
 	// adapt, if set, has the last word on an instance that does a job of the daemon's own.
 	adapt func(*driver.Spec) error
 }
@@ -98,7 +99,15 @@ func (m *Manager) launch(ctx context.Context, b *box, r *store.Record, how launc
 }
 
 func (m *Manager) specOf(ctx context.Context, b *box, r store.Record, how launching) (spec driver.Spec, err error) {
-	spec = driver.Spec{ID: b.id, Name: b.name, Dir: runDir(b.dir), Workspace: workspace.Files(b.dir), Home: how.home, SearchPath: r.SearchPath, Limits: r.Limits, Memory: how.memory}
+	spec = driver.Spec{ID: b.id, Name: b.name, Dir: runDir(b.dir), Workspace: workspace.Files(b.dir), Home: how.home, SearchPath: r.SearchPath, Limits: r.Limits,
+		Memory: how.memory, Emulated: r.Emulated}
+	if how.memory != "" && how.wasEmulated != r.Emulated {
+		return spec, errOtherProcessor(r.Emulated)
+	}
+	spec.Progress = func(line string) {
+		b.place.Started() // a slow step must not keep others from starting
+		tell(ctx, "%s", sandbox.Plain(line))
+	}
 	if r.Origin != nil && r.Origin.Seed != "" {
 		spec.Beneath = m.seeds.Files(r.Origin.Seed)
 	}
@@ -145,9 +154,10 @@ func connectRestored(ctx context.Context, name string, instance driver.Instance)
 		switch {
 		case instance.Ending().Unrestorable:
 			return nil, lostError{fmt.Errorf("the restore failed: %s", why)}
-		case strings.Contains(strings.ToLower(why), syscall.ENOSPC.Error()):
+		case endsForLackOfSpace(why):
 			return nil, fmt.Errorf("restore the sandbox: %w", syscall.ENOSPC)
 		}
-		return nil, sandbox.Errorf(sandbox.Unavailable, "the processes of sandbox %s could not be restored: %s; try again, or go without them by a copy made with --files-only", name, why)
+		message := fmt.Sprintf("the processes of sandbox %s could not be restored: %s; try again, or go without them by a copy made with --files-only", name, why)
+		return nil, sandbox.Errorf(sandbox.Unavailable, "%s", sandbox.QuotesLast(message))
 	}
 }

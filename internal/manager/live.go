@@ -101,16 +101,30 @@ func whyEnded(instance driver.Instance) ending {
 	select {
 	case <-instance.Done():
 	case <-time.After(2 * time.Second):
+		if log := instance.Ending().Log; isLong(log) {
+			return ending{reason: "its agent broke the link" + sandbox.Quote(log)}
+		}
 		return ending{reason: "its agent broke the link"}
 	}
 	switch e := instance.Ending(); {
 	case e.OutOfMemory:
 		return ending{reason: "it ran out of memory, which ended all its processes", cause: sandbox.OutOfMemory}
+	case isLong(e.Log):
+		return ending{reason: "its processes ended" + sandbox.Quote(e.Log)}
 	case e.Log != "":
-		return ending{reason: fmt.Sprintf("its processes ended (%s)", e.Log)}
+		return ending{reason: fmt.Sprintf("its processes ended (%s)", link.Printable(strings.TrimSpace(e.Log)))}
 	default:
 		return ending{reason: "its processes were killed"}
 	}
+}
+
+// isLong reports whether a log has several lines, as a console's does.
+func isLong(log string) bool { return strings.Contains(strings.TrimSpace(log), "\n") }
+
+// endsForLackOfSpace heeds only the last line, since the earlier ones of a console are about the guest's own disks.
+func endsForLackOfSpace(reason string) bool {
+	reason = strings.TrimSpace(reason)
+	return strings.Contains(strings.ToLower(reason[strings.LastIndexByte(reason, '\n')+1:]), "no space left")
 }
 
 // explainStart says why a new agent never answered.
@@ -122,10 +136,10 @@ func explainStart(d driver.Driver, instance driver.Instance, err error) error {
 	switch {
 	case e.cause == sandbox.OutOfMemory:
 		return sandbox.Errorf(sandbox.Exhausted, "the sandbox ran out of memory while starting; give it more with --memory")
-	case strings.Contains(strings.ToLower(e.reason), "no space left"):
+	case endsForLackOfSpace(e.reason):
 		return fmt.Errorf("start the sandbox: %w", syscall.ENOSPC)
 	}
-	return sandbox.Errorf(sandbox.Unsupported, "the %s sandbox did not start: %s%s", d.Traits().Name, e.reason, seeDoctor)
+	return sandbox.Errorf(sandbox.Unsupported, "%s", sandbox.QuotesLast(fmt.Sprintf("the %s sandbox did not start: %s%s", d.Traits().Name, e.reason, seeDoctor)))
 }
 
 // awaitEnding reports whether err came of the instance ending, and if so waits

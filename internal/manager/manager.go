@@ -50,9 +50,11 @@ type Config struct {
 	Admission admit.Limits
 	// AuditDays, if set, is how long the audit record keeps an entry from now on.
 	AuditDays int
-	Egress    EgressConfig
-	Previews  PreviewConfig
-	Log       *slog.Logger
+	// AllowEmulation is the operator's consent to untrusted code in an emulated VM.
+	AllowEmulation bool
+	Egress         EgressConfig
+	Previews       PreviewConfig
+	Log            *slog.Logger
 }
 
 // Manager is safe for concurrent use. Wherever it takes a ref, that is a

@@ -40,6 +40,7 @@ func newRecord(ctx context.Context, req sandbox.Request) store.Record {
 
 // plan decides everything about a sandbox, and makes nothing but its image. Release the basis, even after a failure.
 func (m *Manager) plan(ctx context.Context, req sandbox.Request, idempotency store.Idempotency) (_ *box, from basis, err error) {
+	named := req.Boundary != ""
 	if req.Code == sandbox.PlaceMount && req.Limits.Disk > 0 {
 		return nil, from, sandbox.Unsupported.At("disk_bytes", "a limit on the disk cannot hold in a directory of the host's; leave out --disk, or use --code clone")
 	} else if _, err := m.mounted(access.From(ctx).Project, req.Volumes); err != nil { // before an image is built for nothing
@@ -56,7 +57,10 @@ func (m *Manager) plan(ctx context.Context, req sandbox.Request, idempotency sto
 	req.Clocks = req.Clocks.WithDefaults()
 	r := newRecord(ctx, req)
 	m.planExposure(c, &r)
-	d, err := m.chooseDriver(req, &r.Sandbox)
+	d, err := m.chooseDriver(ctx, req, &r.Sandbox)
+	if err == nil && !named { // as in planTemplate, the caller's trust is in its own code
+		err = m.admitTemplate(d, r.Sandbox, &from, "name the boundary as well as --trusted if a person has reviewed that too")
+	}
 	if err == nil && d.Traits().Isolation == sandbox.NoIsolation {
 		err = c.NeedGrant(access.HostBoundary, "boundary", "use a boundary that isolates nothing")
 	}
@@ -117,16 +121,9 @@ func checkReadable(mounts []sandbox.Mount) error {
 }
 
 // chooseDriver also notes in s what the choice means for its limits.
-func (m *Manager) chooseDriver(req sandbox.Request, s *sandbox.Sandbox) (driver.Driver, error) {
-	var candidates []choose.Candidate
-	var support driver.Support // of the last one probed, which is the one chosen
-	for _, d := range m.Drivers {
-		candidates = append(candidates, choose.Candidate{Name: d.Traits().Name, Isolation: d.Traits().Isolation, Probe: func() (err error) {
-			support, err = d.Probe()
-			return err
-		}})
-	}
-	choice, err := choose.Boundary(candidates, req.Boundary, req.Trusted)
+func (m *Manager) chooseDriver(ctx context.Context, req sandbox.Request, s *sandbox.Sandbox) (driver.Driver, error) {
+	var support driver.Support
+	choice, err := choose.Boundary(m.candidates(ctx, m.Drivers, &support), req.Boundary, req.Trusted)
 	if err != nil {
 		return nil, err
 	}
@@ -136,8 +133,11 @@ func (m *Manager) chooseDriver(req sandbox.Request, s *sandbox.Sandbox) (driver.
 	d, err := m.driverNamed(choice.Name)
 	if err != nil {
 		return nil, err
+	} else if err := checkLimits(d, req.Limits); err != nil {
+		return nil, err
 	}
 	s.Enforcement = support.Enforcement
+	label(s, d, support.Emulated)
 	if choice.Notice != "" {
 		s.Notices = append(s.Notices, choice.Notice)
 	}

@@ -155,13 +155,13 @@ func (m *Manager) planServices(ctx context.Context, d driver.Driver, r *store.Re
 		req := sandbox.Request{Name: serviceName(r.Name, name), Trusted: r.Trusted, Boundary: r.Boundary, Template: r.Template, Code: sandbox.PlaceNone,
 			Metadata: r.Metadata, Limits: asked, Clocks: serviceClocks(r.Clocks)}
 		if user, _, _ := strings.Cut(service.Boot.MainUser, ":"); !d.Traits().RootUser && slices.Contains([]string{"", "0", "root"}, user) {
-			if rooted, err := m.driverWithRoot(d); err == nil { // most such go on to become another user
+			if rooted, err := m.driverWithRoot(ctx); err == nil { // most such go on to become another user
 				req.Boundary = rooted.Traits().Name
 				r.Notices = append(r.Notices, fmt.Sprintf("service %s starts as root, so it runs on %s", name, req.Boundary))
 			}
 		}
 		s := newRecord(ctx, req)
-		own, err := m.chooseDriver(req, &s.Sandbox)
+		own, err := m.chooseDriver(ctx, req, &s.Sandbox)
 		if err != nil {
 			return err
 		} else if !own.Traits().RootUser {
@@ -171,9 +171,10 @@ func (m *Manager) planServices(ctx context.Context, d driver.Driver, r *store.Re
 		s.Notices = nil
 		s.Mounts = bindsFor(&s, service.Mounts)
 		r.Notices = append(r.Notices, s.Notices...)
-		if err := cmp.Or(access.From(ctx).MayAsk(s.Request), s.Validate(), m.planMounts(ctx, own, &s)); err != nil {
+		if err := cmp.Or(access.From(ctx).MayAsk(s.Request), s.Validate(), checkLimits(own, s.Limits), m.planMounts(ctx, own, &s)); err != nil {
 			return fmt.Errorf("service %s: %w", name, err)
 		}
+		label(&s.Sandbox, own, s.Emulated)
 		from.services, r.Services = append(from.services, s), merged(r.Services, map[string]string{name: s.ID})
 	}
 	for _, s := range from.services { // each can ask the others for what they have

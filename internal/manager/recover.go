@@ -11,6 +11,7 @@ import (
 
 	"github.com/paddock-sandbox/paddock/internal/access"
 	"github.com/paddock-sandbox/paddock/internal/audit"
+	"github.com/paddock-sandbox/paddock/internal/choose"
 	"github.com/paddock-sandbox/paddock/internal/driver"
 	"github.com/paddock-sandbox/paddock/internal/fstree"
 	"github.com/paddock-sandbox/paddock/internal/rollback"
@@ -116,6 +117,9 @@ func (m *Manager) recoverOne(ctx context.Context, b *box) error {
 		return m.clear(ctx, b)
 	} else if err != nil {
 		return m.halt(ctx, b, ending{reason: err.Error()})
+	} else if r := b.record; r.Emulated && !r.Trusted && !m.AllowEmulation {
+		l.release(ending{})
+		return m.halt(ctx, b, ending{reason: "it is emulated, which this daemon does not allow for untrusted code; have the operator " + choose.Consent})
 	}
 	m.mu.Lock()
 	b.place, b.counted = m.queue.Occupy(), true

@@ -1,6 +1,7 @@
 package manager
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -17,19 +18,54 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/workspace"
 )
 
-// A rescue runs the host's git on a workspace, within the same boundary, with an empty home and none of the sandbox's mounts
-// or variables. It takes no place on the host, since work must be saved when that is full, and each project has its own few turns.
+// A rescue runs the host's git on a workspace, within the boundary that rescuerOf names, with an empty home and none of the sandbox's
+// mounts or variables. It takes no place on the host, since work must be saved when that is full, and each project has its own few turns.
+
+// rescuer is where a rescue runs.
+type rescuer struct {
+	driver.Driver
+	emulated bool
+}
+
+// rescuerOf returns the sandbox's own boundary, unless that is a VM without hardware behind it now. Then one that holds
+// untrusted code serves better. Failing that, what was admitted to emulation once needs no new consent to have its work saved.
+func (m *Manager) rescuerOf(ctx context.Context, b *box) (rescuer, error) {
+	own := b.driver
+	if own.Traits().Isolation < sandbox.Hardware {
+		return rescuer{Driver: own}, nil
+	}
+	support, err := supportOf(ctx, own)
+	if err == nil && !support.Emulated {
+		return rescuer{Driver: own}, nil
+	}
+	seeded := b.record.Origin != nil && b.record.Origin.Seed != ""
+	if other, err := m.cheapest(ctx, func(d driver.Driver) bool {
+		return d.Traits().OwnRoot && d.Owner(b.id) == own.Owner(b.id) && (!seeded || m.layered[d.Traits().Name]())
+	}); err == nil {
+		return rescuer{Driver: other}, nil
+	}
+	if err == nil {
+		err = m.emulationOf(own, support).Admit(b.record.Trusted || b.record.Emulated, "mend another boundary as paddock doctor says")
+	}
+	return rescuer{own, true}, err
+}
 
 // launchRescue starts one in the place of a sandbox's own instance.
 func (m *Manager) launchRescue(ctx context.Context, b *box) (*live, error) {
-	if err := m.clear(ctx, b); err != nil {
+	with, err := m.rescuerOf(ctx, b)
+	if err = cmp.Or(err, m.clear(ctx, b)); err != nil {
 		return nil, err
 	}
-	var err error
+	host := b
+	if with.Traits().Name != b.driver.Traits().Name { // the sandbox's directory for instances is its own driver's
+		if host, err = m.besideOf(b, with); err != nil {
+			return nil, err
+		}
+	}
 	if b.relock, err = fstree.Unlock(workspace.Files(b.dir)); err != nil {
 		return nil, err
 	}
-	l, limits, err := m.rescueIn(ctx, b, b)
+	l, limits, err := m.rescueIn(ctx, b, host, with.emulated)
 	if err != nil {
 		return nil, err
 	}
@@ -39,7 +75,7 @@ func (m *Manager) launchRescue(ctx context.Context, b *box) (*live, error) {
 }
 
 // rescueIn starts a rescue of b's workspace in the directory of host, which may be b.
-func (m *Manager) rescueIn(ctx context.Context, b, host *box) (*live, sandbox.Limits, error) {
+func (m *Manager) rescueIn(ctx context.Context, b, host *box, emulated bool) (*live, sandbox.Limits, error) {
 	// Git there may run the sandbox's filters, so a key's gets little that its sandbox did not have.
 	req := sandbox.Request{Name: b.name, Repo: b.record.Repo, Limits: b.limits}
 	least := sandbox.Limits{Memory: 256 * sandbox.MiB, Pids: 256}
@@ -48,13 +84,16 @@ func (m *Manager) rescueIn(ctx context.Context, b, host *box) (*live, sandbox.Li
 	}
 	req.Limits.Memory, req.Limits.Pids = max(least.Memory, b.limits.Memory), max(least.Pids, b.limits.Pids)
 	req.Limits.Disk = max(least.Disk, 2*b.limits.Disk)
-	if b.driver.Traits().OwnRoot {
+	if checkLimits(host.driver, req.Limits) != nil {
+		req.Limits = b.limits
+	}
+	if host.driver.Traits().OwnRoot {
 		_, req.Mounts = template.Missing("git", req, m.Private)
 		for i := range req.Mounts {
 			req.Mounts[i].Source, _ = filepath.EvalSymlinks(req.Mounts[i].Source) // starting reports one that is gone
 		}
 	}
-	r := store.Record{Sandbox: sandbox.Sandbox{Request: req}, Origin: b.record.Origin}
+	r := store.Record{Sandbox: sandbox.Sandbox{Request: req, Emulated: emulated}, Origin: b.record.Origin}
 	l, err := m.launch(ctx, host, &r, launching{home: homeDir(runDir(host.dir)), workdir: func(top string) string { return top }, adapt: func(spec *driver.Spec) error {
 		if b.record.Boot != nil {
 			spec.Root.MoveWorkspace(b.record.Workspace)
@@ -70,8 +109,15 @@ func (m *Manager) rescueIn(ctx context.Context, b, host *box) (*live, sandbox.Li
 	return l, req.Limits, err
 }
 
-// besideDir holds a rescue that runs while the sandbox does.
+// besideDir holds a rescue that runs while the sandbox does, or in another boundary.
 func besideDir(dir string) string { return filepath.Join(dir, "beside") }
+
+// besideOf returns the host of a rescue in besideDir. Call clearBeside, even after a failure.
+func (m *Manager) besideOf(b *box, with rescuer) (*box, error) {
+	host := m.newBox(store.Record{Sandbox: sandbox.Sandbox{ID: b.id, Request: sandbox.Request{Name: b.name}}}, with.Driver)
+	host.dir, host.names = besideDir(b.dir), wire.NewNames(namesFile(besideDir(b.dir)))
+	return host, os.MkdirAll(host.dir, 0o700)
+}
 
 // needsRescueBeside is false over a seed, since the kernel cannot mount one overlay twice. The caller holds op.
 func (b *box) needsRescueBeside(l *live) bool {
@@ -85,13 +131,16 @@ func (m *Manager) takeBeside(ctx context.Context, b *box, take saver) (_ workspa
 		return workspace.Outcome{}, err
 	}
 	defer done()
-	host := m.newBox(store.Record{Sandbox: sandbox.Sandbox{ID: b.id, Request: sandbox.Request{Name: b.name}}}, b.driver)
-	host.dir, host.names = besideDir(b.dir), wire.NewNames(namesFile(besideDir(b.dir)))
-	defer func() { err = errors.Join(err, m.clearBeside(ctx, b)) }()
-	if err := os.MkdirAll(host.dir, 0o700); err != nil {
+	with, err := m.rescuerOf(ctx, b)
+	if err != nil {
 		return workspace.Outcome{}, err
 	}
-	l, limits, err := m.rescueIn(ctx, b, host)
+	defer func() { err = errors.Join(err, m.clearBeside(ctx, b)) }()
+	host, err := m.besideOf(b, with)
+	if err != nil {
+		return workspace.Outcome{}, err
+	}
+	l, limits, err := m.rescueIn(ctx, b, host, with.emulated)
 	if err != nil {
 		return workspace.Outcome{}, err
 	}
@@ -111,8 +160,10 @@ func (m *Manager) clearBeside(ctx context.Context, b *box) error {
 	}
 	ctx, cancel := rollback.Detach(ctx)
 	defer cancel()
-	if err := b.driver.Destroy(ctx, runDir(dir)); err != nil {
-		return err
+	for _, d := range m.Drivers { // nothing says whose it was
+		if err := d.Destroy(ctx, runDir(dir)); err != nil {
+			return err
+		}
 	}
 	return fstree.Remove(dir)
 }

@@ -74,7 +74,7 @@ func (m *Manager) wake(ctx context.Context, b *box) error {
 		m.vacate(b)
 		m.pauseServices(ctx, b)
 	}
-	m.Audit.Note(ctx, b.entry(audit.SandboxResume, strings.TrimPrefix(keptDetail(b.record.Kept, err), "; ")), err)
+	m.Audit.Note(ctx, b.entry(audit.SandboxResume, strings.TrimPrefix(emulatedDetail(b.record.Sandbox)+keptDetail(b.record.Kept, err), "; ")), err)
 	return m.explainDisk(ctx, err)
 }
 
@@ -82,7 +82,7 @@ func (m *Manager) resume(ctx context.Context, b *box, r store.Record) (err error
 	image, from := imageDir(b.dir), launching{home: homeDir(b.dir), workdir: func(string) string { return r.Workdir }}
 	var l *live
 	if r.Kept.What == sandbox.KeptMemory {
-		from.memory = memoryDir(image)
+		from.memory, from.wasEmulated = memoryDir(image), b.record.Emulated
 		l, err = m.launch(ctx, b, &r, from)
 		if lost, ok := errors.AsType[lostError](err); ok {
 			// While the image holds memory, a later daemon takes a running instance for one that was restored whole.

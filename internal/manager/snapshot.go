@@ -154,6 +154,9 @@ func (m *Manager) noteRuntime(ctx context.Context, b *box, e *catalog.Entry) {
 			e.MadeBy.Runtime += " of " + date.Format(time.DateOnly)
 		}
 	}
+	if e.Source.Emulated {
+		e.MadeBy.Runtime += " (emulated)"
+	}
 	if root, err := m.rootFor(b.driver, e.Source.Sandbox); err == nil {
 		e.MadeBy.System = root.Fingerprint()
 	}

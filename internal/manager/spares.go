@@ -79,13 +79,20 @@ func (m *Manager) dropSpare(pick func(spare) bool) bool {
 	return found
 }
 
-var errPoolOfImage = sandbox.Unsupported.At("template", "of what comes from an image, only a snapshot with its processes can have a pool; make one on gvisor with paddock snapshot")
+var errPoolOfImage = sandbox.Unsupported.At("template", "of what comes from an image, only a snapshot with its processes can have a pool; make one with paddock snapshot, on a boundary that keeps memory, such as gvisor")
 
 func (m *Manager) planSpare(ctx context.Context, s poolSetting) (*box, basis, error) {
 	c := access.Daemon()
 	c.Project = s.Project
 	// Whether code may have this boundary is settled when a caller asks for it.
-	b, from, err := m.plan(access.With(ctx, c), sandbox.Request{Template: s.Template, Boundary: s.Boundary, Trusted: s.Boundary != "", Limits: s.Limits}, store.Idempotency{})
+	req := sandbox.Request{Template: s.Template, Boundary: s.Boundary, Trusted: s.Boundary != "", Limits: s.Limits}
+	if e, err := m.findTemplate(c, s.Project, s.Template); err == nil && e.Kept.What == sandbox.KeptMemory { // which names its own
+		req.Trusted = req.Trusted || e.Source.Trusted
+	}
+	b, from, err := m.plan(access.With(ctx, c), req, store.Idempotency{})
+	if err == nil { // but a template's processes run before anybody asks
+		err = m.admitTemplate(b.driver, b.record.Sandbox, &from, "choose another boundary")
+	}
 	if err == nil && !b.driver.Traits().OwnRoot {
 		err = sandbox.Unsupported.At("boundary", "the %s boundary has nothing to start ahead; choose another", b.record.Boundary)
 	}
@@ -145,7 +152,7 @@ func (m *Manager) takeSpare(b *box, from *basis, named bool) *box {
 	}
 	s, found := m.pools.take(func(s spare) bool {
 		was, l := s.snapshot()
-		return was.Project == r.Project && was.Template == r.Template && was.Boundary == r.Boundary && was.Limits == r.Limits && slices.Equal(was.Mounts, r.Mounts) &&
+		return was.Project == r.Project && was.Template == r.Template && was.Boundary == r.Boundary && was.Emulated == r.Emulated && was.Limits == r.Limits && slices.Equal(was.Mounts, r.Mounts) &&
 			(from.template == nil || from.template.ID == s.template) && s.memory == from.memory &&
 			l.ctx.Err() == nil && slices.Equal(l.hidden, root.Hidden) && (l.network.failure == nil || len(r.Allow) == 0)
 	})

@@ -63,7 +63,7 @@ func (m *Manager) start(ctx context.Context, b *box, hooks bool) (err error) {
 		m.stopServices(ctx, b)
 		err = m.explainDisk(ctx, cmp.Or(context.Cause(ctx), err))
 	}
-	m.Audit.Note(ctx, b.entry(audit.SandboxStart, ""), err)
+	m.Audit.Note(ctx, b.entry(audit.SandboxStart, strings.TrimPrefix(emulatedDetail(b.record.Sandbox), "; ")), err)
 	return err
 }
 
@@ -125,22 +125,25 @@ func (m *Manager) abandon(ctx context.Context, b *box) error {
 }
 
 // checkAgain fails if the host can no longer give a sandbox what it had.
-func (m *Manager) checkAgain(d driver.Driver, r *store.Record) error {
-	support, err := d.Probe()
-	if err = cmp.Or(err, m.checkCeiling(d)); err != nil {
+func (m *Manager) checkAgain(ctx context.Context, d driver.Driver, r *store.Record) error {
+	support, err := supportOf(ctx, d)
+	if err = cmp.Or(err, m.checkCeiling(d), m.admitAgain(d, support, r.Trusted)); err != nil {
 		return err
 	}
 	if lost := support.Enforcement.Unkept(r.Enforcement.Kept(r.Limits)); len(lost) > 0 {
 		return sandbox.Errorf(sandbox.Unsupported, "its limit of %s can no longer be enforced; %s", strings.Join(lost, " and "), support.Fix)
 	}
 	r.Enforcement = support.Enforcement
+	label(&r.Sandbox, d, support.Emulated)
 	return nil
 }
 
 // readmit gets a sandbox that has run before its room in its project and on the host. After a failure, call vacate.
 func (m *Manager) readmit(ctx context.Context, b *box, r *store.Record) error {
-	if err := m.checkAgain(b.driver, r); err != nil {
+	if err := m.checkAgain(ctx, b.driver, r); err != nil {
 		return err
+	} else if r.Emulated {
+		tell(ctx, "%s: %s", b.name, emulatedNotice(b.driver))
 	}
 	m.mu.Lock()
 	err := m.countLocked(b)

@@ -14,8 +14,9 @@ import (
 // Verification says what a sandbox could and could not reach.
 type Verification struct {
 	driver.Traits
-	Notices []string
-	Checks  []verify.Check
+	Emulated bool
+	Notices  []string
+	Checks   []verify.Check
 }
 
 // Verify tests the boundary named or, if there is none, the one that Create would take.
@@ -35,7 +36,8 @@ func (m *Manager) Verify(ctx context.Context, boundary string, trusted bool) (v 
 		if err != nil {
 			return err
 		}
-		v.Traits, v.Notices = d.Traits(), subject.Notices
+		v.Traits, v.Emulated, v.Notices = d.Traits(), subject.Emulated, subject.Notices
+		v.Isolation = subject.Isolation
 		return m.withTrial(ctx, sandbox.Request{Boundary: subject.Boundary, Trusted: req.Trusted}, func(sibling trial) error {
 			v.Checks, err = canaries.Run(ctx, v.Traits, subject.subject(), sibling.subject())
 			return err

@@ -34,6 +34,14 @@ func (i Isolation) String() string {
 	return [...]string{"none", "shared_kernel", "own_kernel", "hardware"}[i]
 }
 
+// If returns what is left of it under emulation, where no hardware stands between.
+func (i Isolation) If(emulated bool) Isolation {
+	if emulated {
+		return min(i, OwnKernel)
+	}
+	return i
+}
+
 // Placement is how the user's code gets into the workspace.
 type Placement string
 
@@ -140,11 +148,13 @@ type Sandbox struct {
 	Owner       string      `json:"owner"` // who made it
 	State       State       `json:"state"`
 	Reason      string      `json:"reason,omitempty"` // why it stopped or was paused
-	Isolation   Isolation   `json:"-"`                // a trait of the boundary
+	Isolation   Isolation   `json:"-"`                // the boundary's, less what emulation takes
 	Workspace   string      `json:"workspace"`        // as seen from inside
 	Workdir     string      `json:"workdir"`          // where commands start
 	Enforcement Enforcement `json:"enforcement"`
 	Notices     []string    `json:"notices,omitempty"`
+	// Emulated is set if its processor is imitated in software, or was when it last ran.
+	Emulated bool `json:"emulated,omitempty"`
 	// Parent is the id of the sandbox that it was forked from.
 	Parent string `json:"parent,omitempty"`
 	// Boot is set if it starts from an image.

@@ -43,7 +43,7 @@ export interface CreateOptions {
   allow?: string[] | undefined;
   /** The grants of the devcontainer's findings that the caller allows. Create names any that are missing. */
   approved?: string[] | undefined;
-  /** gvisor, container or host. The default is the cheapest that isolates enough. */
+  /** gvisor, microvm, container or host. The default is the cheapest that isolates enough, and never an emulated VM. */
   boundary?: string | undefined;
   build_args?: Record<string, string> | undefined;
   /** The directory of the code that the Dockerfile copies from. The default is the top. */
@@ -107,7 +107,7 @@ export interface CreateOptions {
   setup?: string[] | undefined;
   /** What the sandbox starts from: base, the default, a snapshot, or an image that the project has. Without code, repo and upload it gets a snapshot's workspace and processes. */
   template?: string | undefined;
-  /** A person wrote or reviewed the code. Boundaries that share the host's kernel need this. */
+  /** A person wrote or reviewed the code. Boundaries that share the host's kernel need this, as does an emulated VM unless the operator allows those. */
   trusted?: boolean | undefined;
   /** The idle clock: how long it may go unused. The default is 900. */
   ttl_seconds?: number | undefined;
@@ -514,6 +514,8 @@ export interface SandboxInfo {
   boundary: string;
   code: string;
   created_at: string;
+  /** It is a VM whose processor is imitated in software, or was when it last ran. */
+  emulated: boolean;
   enforcement: Enforcement;
   env?: Record<string, string>;
   /** The end of its lifetime. */
@@ -524,7 +526,7 @@ export interface SandboxInfo {
   /** When the idle clock runs out, unless it is used first. */
   idle_at: string;
   image?: Image;
-  /** none, shared_kernel or own_kernel. */
+  /** none, shared_kernel, own_kernel or hardware. An emulated VM has own_kernel. */
   isolation: string;
   /** What it holds while it is paused. While it runs, what it last had from a pause, a template or its parent. */
   kept?: Kept;
@@ -552,7 +554,7 @@ export interface SandboxInfo {
   /** The name of the template that was built or reused. */
   prepared_template?: string;
   project: string;
-  /** Why it stopped or was paused. */
+  /** Why it stopped or was paused. The end of a VM's console may follow, on lines that begin with a bar. */
   reason?: string;
   ref?: string;
   /** When it is removed, as its clocks stand. */

@@ -15,7 +15,8 @@ import (
 )
 
 type doctorQuery struct {
-	Quick bool `query:"quick" doc:"Start each boundary, but report its limits as declared, without trying them."`
+	Quick    bool   `query:"quick" doc:"Start each boundary, but report its limits as declared, without trying them. One that is slow to start is not started."`
+	Boundary string `query:"boundary" doc:"Try only this one, even if that is slow, as it is for microvm."`
 }
 
 func (s *server) addDaemon() {
@@ -53,7 +54,7 @@ func (s *server) addDaemon() {
 		})
 	query(s, operation("doctor", http.MethodGet, "/v1/doctor", hostUser, "Try every boundary"),
 		func(ctx context.Context, in *doctorQuery) (client.Report, error) {
-			r, err := s.Manager.Doctor(ctx, in.Quick)
+			r, err := s.Manager.Doctor(ctx, manager.Checkup{Boundary: in.Boundary, Quick: in.Quick})
 			return client.Report{Version: version.Version, Boundaries: convertAll(r.Boundaries, wireBoundary),
 				Git: r.Git, GitProblem: messageOf(r.GitProblem), BaseLacks: r.BaseLacks, FreeBytes: r.FreeBytes}, err
 		})
@@ -62,7 +63,8 @@ func (s *server) addDaemon() {
 func wireBoundary(b manager.BoundaryReport) client.BoundaryReport {
 	r := client.BoundaryReport{Name: b.Name, Isolation: b.Isolation.String(), Available: b.Problem == nil, Problem: messageOf(b.Problem),
 		Runtime: b.Runtime, RuntimeDate: b.RuntimeDate, RootUser: b.RootUser, Enforcement: wireEnforcement(b.Enforcement),
-		IndependentCopy: b.OwnRoot, GuardedMount: b.OwnRoot, LimitProblems: convertAll(b.LimitProblems, messageOf)}
+		IndependentCopy: b.OwnRoot, GuardedMount: b.OwnRoot, LimitProblems: convertAll(b.LimitProblems, messageOf),
+		AdministersKernel: b.AdministersKernel, Untried: b.Untried, Details: b.Details, Emulated: b.Emulated, EmulatedWhy: b.EmulatedWhy, EmulationAllowed: b.EmulationAllowed}
 	if !b.Enforcement.Complete() {
 		r.LimitsFix = b.Fix
 	}

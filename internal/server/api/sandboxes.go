@@ -186,7 +186,7 @@ func wireSandbox(s sandbox.Sandbox) client.Sandbox {
 		Start: start, Prepared: string(s.Prepared), PreparedTemplate: s.PreparedTemplate, Parent: s.Parent, Kept: wireKept(s.Kept),
 		Image: wireImage(s), Services: s.Services, ServiceOf: s.ServiceOf,
 		Ref: s.Ref, Held: s.Held, Ports: ports, Warnings: convertAll(s.Warnings, wireChange),
-		ID: s.ID, Name: s.Name, State: string(s.State), Reason: s.Reason, Boundary: s.Boundary, Isolation: s.Isolation.String(),
+		ID: s.ID, Name: s.Name, State: string(s.State), Reason: s.Reason, Boundary: s.Boundary, Isolation: s.Isolation.String(), Emulated: s.Emulated,
 		Owner: s.Owner, Trusted: s.Trusted, Template: s.Template, Code: string(s.Code), Repo: s.Repo,
 		Workspace: s.Workspace, Workdir: s.Workdir, Env: s.Env, Metadata: s.Metadata, Notices: s.Notices, CreatedAt: s.CreatedAt,
 		Mounts: convertAll(s.Mounts, func(m sandbox.Mount) client.Mount { return client.Mount(m) }), Volumes: convertAll(s.Volumes, wireVolumeMount),

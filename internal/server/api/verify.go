@@ -12,7 +12,7 @@ func (s *server) addVerify() {
 	query(s, operation("verify", http.MethodPost, "/v1/verify", hostUser, "Have a sandbox reach for canaries"),
 		func(ctx context.Context, in *struct{ Body client.VerifyRequest }) (client.Verification, error) {
 			v, err := s.Manager.Verify(ctx, in.Body.Boundary, in.Body.Trusted)
-			return client.Verification{Boundary: v.Name, Isolation: v.Isolation.String(), Verdict: string(verify.Worst(v.Checks)),
+			return client.Verification{Boundary: v.Name, Isolation: v.Isolation.String(), Emulated: v.Emulated, Verdict: string(verify.Worst(v.Checks)),
 				Checks: convertAll(v.Checks, wireCheck), Notices: v.Notices}, err
 		})
 }

@@ -36,7 +36,7 @@ func (c *call) create(ctx context.Context, in createInput) error {
 		return err
 	}
 	s := made[0]
-	c.say("sandbox: %s\nboundary: %s\nworkdir: %s\ncode: %s", s.Name, s.Boundary, s.Workdir, describeCode(s))
+	c.say("sandbox: %s\nboundary: %s\nworkdir: %s\ncode: %s", s.Name, s.BoundaryLabel(), s.Workdir, describeCode(s))
 	switch {
 	case s.Isolation == sandbox.NoIsolation.String():
 		c.say("network: the host's own, and nothing keeps a command from the user's files")

@@ -54,7 +54,7 @@ class CreateOptions(TypedDict, total=False):
     approved: list[str]
     """The grants of the devcontainer's findings that the caller allows. Create names any that are missing."""
     boundary: str
-    """gvisor, container or host. The default is the cheapest that isolates enough."""
+    """gvisor, microvm, container or host. The default is the cheapest that isolates enough, and never an emulated VM."""
     build_args: dict[str, str]
     build_context: str
     """The directory of the code that the Dockerfile copies from. The default is the top."""
@@ -118,7 +118,7 @@ class CreateOptions(TypedDict, total=False):
     template: str
     """What the sandbox starts from: base, the default, a snapshot, or an image that the project has. Without code, repo and upload it gets a snapshot's workspace and processes."""
     trusted: bool
-    """A person wrote or reviewed the code. Boundaries that share the host's kernel need this."""
+    """A person wrote or reviewed the code. Boundaries that share the host's kernel need this, as does an emulated VM unless the operator allows those."""
     ttl_seconds: float
     """The idle clock: how long it may go unused. The default is 900."""
     upload: str

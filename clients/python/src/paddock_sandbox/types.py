@@ -382,6 +382,8 @@ class SandboxInfo:
     boundary: str
     code: str
     created_at: datetime
+    emulated: bool
+    """It is a VM whose processor is imitated in software, or was when it last ran."""
     enforcement: Enforcement
     env: dict[str, str] = dataclasses.field(default_factory=dict)
     expires_at: datetime
@@ -393,7 +395,7 @@ class SandboxInfo:
     """When the idle clock runs out, unless it is used first."""
     image: Image | None = None
     isolation: str
-    """none, shared_kernel or own_kernel."""
+    """none, shared_kernel, own_kernel or hardware. An emulated VM has own_kernel."""
     kept: Kept | None = None
     """What it holds while it is paused. While it runs, what it last had from a pause, a template or its parent."""
     last_used_at: datetime
@@ -421,7 +423,7 @@ class SandboxInfo:
     """The name of the template that was built or reused."""
     project: str
     reason: str | None = None
-    """Why it stopped or was paused."""
+    """Why it stopped or was paused. The end of a VM's console may follow, on lines that begin with a bar."""
     ref: str | None = None
     remove_at: datetime
     """When it is removed, as its clocks stand."""
