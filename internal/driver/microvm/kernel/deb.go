@@ -46,11 +46,22 @@ func readDeb(ctx context.Context, r io.Reader, visit func(name string, content i
 		case end:
 			return nil
 		case h.Typeflag == tar.TypeReg:
-			if err := visit(path.Clean("/" + h.Name)[1:], files); err != nil {
+			if err := visit(path.Clean("/" + h.Name)[1:], damageable{files}); err != nil {
 				return err
 			}
 		}
 	}
+}
+
+// damageable blames the package for an error in reading one of its files.
+type damageable struct{ r io.Reader }
+
+func (d damageable) Read(p []byte) (int, error) {
+	n, err := d.r.Read(p)
+	if err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, context.Canceled) && !errors.Is(err, context.DeadlineExceeded) {
+		err = fmt.Errorf("the package is damaged: %w", err)
+	}
+	return n, err
 }
 
 // dataMember finds data.tar in the ar archive that a package is; see deb(5).
