@@ -31,8 +31,13 @@ func (l *Layer) Export(ctx context.Context, w io.Writer) (err error) {
 	}
 	tops := l.spec.Scratch
 	if l.spec.Overlay {
-		if tops = []string{"/"}; l.upper == (device{}) {
-			return errors.New("the root has no generated file, by which to tell what has changed in it")
+		if tops = []string{"/"}; l.spec.Upper != "" {
+			err = l.checkUpper()
+		} else if l.upper == (device{}) {
+			err = errors.New("the root has no generated file, by which to tell what has changed in it")
+		}
+		if err != nil {
+			return err
 		} else if e.root, err = lstat(unix.AT_FDCWD, "/"); err != nil {
 			return err
 		}
@@ -40,7 +45,7 @@ func (l *Layer) Export(ctx context.Context, w io.Writer) (err error) {
 	for _, top := range tops {
 		if slices.ContainsFunc(l.spec.Omit, func(dir string) bool { return sandbox.Within(top, dir) }) {
 			continue
-		} else if err := e.dir(ctx, place{unix.AT_FDCWD, top, top}, strings.Count(strings.TrimSuffix(top, "/"), "/"), false); err != nil {
+		} else if err := e.dir(ctx, place{unix.AT_FDCWD, top, top}, strings.Count(strings.TrimSuffix(top, "/"), "/"), false, aboveRoot); err != nil {
 			return err
 		}
 	}
@@ -78,16 +83,13 @@ func (p place) fail(err error) error {
 
 // isUpper tells what is in an overlay's upper layer. A change copies up every directory above it, so the others need no visit.
 //
-// All directories have one device. But the upper ones are on a tmpfs, which unlike the host's files has no times
+// Under gVisor all directories have one device. But the upper ones are on a tmpfs, which unlike the host's files has no times
 // of birth. Should a later gVisor treat the two alike, those that are much older than the sandbox are still skipped.
 // Unlike an image's, they also take no blocks.
-func (e *exporter) isUpper(name string, st *status) bool {
+func (e *exporter) isUpper(st *status) bool {
 	switch {
-	case !e.spec.Overlay:
+	case !e.spec.Overlay, e.spec.Upper != "": // survey has asked Linux's overlay
 		return true
-	case e.spec.Upper != "":
-		_, err := lstat(unix.AT_FDCWD, e.spec.Upper+name)
-		return !isGone(err)
 	case st.kind() != unix.S_IFDIR:
 		return st.device() == e.upper
 	case e.spec.Image:
@@ -143,7 +145,7 @@ type survey struct {
 	// changed are to be exported, and kept are what an import must not delete.
 	changed []child
 	kept    []byte
-	// upper and lower count the names in each layer of an overlay.
+	// upper and lower count the names in each layer of gVisor's overlay.
 	upper, lower uint64
 }
 
@@ -152,14 +154,14 @@ type child struct {
 	kind uint32
 }
 
-func (e *exporter) survey(ctx context.Context, fd int, dir string) (s survey, err error) {
+func (e *exporter) survey(ctx context.Context, fd int, dir string, upper upperDir) (s survey, err error) {
 	if s.names, err = list(fd, e.buffer); err != nil {
 		return s, err
 	}
 	for _, name := range s.names {
 		var st status
 		whole := path.Join(dir, name)
-		ours := e.holds(whole)
+		ours := e.holds(whole) && (e.spec.Upper == "" || upper.has(name))
 		if ours {
 			if st, err = lstat(fd, name); isGone(err) {
 				continue
@@ -168,7 +170,7 @@ func (e *exporter) survey(ctx context.Context, fd int, dir string) (s survey, er
 			}
 			ours = !e.isMount(whole, &st, &e.root)
 		}
-		changed := ours && e.isUpper(whole, &st)
+		changed := ours && e.isUpper(&st)
 		if changed {
 			s.upper++
 		} else if ours {
@@ -201,8 +203,23 @@ func hidesNothing(fd int, before *status, s *survey) bool {
 	return err == nil && after.Ctime == before.Ctime && s.lower > 0 && before.Size == entrySize*(2+s.upper)
 }
 
-// dir exports a directory. ofHost is set if the host's files lie beneath it.
-func (e *exporter) dir(ctx context.Context, p place, depth int, ofHost bool) error {
+// deleted lists the names that a directory is known to have lost.
+func (e *exporter) deleted(dir string, s *survey, upper upperDir) (names []byte) {
+	had := slices.Clone(e.original[dir])
+	if !e.spec.Image {
+		had = append(had, upper.names...)
+	}
+	slices.Sort(had)
+	for _, name := range slices.Compact(had) {
+		if _, found := slices.BinarySearch(s.names, name); !found && e.holds(path.Join(dir, name)) {
+			names = append(append(names, name...), 0)
+		}
+	}
+	return names
+}
+
+// dir exports a directory. ofHost is set if the host's files lie beneath it, under gVisor. above is its parent's record, under Linux.
+func (e *exporter) dir(ctx context.Context, p place, depth int, ofHost bool, above upperDir) error {
 	if depth > maxDepth {
 		return sandbox.Errorf(sandbox.Exhausted, "directories under %.100s are nested more than %d deep; delete them", p.path, maxDepth)
 	}
@@ -215,7 +232,19 @@ func (e *exporter) dir(ctx context.Context, p place, depth int, ofHost bool) err
 	if ofHost && e.isAsGenerated(p.path, &st) { // as /usr/bin, which is large: any change in it would have touched it
 		return nil
 	}
-	s, err := e.survey(ctx, fd, p.path)
+	upper := upperDir{fd: -1}
+	if e.spec.Upper != "" {
+		name := p.name
+		if p.path == "/" {
+			name = e.spec.Upper
+		}
+		upper, err = above.enter(name, e.buffer) // before the survey, so that a new name is not taken for a deleted one
+		defer upper.close()
+		if err != nil {
+			return p.fail(err)
+		}
+	}
+	s, err := e.survey(ctx, fd, p.path, upper)
 	if err != nil {
 		return p.fail(err)
 	}
@@ -224,16 +253,10 @@ func (e *exporter) dir(ctx context.Context, p place, depth int, ofHost bool) err
 		m := describe(typeDir, p.path, &st)
 		m.xattrs = e.xattrsOf(fd)
 		e.w.header(m)
-		var deleted []byte
-		for _, name := range slices.Sorted(slices.Values(e.original[p.path])) {
-			if _, found := slices.BinarySearch(s.names, name); !found {
-				deleted = append(append(deleted, name...), 0)
-			}
-		}
-		if len(deleted) > 0 {
+		if deleted := e.deleted(p.path, &s, upper); len(deleted) > 0 {
 			err = e.w.note(deletedMember, deleted)
 		}
-		if err == nil && (e.spec.Image || ofHost && !hidesNothing(fd, &st, &s)) {
+		if err == nil && (e.spec.Image || upper.replaced || ofHost && !hidesNothing(fd, &st, &s)) {
 			err = e.w.note(keptMember, s.kept)
 		}
 	}
@@ -244,7 +267,7 @@ func (e *exporter) dir(ctx context.Context, p place, depth int, ofHost bool) err
 		below := place{fd, c.name, path.Join(p.path, c.name)}
 		switch c.kind {
 		case unix.S_IFDIR:
-			err = e.dir(ctx, below, depth+1, ofHost)
+			err = e.dir(ctx, below, depth+1, ofHost, upper)
 		case unix.S_IFREG:
 			err = below.fail(e.file(ctx, below))
 		default:

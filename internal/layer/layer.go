@@ -6,7 +6,8 @@
 //
 //   - .paddock/layer.json comes first, and is an about.
 //   - .paddock/deleted follows a directory, and lists names to delete from it.
-//   - .paddock/kept follows a directory of the host's, whose deleted names cannot be seen from inside.
+//   - .paddock/kept follows a directory whose deleted names cannot be seen from inside: one of the host's under
+//     gVisor's overlay, or one that was made anew or renamed under Linux's.
 //     It lists the names to spare. The rest are deleted, but for what the host has changed since about.Started.
 //     Over an image every directory has one.
 //
@@ -81,6 +82,14 @@ func Mark(setup link.Setup) (*Layer, error) {
 			l.upper = st.device() // the set-up has copied it up
 		}
 	}
+	if l.spec.Upper == "" {
+		return l, nil
+	} else if !l.spec.Image {
+		if err := l.markUpper(); err != nil {
+			return nil, err
+		}
+	}
+	l.awaitTick()
 	return l, nil
 }
 
@@ -93,8 +102,10 @@ func (l *Layer) holds(name string) bool {
 
 // isMount finds what Omit cannot: a mount that has been moved, or that was made through a link.
 func (l *Layer) isMount(name string, st, root *status) bool {
-	if l.spec.Overlay {
-		return st.kind() == unix.S_IFDIR && st.device() != root.device()
+	if l.spec.Overlay && st.kind() == unix.S_IFDIR {
+		return st.device() != root.device()
+	} else if l.spec.Overlay && l.spec.Upper == "" {
+		return false
 	}
 	return st.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0 && l.holds(name)
 }

@@ -87,6 +87,11 @@ func start(t *testing.T, d driver.Driver, changes ...func(*driver.Spec)) *box {
 	instance, setup, err := d.Start(ctx, spec)
 	must(t, err)
 	t.Cleanup(instance.Close)
+	return greet(ctx, t, instance, setup)
+}
+
+func greet(ctx context.Context, t *testing.T, instance driver.Instance, setup link.Setup) *box {
+	t.Helper()
 	socket, err := instance.Dial()
 	must(t, err)
 	conn, err := link.Connect(socket)

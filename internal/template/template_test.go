@@ -34,7 +34,7 @@ func newHost(t *testing.T, programs ...string) (string, Private) {
 }
 
 func visible(r Root, name string) bool {
-	return slices.ContainsFunc(slices.Concat(r.System, r.Mounts), func(m sandbox.Mount) bool { return overlaps(name, m.Source) }) &&
+	return slices.ContainsFunc(slices.Concat(r.System, r.Shown, r.Mounts), func(m sandbox.Mount) bool { return overlaps(name, m.Source) }) &&
 		!slices.ContainsFunc(r.Hidden, func(dir string) bool { return sandbox.Within(name, dir) })
 }
 

@@ -50,7 +50,9 @@ func imageLayer(root template.Root) link.Layer {
 }
 
 // KernelLayer is the layer of a root, base or an image, under an overlay of the sandbox's own Linux kernel.
-// The agent sees its upper directory at upper. omit are the driver's own mounts and files.
+// The overlay must have xino=off and metacopy=off. The agent sees its upper directory at upper, and needs CAP_SYS_ADMIN to read
+// the marks there. Over base, whatever that holds when the agent is set up counts as generated. omit are the driver's own
+// mounts and files, by their real paths.
 func KernelLayer(root template.Root, upper string, omit ...string) link.Layer {
 	layer := ScratchLayer(root)
 	if root.Image != nil {

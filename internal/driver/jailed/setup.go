@@ -31,7 +31,8 @@ func Setup(root template.Root) link.Setup {
 func Files(root template.Root) []link.File {
 	var files []link.File
 	for _, e := range root.Entries {
-		if e.Mode.IsRegular() {
+		ofHost := slices.ContainsFunc(root.System, func(m sandbox.Mount) bool { return m.Target == e.Path }) // then it is only a mount point
+		if e.Mode.IsRegular() && !ofHost {
 			files = append(files, link.File{Path: e.Path, Content: e.Content})
 		}
 	}
