@@ -189,3 +189,30 @@ func TestDirectoriesOfAnySize(t *testing.T) {
 		compare(t, open(t, name), made)
 	})
 }
+
+func TestASplitImageReadsFromItsDevice(t *testing.T) {
+	fsck, dir := testenv.Tool(t, "fsck.erofs"), t.TempDir()
+	device, err := os.Create(dir + "/device")
+	must(t, err)
+	defer device.Close()
+	const tail = "the second chunk"
+	large := &File{Mode: 0o644, Block: 3, Size: int64(chunkSize + len(tail))}
+	_, err = device.WriteAt([]byte("small"), 1*BlockSize)
+	must(t, err)
+	_, err = device.WriteAt([]byte(tail), 3*BlockSize+chunkSize)
+	must(t, err)
+	must(t, device.Truncate(4*BlockSize+chunkSize))
+	head, rest := Split(&File{Mode: os.ModeDir | 0o755, Entries: []Entry{
+		{"large", large}, {"small", &File{Mode: 0o644, Block: 1, Size: 5}}, {"empty", &File{Mode: 0o644}},
+	}}, 4+chunkSize/BlockSize)
+	must(t, os.WriteFile(dir+"/image", append(head, rest...), 0o600))
+	out, err := exec.CommandContext(t.Context(), fsck, "--device="+device.Name(), "--extract="+dir+"/out", dir+"/image").CombinedOutput()
+	if err != nil || len(out) > 0 {
+		t.Fatalf("%v: %s", err, out)
+	}
+	for name, want := range map[string]string{"large": strings.Repeat("\x00", chunkSize) + tail, "small": "small", "empty": ""} {
+		if got, err := os.ReadFile(dir + "/out/" + name); err != nil || string(got) != want {
+			t.Errorf("%s has %d bytes, %.20q: %v", name, len(got), got, err)
+		}
+	}
+}

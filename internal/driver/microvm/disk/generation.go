@@ -150,6 +150,8 @@ func (g *generation) commit(data, index *os.File, batch []placement, end int64) 
 	} else if err := index.Sync(); err != nil {
 		return err
 	}
+	// A guest reads little of it, and gigabytes of cache would push out what the host is using.
+	_ = unix.Fadvise(int(data.Fd()), g.end.data, end-g.end.data, unix.FADV_DONTNEED)
 	g.end = extent{g.end.index + int64(len(records)), end}
 	return nil
 }
