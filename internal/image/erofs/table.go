@@ -135,11 +135,12 @@ func (t *table) encode(start uint32) []byte {
 	out := make([]byte, t.size)
 	for i, in := range t.inodes {
 		format, block := uint16(extended), in.Block
-		if in.isInline() {
+		switch {
+		case in.isInline():
 			format |= inline
-		} else if t.isChunked(in) {
+		case t.isChunked(in):
 			format, block = format|chunked, encodeChunks(out[in.data:], in.File)
-		} else if !in.Mode.IsRegular() && in.size > 0 {
+		case !in.Mode.IsRegular() && in.size > 0:
 			block = start + uint32(in.data/blockSize)
 		}
 		mode, _ := modeOf(in.Mode)

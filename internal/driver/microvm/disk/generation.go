@@ -95,13 +95,16 @@ func (g *generation) survey(l listing, promised int64) (bool, error) {
 
 // add copies contents to the end of the data, a batch at a time, and places those that were still as the walk saw them.
 func (g *generation) add(ctx context.Context, contents []*content, batchSize int64) (err error) {
-	data, dataErr := openReadable(g.stem+dataSuffix, 0)
-	defer data.Close()
-	index, indexErr := openReadable(g.stem+indexSuffix, os.O_APPEND)
-	defer index.Close()
-	if err := cmp.Or(dataErr, indexErr); err != nil {
+	data, err := openReadable(g.stem+dataSuffix, 0)
+	if err != nil {
 		return err
 	}
+	defer data.Close()
+	index, err := openReadable(g.stem+indexSuffix, os.O_APPEND)
+	if err != nil {
+		return err
+	}
+	defer index.Close()
 	// No System has what lies past the last whole record. The last one to write may have died before it waited for the disk.
 	trim := func() error {
 		if err := cmp.Or(index.Truncate(g.end.index), index.Sync()); err != nil {
