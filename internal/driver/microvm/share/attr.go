@@ -116,7 +116,7 @@ func (s *Server) killSetID(fd int) error {
 }
 
 func (s *Server) truncate(f *file, in setattrIn) error {
-	if h := s.handles[in.Handle]; in.Valid&setHandle != 0 && h != nil && h.node == f.node && h.access != unix.O_RDONLY && h.fd >= 0 {
+	if h := s.handles[in.Handle]; in.Valid&setHandle != 0 && h != nil && h.node == f.node && h.writes() {
 		return unix.Ftruncate(h.fd, in.Size)
 	}
 	fd, err := s.reopen(f, unix.O_WRONLY)

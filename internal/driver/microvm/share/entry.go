@@ -46,7 +46,7 @@ func (s *Server) lookupShare(r *request) error {
 	if t == nil {
 		return unix.ENOENT
 	}
-	f, err := t.top.find()
+	f, err := t.top.byName()
 	if err != nil {
 		return err
 	}
@@ -131,7 +131,7 @@ func (s *Server) link(r *request, id uint64) error {
 		return err
 	}
 	defer dir.close()
-	f, err := s.reach(id, toRead)
+	f, err := s.reach(id, toChange)
 	if err != nil {
 		return err
 	}

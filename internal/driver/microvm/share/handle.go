@@ -23,6 +23,8 @@ func (h *handle) close() {
 	}
 }
 
+func (h *handle) writes() bool { return h.fd >= 0 && h.access != unix.O_RDONLY }
+
 func (n *node) liveHandle() *handle {
 	for _, h := range n.handles {
 		if h.fd >= 0 {

@@ -105,6 +105,9 @@ func (l *loader) load() error {
 		return err
 	}
 	for _, n := range l.byID {
+		if n.kind == unix.S_IFSOCK && n.lookups > 0 && n.tree.Exclusive && n.tree.Writable {
+			l.replaceSocket(n)
+		}
 		if n.linked { // the others can wait until they are used, since no other name leads to them
 			l.relink(n)
 		}
@@ -184,6 +187,16 @@ func (l *loader) relink(n *node) {
 			l.unname(at)
 		}
 		unix.Close(fd)
+	}
+}
+
+// replaceSocket makes a socket's file again if a copy has left it out, since a program in the guest may be listening there.
+func (l *loader) replaceSocket(n *node) {
+	for _, at := range n.names {
+		if dir, err := at.dir.byName(); err == nil {
+			_ = unix.Mknodat(dir.fd, at.base, unix.S_IFSOCK|0o700, 0) // it may be there
+			dir.close()
+		}
 	}
 }
 

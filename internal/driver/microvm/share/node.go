@@ -86,6 +86,10 @@ func (n *node) isTop() bool { return n == n.tree.top }
 // is reports whether the file that has n's name is n. Where nobody else renames, the name is proof enough,
 // and the host's number is not: an overlay may change it at the first write.
 func (n *node) is(st *unix.Stat_t) bool {
+	// The guest remembers where a link leads, and a new link often gets the number of the one that it replaces.
+	if n.kind == unix.S_IFLNK && !n.tree.Exclusive && n.mtime != st.Mtim.Nano() {
+		return false
+	}
 	return n.kind == kindOf(st) && (n.key == keyOf(st) || n.key == hostKey{} || n.tree.Exclusive)
 }
 
@@ -128,7 +132,11 @@ func (t *nodeTable) enter(at name, st *unix.Stat_t) (*node, error) {
 		if t.room() <= 0 {
 			return nil, unix.ENFILE
 		}
-		if n = at.dir.tree.byKey[keyOf(st)]; n == nil || n.kind != kindOf(st) || at.dir.within(n) {
+		if n = at.dir.tree.byKey[keyOf(st)]; n != nil && !n.is(st) {
+			t.retire(n)
+			n = nil
+		}
+		if n == nil || at.dir.within(n) {
 			n = t.newNode(at.dir.tree, st)
 		}
 		for len(n.names) > 0 && (n.kind == unix.S_IFDIR || st.Nlink == 1) { // the host has moved it

@@ -105,15 +105,23 @@ func (n *node) byName() (f file, err error) {
 }
 
 // find finds n by a name, or else as an open file.
-func (n *node) find() (file, error) {
+func (n *node) find(why intent) (file, error) {
 	f, err := n.byName()
-	if errors.Is(err, unix.ESTALE) {
-		if h := n.liveHandle(); h != nil {
-			return n.as(duplicate(h.fd))
-		}
+	h := n.liveHandle()
+	if h == nil || !errors.Is(err, unix.ESTALE) {
+		return f, err
+	}
+	f, err = n.as(duplicate(h.fd))
+	// What the host has moved may be outside the share now, where having read it gives no right to change it.
+	if err == nil && why == toChange && f.moved() && !slices.ContainsFunc(n.handles, (*handle).writes) {
+		f.close()
+		return file{}, unix.ESTALE
 	}
 	return f, err
 }
+
+// moved tells, of a file that its names do not lead to, that it was not deleted.
+func (f *file) moved() bool { return f.st.Nlink > 0 && f.last == nil }
 
 type intent bool
 
@@ -133,7 +141,7 @@ func (s *Server) reach(id uint64, why intent) (file, error) {
 	} else if why == toChange && !n.tree.Writable {
 		return file{}, unix.EROFS
 	}
-	return n.find()
+	return n.find(why)
 }
 
 func (s *Server) reachDir(id uint64, why intent) (file, error) {

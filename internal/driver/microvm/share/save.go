@@ -159,7 +159,7 @@ func (s *Server) surveyOpen() (survey, error) {
 			open.held = append(open.held, Held{n.tree.Name, path, f.st.Size, time.Unix(f.st.Mtim.Unix())})
 		case !errors.Is(err, unix.ESTALE):
 			return survey{}, fmt.Errorf("find a file that is open in %s: %w", n.tree.Name, err)
-		case f.st.Nlink > 0 && n.last == nil:
+		case f.moved():
 			open.lost[n] = true
 		case f.st.Size > MaxDeleted-size:
 			return survey{}, fmt.Errorf("the deleted files that are still open exceed %d MiB; end the programs that hold them", MaxDeleted>>20)

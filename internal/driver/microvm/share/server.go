@@ -7,7 +7,8 @@
 // that opens nothing (O_PATH). Only when that has proved to be a regular file or a directory is it really opened.
 //
 // The server checks no permissions, which is the guest kernel's job. To serve a file whose mode shuts out its owner,
-// the process needs CAP_DAC_OVERRIDE.
+// the process needs CAP_DAC_OVERRIDE. It must stay in the mount namespace of any mounts beneath a share:
+// from another, the kernel lets it remove or replace what they are mounted on.
 package share
 
 import (
