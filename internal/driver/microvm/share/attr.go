@@ -15,7 +15,7 @@ func (s *Server) attrOf(n *node, st *unix.Stat_t) attr {
 		Ino: n.ino, Size: uint64(st.Size), Blocks: uint64(st.Blocks), BlockSize: uint32(st.Blksize),
 		Atime: st.Atim.Sec, Mtime: st.Mtim.Sec, Ctime: ctime.Sec,
 		AtimeNsec: uint32(st.Atim.Nsec), MtimeNsec: uint32(st.Mtim.Nsec), CtimeNsec: uint32(ctime.Nsec),
-		Mode: st.Mode, Nlink: uint32(st.Nlink), UID: s.uid, GID: s.gid, //nolint:unconvert // Nlink is wider on amd64
+		Mode: st.Mode, Nlink: uint32(st.Nlink), UID: s.uid, GID: s.gid,
 	}
 }
 

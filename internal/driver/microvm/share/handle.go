@@ -98,11 +98,12 @@ func (s *Server) create(r *request, in createIn) error {
 		}
 		return duplicate(fd)
 	})
-	if err == nil {
+	switch {
+	case err == nil:
 		s.putHandle(n, access, fd)
-	} else if fd >= 0 {
+	case fd >= 0:
 		unix.Close(fd)
-	} else if errors.Is(err, unix.EEXIST) && in.Flags&unix.O_EXCL == 0 {
+	case errors.Is(err, unix.EEXIST) && in.Flags&unix.O_EXCL == 0:
 		return unix.ESTALE // the host came first: the kernel looks again, and opens that
 	}
 	return err
@@ -140,11 +141,12 @@ func (s *Server) read(_ *request, in ioIn) error {
 
 func (s *Server) write(r *request, in ioIn) error {
 	h, err := s.handle(in.Handle)
-	if err != nil {
+	switch {
+	case err != nil:
 		return err
-	} else if int(in.Size) != len(r.rest) || in.Offset < 0 {
+	case int(in.Size) != len(r.rest) || in.Offset < 0:
 		return unix.EINVAL
-	} else if h.access == unix.O_RDONLY {
+	case !h.writes():
 		return unix.EBADF
 	}
 	if in.IOFlags&writeKillSetID != 0 {

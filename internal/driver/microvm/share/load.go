@@ -90,6 +90,7 @@ func (l *loader) load() error {
 		h.LastID < rootID || h.LastID > 1<<62 || h.LastHandle > 1<<62:
 		return errDamaged
 	}
+	l.nodeTable = newNodeTable(h.Nodes)
 	l.lastID, l.lastHandle = h.LastID, h.LastHandle
 	if err := each(l, h.Trees, l.loadTree); err != nil {
 		return err
@@ -111,7 +112,9 @@ func (l *loader) load() error {
 		if n.linked { // the others can wait until they are used, since no other name leads to them
 			l.relink(n)
 		}
-		l.loosened = append(l.loosened, n)
+		if n.lookups == 0 {
+			l.loosened = append(l.loosened, n)
+		}
 	}
 	if err := each(l, h.Handles, l.loadHandle); err != nil {
 		return err

@@ -53,10 +53,10 @@ type nodeTable struct {
 	loosened []*node
 }
 
-func newNodeTable() nodeTable {
+func newNodeTable(size uint32) nodeTable {
 	return nodeTable{
-		byID: make(map[uint64]*node), byIno: make(map[uint64]*node), byName: make(map[name]*node), idle: make(map[*node]struct{}),
-		lastID: rootID, maxNodes: MaxNodes,
+		byID: make(map[uint64]*node, size), byIno: make(map[uint64]*node, size), byName: make(map[name]*node, size),
+		idle: make(map[*node]struct{}), lastID: rootID, maxNodes: MaxNodes,
 	}
 }
 

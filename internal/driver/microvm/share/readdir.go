@@ -80,7 +80,8 @@ func (s *Server) list(dir *file, offset int64) (*listing, error) {
 		n, err := unix.Getdents(fd, s.scratch)
 		if err != nil {
 			return nil, err
-		} else if n == 0 {
+		}
+		if n == 0 {
 			break
 		}
 		for rest := s.scratch[:n]; len(rest) > 0; {

@@ -128,7 +128,7 @@ func (s *Server) reset() {
 	for _, h := range s.handles {
 		h.close()
 	}
-	s.nodeTable, s.handles, s.listings = newNodeTable(), make(map[uint64]*handle), make(map[*node]*listing)
+	s.nodeTable, s.handles, s.listings = newNodeTable(0), make(map[uint64]*handle), make(map[*node]*listing)
 	for _, t := range s.trees {
 		t.top, t.entered, t.byKey = nil, false, make(map[hostKey]*node)
 	}
