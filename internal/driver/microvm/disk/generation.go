@@ -89,7 +89,7 @@ func (g *generation) survey(l listing, promised int64) (bool, error) {
 			dead += wholeBlocks(r.id.size)
 		}
 	})
-	whole := promised <= g.end.data && g.end.data <= data.Size()
+	whole := promised <= g.end.data && g.end.data <= max(data.Size(), erofs.BlockSize) // a crash may come before the first block
 	return err == nil && whole && !leaks && dead <= g.end.data/2, err
 }
 
