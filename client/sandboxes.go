@@ -87,7 +87,7 @@ type Limits struct {
 	Pids        int64   `json:"pids,omitempty" doc:"Processes and threads."`
 }
 
-// Enforcement names what holds each limit: cgroup, rlimit, affinity, monitor or none.
+// Enforcement names what holds each limit: cgroup, rlimit, affinity, machine, monitor or none.
 type Enforcement struct {
 	CPUs   string `json:"cpus"`
 	Memory string `json:"memory"`

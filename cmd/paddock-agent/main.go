@@ -18,6 +18,9 @@ import (
 	"strconv"
 
 	"github.com/paddock-sandbox/paddock/internal/agent"
+	"github.com/paddock-sandbox/paddock/internal/driver/microvm/guest"
+	"github.com/paddock-sandbox/paddock/internal/driver/microvm/modprobe"
+	"github.com/paddock-sandbox/paddock/internal/driver/microvm/warden"
 	"github.com/paddock-sandbox/paddock/internal/fstree"
 	"github.com/paddock-sandbox/paddock/internal/jail"
 	"github.com/paddock-sandbox/paddock/internal/lfs"
@@ -34,6 +37,9 @@ func main() {
 	// Whoever runs a set-uid file chooses its name, and must get no other mode by that.
 	if filepath.Base(os.Args[0]) == sudo.Command || os.Geteuid() != os.Getuid() {
 		os.Exit(sudo.Main(os.Args[1:]))
+	}
+	if filepath.Base(os.Args[0]) == filepath.Base(guest.Modprobe) {
+		os.Exit(modprobe.Main(os.Args[1:]))
 	}
 	if err := run(filepath.Base(os.Args[0]), os.Args[1:]); err != nil {
 		fmt.Fprintln(os.Stderr, err)
@@ -57,6 +63,12 @@ func run(name string, args []string) error {
 		return jail.Bracket(args[1], args[2])
 	case len(args) == 3 && args[0] == jail.LayerCommand:
 		return jail.Layer(args[1], args[2])
+	case len(args) == 1 && args[0] == warden.Command:
+		return warden.Run()
+	case name == "init" && len(args) > 0 && args[len(args)-1] == guest.InitCommand: // the kernel puts first the words that it does not know
+		return guest.Init()
+	case len(args) == 1 && args[0] == guest.AgentCommand:
+		return guest.Agent()
 	case len(args) == 1 && args[0] == lfs.Command:
 		return lfs.Filter(os.Stdin, os.Stdout)
 	case len(args) == 2 && args[0] == "measure":

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -18,6 +19,8 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/daemon"
 	"github.com/paddock-sandbox/paddock/internal/driver"
 	"github.com/paddock-sandbox/paddock/internal/driver/host"
+	"github.com/paddock-sandbox/paddock/internal/driver/jailed"
+	"github.com/paddock-sandbox/paddock/internal/driver/microvm"
 	"github.com/paddock-sandbox/paddock/internal/driver/oci"
 	"github.com/paddock-sandbox/paddock/internal/home"
 	"github.com/paddock-sandbox/paddock/internal/version"
@@ -40,6 +43,9 @@ Environment:
   PADDOCK_HOME               holds the state and the socket (default ~/.local/state/paddock)
   PADDOCK_RUNSC              the absolute path of a runsc to use instead of paddock-runsc
   PADDOCK_CONTAINER_RUNTIME  crun or runc, or the absolute path of one (default: the first installed)
+  PADDOCK_VM_KERNEL          the kernel of microVMs: a .deb or a vmlinuz (default: an installed one, else apt's)
+  PADDOCK_VM_CACHE           holds their kernels, disks and snapshots (default $PADDOCK_HOME/vm)
+  PADDOCK_VM_ACCEL           auto, or emulation to leave KVM untried
   PADDOCK_ALLOW_EMULATION    1 does what --allow-emulation does
   HTTPS_PROXY, HTTP_PROXY    the proxy through which allowed traffic leaves, except to the hosts in NO_PROXY
   SSL_CERT_FILE              certificates for the gate and sandboxes to trust`,
@@ -107,14 +113,14 @@ func serve(ctx context.Context, s settings, flags *pflag.FlagSet) (err error) {
 	if cgroups.Version() == 0 && onDemand {
 		daemon.EnterScope(ctx, readyFD)
 	}
-	if s.Drivers, err = newDrivers(cgroups); err != nil {
+	if s.Drivers, err = newDrivers(cgroups, s.Home); err != nil {
 		return err
 	}
 	s.OnDemand, s.Ready = onDemand, func() { tell(home.Ready) }
 	return daemon.Run(ctx, s.Config)
 }
 
-func newDrivers(cgroups cgroup.Hierarchy) ([]driver.Driver, error) {
+func newDrivers(cgroups cgroup.Hierarchy, dir home.Dir) ([]driver.Driver, error) {
 	agent, err := home.Beside("paddock-agent")
 	if err != nil {
 		return nil, err
@@ -126,9 +132,31 @@ func newDrivers(cgroups cgroup.Hierarchy) ([]driver.Driver, error) {
 		return nil, fmt.Errorf("PADDOCK_RUNSC is %q; give an absolute path", runsc)
 	}
 	machine := oci.Host{Agent: agent, Cgroups: cgroups}
+	vm, err := newMicroVM(machine, dir)
+	if err != nil {
+		return nil, err
+	}
 	return []driver.Driver{
 		&oci.GVisor{Host: machine, Runsc: runsc},
 		&oci.Container{Host: machine, Runtime: os.Getenv("PADDOCK_CONTAINER_RUNTIME")},
+		vm,
 		host.Driver{Agent: agent},
 	}, nil
+}
+
+func newMicroVM(machine jailed.Host, dir home.Dir) (*microvm.Driver, error) {
+	vm := &microvm.Driver{Host: machine, Cache: cmp.Or(os.Getenv("PADDOCK_VM_CACHE"), dir.VMs()), Kernel: os.Getenv("PADDOCK_VM_KERNEL")}
+	for name, value := range map[string]string{"PADDOCK_VM_CACHE": vm.Cache, "PADDOCK_VM_KERNEL": vm.Kernel} {
+		if value != "" && !filepath.IsAbs(value) {
+			return nil, fmt.Errorf("%s is %q; give an absolute path", name, value)
+		}
+	}
+	switch accel := os.Getenv("PADDOCK_VM_ACCEL"); strings.ToLower(strings.TrimSpace(accel)) {
+	case "", "auto":
+	case "emulation":
+		vm.NoKVM = true
+	default:
+		return nil, fmt.Errorf("PADDOCK_VM_ACCEL is %q; give auto or emulation", accel)
+	}
+	return vm, nil
 }

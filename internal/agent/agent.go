@@ -47,15 +47,10 @@ func becomeInit() error {
 
 // Run serves each daemon that rings the doorbell. It returns only on failure.
 func Run(bell int) error {
-	syscall.CloseOnExec(bell)
-	if err := becomeInit(); err != nil {
+	doorbell, err := link.TakeDoorbell(bell)
+	if err := errors.Join(err, becomeInit()); err != nil {
 		return err
 	}
-	// Waiting in a system call would take a thread, and keep the one processor until the runtime noticed.
-	if err := unix.SetNonblock(bell, true); err != nil {
-		return err
-	}
-	doorbell := os.NewFile(uintptr(bell), "doorbell")
 	var a agent
 	for {
 		fd, line, err := link.Answer(doorbell)

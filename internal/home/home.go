@@ -51,6 +51,9 @@ func (d Dir) Log() string { return d.join("daemon.log") }
 // even where the user made Dir and left it open.
 func (d Dir) Data() string { return d.join("data") }
 
+// VMs holds what microVMs share: kernels, disks and snapshots.
+func (d Dir) VMs() string { return d.join("vm") }
+
 // Approvals holds what the user has allowed each checkout. Only the client uses it.
 func (d Dir) Approvals() string { return d.join("approvals") }
 

@@ -37,6 +37,16 @@ func NewDoorbell(path string) (*os.File, error) {
 	return bell, nil
 }
 
+// TakeDoorbell readies an inherited doorbell for Answer.
+func TakeDoorbell(fd int) (*os.File, error) {
+	unix.CloseOnExec(fd)
+	// Waiting in a system call would take a thread, and keep the one processor until the runtime noticed.
+	if err := unix.SetNonblock(fd, true); err != nil {
+		return nil, err
+	}
+	return os.NewFile(uintptr(fd), "doorbell"), nil
+}
+
 // Line is what a ring asks for.
 type Line byte
 

@@ -57,6 +57,7 @@ const (
 	ByCgroup   Mechanism = "cgroup"
 	ByRlimit   Mechanism = "rlimit"
 	ByAffinity Mechanism = "affinity" // whole CPUs only
+	ByMachine  Mechanism = "machine"  // the VM has no more
 	ByMonitor  Mechanism = "monitor"  // the daemon measures from outside and ends the offender
 )
 

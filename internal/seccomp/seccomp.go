@@ -104,12 +104,22 @@ func Install(program []byte) error {
 }
 
 // InstallAsAdmin is Install for a thread that has CAP_SYS_ADMIN, and is to gain the rest at its next exec.
-func InstallAsAdmin(program []byte) error {
+func InstallAsAdmin(program []byte) error { return install(program, unix.SECCOMP_FILTER_FLAG_TSYNC) }
+
+// InstallOnThread is Install for the calling thread alone, to which the caller must be locked.
+func InstallOnThread(program []byte) error {
+	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
+		return fmt.Errorf("set no_new_privs: %w", err)
+	}
+	return install(program, 0)
+}
+
+func install(program []byte, flags uintptr) error {
 	prog := unix.SockFprog{
 		Len:    uint16(len(program) / unix.SizeofSockFilter),
 		Filter: (*unix.SockFilter)(unsafe.Pointer(unsafe.SliceData(program))),
 	}
-	thread, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, unix.SECCOMP_FILTER_FLAG_TSYNC, uintptr(unsafe.Pointer(&prog)))
+	thread, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, uintptr(unsafe.Pointer(&prog)))
 	if errno != 0 {
 		return fmt.Errorf("install the seccomp filter: %w", errno)
 	} else if thread != 0 {

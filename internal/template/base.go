@@ -28,6 +28,9 @@ var systemPaths = strings.Fields(`
 // systemConfig is where tools installed under /usr keep settings, tokens included.
 var systemConfig = []string{"/usr/etc", "/usr/local/etc", "/usr/local/var"}
 
+// Dirs are the plain directories that base always has.
+var Dirs = []string{"/dev", "/proc", "/sys", "/run", "/opt", "/mnt", "/etc/profile.d", Home, Workspace, OwnDir}
+
 var defaultPath = []string{"/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin", "/usr/local/go/bin"}
 
 // profile leaves PATH alone, where a distribution's would replace it.
@@ -43,7 +46,7 @@ unset script
 // wherever they lie.
 func Base(req sandbox.Request, private Private) (Root, error) {
 	r := Root{User: User, UID: sandbox.UserID, GID: sandbox.UserID, Workspace: Workspace, Home: Home, Scratch: []string{"/tmp", "/var/tmp"}}
-	for _, dir := range []string{"/dev", "/proc", "/sys", "/run", "/opt", "/mnt", "/etc/profile.d", Home, Workspace, OwnDir} {
+	for _, dir := range Dirs {
 		r.addDir(dir, 0o755)
 	}
 	r.addDir("/root", 0o700)

@@ -77,7 +77,7 @@ type Start struct {
 	// Files are the contents, by path, of those of Boot's entries that name the sandbox.
 	Files  map[string]string `json:"files"`
 	Mounts []Mount           `json:"mounts,omitempty"`
-	Pids   int               `json:"pids"`
+	Pids   int64             `json:"pids"`
 }
 
 // The descriptors that the agent inherits in a guest.

@@ -1,0 +1,42 @@
+package guest
+
+import (
+	"encoding/json"
+	"io"
+	"os"
+	"runtime"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/paddock-sandbox/paddock/internal/agent"
+	"github.com/paddock-sandbox/paddock/internal/driver/microvm/serial"
+	"github.com/paddock-sandbox/paddock/internal/link"
+)
+
+// Agent runs the agent on the link port. It returns only on failure.
+func Agent() error {
+	if err := (mount{"proc", "/proc", "proc", plain | unix.MS_NOEXEC, ""}).make(""); err != nil { // of its own namespace
+		return err
+	}
+	for _, fd := range []int{serial.LinkFD, serial.CgroupFD, serial.OOMCounterFD} {
+		unix.CloseOnExec(fd)
+	}
+	if err := unix.SetNonblock(serial.LinkFD, true); err != nil {
+		return err
+	}
+	port := os.NewFile(serial.LinkFD, "link")
+	answer, err := agent.New()
+	if err != nil {
+		return err
+	}
+	// The first use of a type is the slow one, so it is made before the guest's memory is saved.
+	_, _ = json.Marshal(link.Reply{})
+	_ = json.Unmarshal([]byte(`{"setup":{"layer":{}},"identity":{},"command":{}}`), new(link.Request))
+	runtime.GC()
+	ready := os.NewFile(serial.ReadyFD, "ready")
+	if _, err := ready.Write([]byte{1}); err != nil {
+		return err
+	}
+	ready.Close()
+	return serial.Listen(port, func(line byte, socket io.ReadWriteCloser) { answer(link.Line(line), socket) })
+}

@@ -1,0 +1,69 @@
+package microvm
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"io/fs"
+	"slices"
+
+	"github.com/paddock-sandbox/paddock/internal/driver/jailed"
+	"github.com/paddock-sandbox/paddock/internal/driver/microvm/serial"
+	"github.com/paddock-sandbox/paddock/internal/sandbox"
+	"github.com/paddock-sandbox/paddock/internal/template"
+)
+
+// divided is a root, in the part that sandboxes have in common and the rest. The less there is of the rest, the sooner
+// a sandbox answers; the less there is of the first, the fewer bakes there are.
+type divided struct {
+	boot   serial.Boot
+	files  map[string]string
+	mounts []serial.Mount
+}
+
+// ownFiles are the entries that name a sandbox.
+var ownFiles = []string{"/etc/hostname", "/etc/hosts"}
+
+// shareName is the same in every sandbox that has a share at that place.
+func shareName(s jailed.Share) string { return fmt.Sprintf("%.8x", sha256.Sum256([]byte(s.Target))) }
+
+func divide(root template.Root, shares []jailed.Share) divided {
+	d := divided{files: make(map[string]string)}
+	callers := len(jailed.Callers(root)) // they come last
+	for i, s := range shares {
+		m := serial.Mount{Share: shareName(s), Target: s.Target, File: !s.Type.IsDir(), Writable: s.Writable}
+		if i < len(shares)-callers {
+			d.boot.Mounts = append(d.boot.Mounts, m)
+		} else {
+			d.mounts = append(d.mounts, m)
+		}
+	}
+	for _, e := range root.Entries {
+		if slices.Contains(ownFiles, e.Path) {
+			d.files[e.Path], e.Content = e.Content, ""
+		}
+		if !d.onlyLeadsToMounts(e, root) && !isBeneath(e.Path, root.System) {
+			d.boot.Entries = append(d.boot.Entries, e)
+		}
+	}
+	if d.boot.Remove = jailed.Setup(root).Remove; root.Image == nil {
+		d.boot.Sudo = true
+		// The host's own could not work, since nothing of the host's is set-uid inside.
+		d.boot.Entries = append(d.boot.Entries, template.Entry{Path: "/usr", Mode: fs.ModeDir | 0o755}, template.Entry{Path: "/usr/bin", Mode: fs.ModeDir | 0o755},
+			template.Entry{Path: "/usr/bin/sudo", Mode: fs.ModeSymlink, Content: template.Sudo})
+	}
+	return d
+}
+
+// isBeneath reports whether the root disk has something at a path, which an entry would hide.
+func isBeneath(name string, system []sandbox.Mount) bool {
+	return slices.ContainsFunc(system, func(m sandbox.Mount) bool { return sandbox.Within(name, m.Target) })
+}
+
+// onlyLeadsToMounts reports whether an entry is there for a caller's mount alone. The guest makes those as it needs them.
+func (d *divided) onlyLeadsToMounts(e template.Entry, root template.Root) bool {
+	leads := func(name string) bool {
+		return slices.ContainsFunc(d.mounts, func(m serial.Mount) bool { return sandbox.Within(m.Target, name) })
+	}
+	return leads(e.Path) && e.Mode.Perm() == 0o755 && e.Mode.Type() != fs.ModeSymlink && !slices.Contains(template.Dirs, e.Path) &&
+		!slices.ContainsFunc(root.Entries, func(other template.Entry) bool { return sandbox.Within(other.Path, e.Path) && !leads(other.Path) })
+}
