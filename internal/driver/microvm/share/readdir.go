@@ -111,7 +111,8 @@ func (s *Server) opendir(r *request) error {
 			return err
 		} else if n.kind != unix.S_IFDIR {
 			return unix.ENOTDIR
-		} else if n.tree.Exclusive {
+		}
+		if n.tree.Exclusive {
 			out.Flags = openKeepCache | openCacheDir
 		}
 	}
