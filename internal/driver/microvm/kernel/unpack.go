@@ -190,7 +190,8 @@ func (u *unpacker) addFile(release, file string, r io.Reader) error {
 		u.texts[file] = u.buf.String()
 		return err
 	}
-	file = file[:strings.Index(file, ".ko")] + ".ko"
+	stem, _, _ := strings.Cut(file, ".ko")
+	file = stem + ".ko"
 	name := modprobe.Name(file)
 	if strings.ContainsAny(file, ": \t\r\n") {
 		return errors.New("an index of modules cannot hold that name")

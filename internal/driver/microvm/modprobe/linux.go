@@ -32,7 +32,7 @@ func (running) insert(file, params string) error {
 	defer f.Close()
 	for {
 		// A signal interrupts the wait for another process that is loading the same module.
-		if err := unix.FinitModule(int(f.Fd()), params, 0); err != unix.EINTR { //nolint:errorlint // A bare errno.
+		if err := unix.FinitModule(int(f.Fd()), params, 0); err != unix.EINTR {
 			return err
 		}
 	}
