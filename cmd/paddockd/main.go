@@ -109,6 +109,9 @@ func serve(ctx context.Context, s settings, flags *pflag.FlagSet) (err error) {
 	} else if err := cmp.Or(s.settleEgress(), s.settleEmulation(flags)); err != nil {
 		return err
 	}
+	if s.AllowEmulation {
+		s.Log.Warn("untrusted code may have an emulated VM, which is not built to contain it")
+	}
 	cgroups := cgroup.Discover()
 	if cgroups.Version() == 0 && onDemand {
 		daemon.EnterScope(ctx, readyFD)

@@ -83,6 +83,8 @@ that has been used never goes back.`,
 			if request.Size, err = strconv.Atoi(strings.TrimSpace(args[1])); err != nil || request.Size < 0 || request.Size > sandbox.MaxPool {
 				return fmt.Errorf("%.80q is not the size of a pool; write a whole number from 0 to %d, after the template's name", args[1], sandbox.MaxPool)
 			}
+			ctx, end := showingProgress(ctx)
+			defer end()
 			t, err := a.SetPool(ctx, *project, args[0], request)
 			if err != nil {
 				return err
