@@ -168,11 +168,12 @@ func (c choice) rows() (rows [][]string) {
 	if c.Boundary != nil {
 		boundary = *c.Boundary
 	}
-	if c.Available == nil {
+	switch {
+	case c.Available == nil:
 		here = []string{"unknown: " + c.Problem}
-	} else if !*c.Available {
+	case !*c.Available:
 		here = []string{"cannot provide it: " + c.Problem}
-	} else if c.Emulated {
+	case c.Emulated:
 		here = []string{"provides it emulated, which is slow and has no hardware isolation"}
 	}
 	if c.Instead != "" {

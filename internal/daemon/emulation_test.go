@@ -139,7 +139,7 @@ func TestEmulationAndARepository(t *testing.T) {
 	create := func() string {
 		session, err := sdk.NewClient(&sdk.Implementation{Name: "test", Version: "1"}, nil).Connect(t.Context(), &sdk.CommandTransport{Command: r.Command(in + "exec paddock mcp")}, nil)
 		must(t, err)
-		defer session.Close()
+		defer func() { must(t, session.Close()) }()
 		result, err := session.CallTool(t.Context(), &sdk.CallToolParams{Name: "create", Arguments: json.RawMessage("{}")})
 		must(t, err)
 		return result.Content[0].(*sdk.TextContent).Text
