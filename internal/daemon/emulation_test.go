@@ -295,6 +295,8 @@ func TestAConsoleReachesTheUser(t *testing.T) {
 	r.vm.deaf.Store(true)
 	r.says(125, createVM+"--trusted", "did not start", "on this host"+shown)
 	r.says(125, "paddock doctor --boundary microvm", "unavailable", "reinstall", "  | Kernel panic\n")
+	r.vm.unbootable.Store(true)
+	r.says(125, createVM+"--trusted", "its console ends:"+shown)
 }
 
 func TestASlowStartIsShownAndHoldsUpNoOther(t *testing.T) {

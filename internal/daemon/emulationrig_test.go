@@ -49,9 +49,9 @@ type pretendVM struct {
 	*oci.GVisor
 	r             *vmRig
 	kvm, examined atomic.Bool
-	// console, if set, is what instances leave. With deaf, their agents never answer.
-	console atomic.Pointer[string]
-	deaf    atomic.Bool
+	// console, if set, is what instances leave. With deaf, their agents never answer, and with unbootable none starts.
+	console          atomic.Pointer[string]
+	deaf, unbootable atomic.Bool
 	// baking, if set, is received from in each start.
 	baking atomic.Pointer[chan struct{}]
 }
@@ -89,6 +89,9 @@ func (v *pretendVM) Start(ctx context.Context, spec driver.Spec) (driver.Instanc
 	if baking := v.baking.Load(); baking != nil {
 		spec.Progress("baking \x1b[2J")
 		<-*baking
+	}
+	if v.unbootable.Load() {
+		return nil, link.Setup{}, errors.New("its console ends:\n" + *v.console.Load())
 	}
 	instance, setup, err := v.GVisor.Start(ctx, spec)
 	if log := v.console.Load(); log != nil && err == nil {

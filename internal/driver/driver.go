@@ -29,7 +29,7 @@ type Driver interface {
 	Owner(id string) fstree.Owner
 	// Start launches the agent and returns what to send it first. It does not
 	// wait for the agent. After a failure, Destroy clears what it left.
-	// An error that holds a log sets it off with sandbox.Quote.
+	// The lines of an error after its first are shown as a log.
 	Start(ctx context.Context, spec Spec) (Instance, link.Setup, error)
 	// Find returns the instance that was started in dir, or ErrGone.
 	Find(dir string) (Instance, error)

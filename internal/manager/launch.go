@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 	"slices"
+	"strings"
 	"syscall"
 	"time"
 
@@ -64,7 +65,7 @@ func (m *Manager) launch(ctx context.Context, b *box, r *store.Record, how launc
 	}
 	instance, setup, err := b.driver.Start(ctx, spec)
 	if err != nil {
-		return nil, fmt.Errorf("start the %s sandbox: %w", b.driver.Traits().Name, err)
+		return nil, fmt.Errorf("start the %s sandbox: %w", b.driver.Traits().Name, withLogQuoted{err})
 	}
 	r.Workspace, r.Workdir = setup.Dir, how.workdir(setup.Dir)
 	setup.Dir, setup.Env = r.Workdir, withPorts(setup.Env, r.Ports)
@@ -160,4 +161,17 @@ func connectRestored(ctx context.Context, name string, instance driver.Instance)
 		message := fmt.Sprintf("the processes of sandbox %s could not be restored: %s; try again, or go without them by a copy made with --files-only", name, why)
 		return nil, sandbox.Errorf(sandbox.Unavailable, "%s", sandbox.QuotesLast(message))
 	}
+}
+
+// withLogQuoted is a driver's error, whose lines after the first may be a guest's.
+type withLogQuoted struct{ error }
+
+func (e withLogQuoted) Unwrap() error { return e.error }
+
+func (e withLogQuoted) Error() string {
+	words, log, long := strings.Cut(e.error.Error(), "\n")
+	if !long {
+		return words
+	}
+	return words + sandbox.Quote(log)
 }
