@@ -93,7 +93,8 @@ func diskLimit(r *rig) {
 	equal(r, "the control for preallocating", r.succeedsOnHost(preallocate), true)
 	b := r.empty()
 	equal(r, "preallocating succeeds", b.try(preallocate).ExitCode == 0, false)
-	equal(r, "preallocating in /tmp succeeds", b.try("cd /tmp; "+preallocate).ExitCode == 0, false)
+	// A kernel's own disk is as large as the limit, and what is only set aside there takes none of the host's.
+	equal(r, "preallocating in /tmp succeeds", b.try("cd /tmp; "+preallocate).ExitCode == 0, r.traits.AdministersKernel)
 	equal(r, "the C library's way round", b.sh("fallocate --posix --length 1M room; stat -c %s room"), "1048576")
 
 	repo := testenv.NewRepo(r, map[string]string{"large": strings.Repeat("x", int(limits.DiskBytes))})

@@ -135,7 +135,7 @@ func untrustedMount(r *rig) {
 	}
 	repo := testenv.NewFullRepo(r)
 	repo.Sh("echo hunter2 >dir/.env; git config include.path ../dir/more.log")
-	request := client.CreateRequest{Code: "mount", Repo: repo.Dir}
+	request := client.CreateRequest{Code: "mount", Repo: repo.Dir, Boundary: r.traits.Name}
 	_, err := r.api.Create(r.ctx, request)
 	r.contains("with an included file that it could make", fmt.Sprint(err), "more.log, which is absent")
 	repo.Write("dir/more.log", "")

@@ -58,7 +58,7 @@ func newRig(t *testing.T, s *suite) *rig {
 }
 
 func (r *rig) startDaemon() {
-	stop := daemontest.Start(r, daemon.Config{Home: r.home, Drivers: []driver.Driver{r.driver},
+	stop := daemontest.Start(r, daemon.Config{Home: r.home, Drivers: []driver.Driver{r.driver}, AllowEmulation: true,
 		Egress: manager.EgressConfig{Resolver: &r.internet, Dialer: &r.internet, UpstreamCA: r.upstreamCA}})
 	r.stopDaemon = func() {
 		r.api.Close()

@@ -141,28 +141,9 @@ func sudoIsContained(r *rig) {
 	b := r.create(client.CreateRequest{Repo: repo.Dir, Limits: client.Limits{Pids: 48},
 		Mounts: []client.Mount{{Source: shown, Target: "/opt/shown"}, {Source: live, Target: "/opt/live", Writable: true}}})
 
-	const admin, resource = 1 << 21, 1 << 24
-	capabilities := func(script string) uint64 {
-		set, err := strconv.ParseUint(b.sh(script+" | sed -n 's/^CapPrm:.//p'"), 16, 64)
-		r.must(err)
-		return set & (admin | resource)
-	}
-	equal(r, "the control, which is the agent's capabilities", capabilities("cat /proc/1/status"), admin)
-	equal(r, "root's", capabilities("sudo cat /proc/self/status"), 0)
-	equal(r, "those of a set-uid program that root made", capabilities("sudo install -m 4755 /bin/cat /opt/cat; /opt/cat /proc/self/status"), 0)
-	for refused, control := range map[string]string{
-		"ulimit -Hu 49":         "ulimit -u 47",
-		"ulimit -Hf unlimited":  "ulimit -f 1000",
-		"touch /opt/shown/new":  "touch /opt/live/new",
-		"exec 3</proc/1/mem":    "exec 3</proc/self/mem",
-		"readlink /proc/1/fd/0": "readlink /proc/self/fd/0",
-		"unshare --mount true":  "unshare --user true",
-	} {
-		asRoot := func(script string) bool {
-			return b.exec(client.Command{Argv: []string{"sudo", "bash", "-c", script}}).ExitCode == 0
-		}
-		equal(r, control+" succeeds", asRoot(control), true)
-		equal(r, refused+" succeeds", asRoot(refused), false)
+	b.rootCannot(map[string]string{"mount -o remount,rw /opt/shown; touch /opt/shown/new": "touch /opt/live/new"})
+	if !r.traits.AdministersKernel {
+		b.checkRootLacksTheKernel()
 	}
 	b.try("cd /opt/live; sudo touch set-id; sudo chmod u+x set-id; sudo chmod u+s set-id; sudo chmod g+s set-id")
 	info, err := os.Stat(filepath.Join(live, "set-id"))
@@ -172,6 +153,37 @@ func sudoIsContained(r *rig) {
 	b.sh("sudo touch " + planted + "; test -e " + planted)
 	_, err = os.Lstat(planted)
 	equal(r, "root's file is absent from the host", os.IsNotExist(err), true)
+}
+
+// rootCannot takes scripts that must fail, each with its control.
+func (b box) rootCannot(scripts map[string]string) {
+	asRoot := func(script string) bool {
+		return b.exec(client.Command{Argv: []string{"sudo", "bash", "-c", script}}).ExitCode == 0
+	}
+	for refused, control := range scripts {
+		equal(b.r, control+" succeeds", asRoot(control), true)
+		equal(b.r, refused+" succeeds", asRoot(refused), false)
+	}
+}
+
+func (b box) checkRootLacksTheKernel() {
+	r := b.r
+	const admin, resource = 1 << 21, 1 << 24
+	capabilities := func(script string) uint64 {
+		set, err := strconv.ParseUint(b.sh(script+" | sed -n 's/^CapPrm:.//p'"), 16, 64)
+		r.must(err)
+		return set & (admin | resource)
+	}
+	equal(r, "the control, which is the agent's capabilities", capabilities("cat /proc/1/status"), admin)
+	equal(r, "root's", capabilities("sudo cat /proc/self/status"), 0)
+	equal(r, "those of a set-uid program that root made", capabilities("sudo install -m 4755 /bin/cat /opt/cat; /opt/cat /proc/self/status"), 0)
+	b.rootCannot(map[string]string{
+		"ulimit -Hu 49":         "ulimit -u 47",
+		"ulimit -Hf unlimited":  "ulimit -f 1000",
+		"exec 3</proc/1/mem":    "exec 3</proc/self/mem",
+		"readlink /proc/1/fd/0": "readlink /proc/self/fd/0",
+		"unshare --mount true":  "unshare --user true",
+	})
 }
 
 func sudoKeepsTheProcessLimit(r *rig) {

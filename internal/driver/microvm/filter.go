@@ -19,7 +19,7 @@ const jailCalls = `
 
 	getdents64 readlinkat readlink access faccessat faccessat2 stat lstat statfs fstatfs getcwd umask
 	mkdirat mknodat symlinkat linkat unlinkat renameat renameat2 fchmod fchmodat fchmodat2 utimensat truncate ftruncate fallocate
-	fsync fdatasync syncfs fadvise64 copy_file_range getxattr setxattr listxattr removexattr fgetxattr fsetxattr flistxattr fremovexattr
+	fsync fdatasync syncfs fadvise64 copy_file_range memfd_create getxattr setxattr listxattr removexattr fgetxattr fsetxattr flistxattr fremovexattr
 	lgetxattr lsetxattr llistxattr lremovexattr
 
 	poll pselect6 epoll_create1 epoll_ctl eventfd2 signalfd4 pipe2 dup dup2 dup3 getsockname getpeername getsockopt setsockopt shutdown

@@ -29,7 +29,7 @@ import (
 
 const (
 	// wardenMemory is room for the warden, most of it for what it knows of a large tree of files.
-	wardenMemory = 256 * sandbox.MiB
+	wardenMemory = 512 * sandbox.MiB
 	// jailTasks is room for the threads of the warden and of QEMU, beside one for each CPU.
 	jailTasks = 512
 	// restorePatience allows for a host that is very busy.

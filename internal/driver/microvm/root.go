@@ -41,7 +41,7 @@ func divide(root template.Root, shares []jailed.Share) divided {
 		if slices.Contains(ownFiles, e.Path) {
 			d.files[e.Path], e.Content = e.Content, ""
 		}
-		if !d.onlyLeadsToMounts(e, root) && !isBeneath(e.Path, root.System) {
+		if d.isCommon(e, root) && !isBeneath(e.Path, root.System) {
 			d.boot.Entries = append(d.boot.Entries, e)
 		}
 	}
@@ -59,11 +59,11 @@ func isBeneath(name string, system []sandbox.Mount) bool {
 	return slices.ContainsFunc(system, func(m sandbox.Mount) bool { return sandbox.Within(name, m.Target) })
 }
 
-// onlyLeadsToMounts reports whether an entry is there for a caller's mount alone. The guest makes those as it needs them.
-func (d *divided) onlyLeadsToMounts(e template.Entry, root template.Root) bool {
-	leads := func(name string) bool {
-		return slices.ContainsFunc(d.mounts, func(m serial.Mount) bool { return sandbox.Within(m.Target, name) })
+// isCommon reports whether an entry would be there without the caller's mounts. The guest makes the others as it needs them.
+func (d *divided) isCommon(e template.Entry, root template.Root) bool {
+	standsAlone := func(e template.Entry) bool {
+		return e.Mode.Perm() != 0o755 || slices.Contains(template.Dirs, e.Path) ||
+			!slices.ContainsFunc(d.mounts, func(m serial.Mount) bool { return sandbox.Within(m.Target, e.Path) })
 	}
-	return leads(e.Path) && e.Mode.Perm() == 0o755 && e.Mode.Type() != fs.ModeSymlink && !slices.Contains(template.Dirs, e.Path) &&
-		!slices.ContainsFunc(root.Entries, func(other template.Entry) bool { return sandbox.Within(other.Path, e.Path) && !leads(other.Path) })
+	return standsAlone(e) || slices.ContainsFunc(root.Entries, func(other template.Entry) bool { return sandbox.Within(other.Path, e.Path) && standsAlone(other) })
 }
