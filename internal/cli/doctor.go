@@ -65,9 +65,9 @@ func isolationOf(b client.BoundaryReport) sandbox.Isolation {
 
 func detailRows(b client.BoundaryReport) (rows [][]string) {
 	if b.Emulated {
-		takes := "it is taken only by name, with --trusted, unless you " + choose.Consent
+		takes := "while emulated it is taken only by name, with --trusted, unless you " + choose.Consent
 		if b.EmulationAllowed {
-			takes = "it is taken only by name, and this daemon allows that for untrusted code"
+			takes = "while emulated it is taken only by name, and this daemon allows that for untrusted code"
 		}
 		rows = [][]string{{"", "emulated", b.EmulatedWhy}, {"", "", takes}}
 	}
