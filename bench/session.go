@@ -12,10 +12,13 @@ import (
 	"github.com/paddock-sandbox/paddock/client"
 )
 
-// session is a client on the socket of a daemon, for sandboxes on gVisor.
+// session is a client on the socket of a daemon, for sandboxes on gVisor unless its boundary is changed.
 type session struct {
 	*client.Client
 	match
+	// trusted and limits are for timeFirst and createCounting.
+	trusted bool
+	limits  client.Limits
 }
 
 // withSession runs play against a new daemon, and then removes all that it made.
