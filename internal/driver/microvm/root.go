@@ -27,7 +27,7 @@ var ownFiles = []string{"/etc/hostname", "/etc/hosts"}
 func shareName(s jailed.Share) string { return fmt.Sprintf("%.8x", sha256.Sum256([]byte(s.Target))) }
 
 func divide(root template.Root, shares []jailed.Share) divided {
-	d := divided{files: make(map[string]string)}
+	d := divided{files: make(map[string]string), boot: serial.Boot{Unwritten: ownFiles}}
 	callers := len(jailed.Callers(root)) // they come last
 	for i, s := range shares {
 		m := serial.Mount{Share: shareName(s), Target: s.Target, File: !s.Type.IsDir(), Writable: s.Writable}

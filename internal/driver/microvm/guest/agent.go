@@ -5,12 +5,14 @@ import (
 	"io"
 	"os"
 	"runtime"
+	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/paddock-sandbox/paddock/internal/agent"
 	"github.com/paddock-sandbox/paddock/internal/driver/microvm/serial"
 	"github.com/paddock-sandbox/paddock/internal/link"
+	"github.com/paddock-sandbox/paddock/internal/sandbox"
 )
 
 // Agent runs the agent on the link port. It returns only on failure.
@@ -30,8 +32,8 @@ func Agent() error {
 		return err
 	}
 	// The first use of a type is the slow one, so it is made before the guest's memory is saved.
-	_, _ = json.Marshal(link.Reply{})
-	_ = json.Unmarshal([]byte(`{"setup":{"layer":{}},"identity":{},"command":{}}`), new(link.Request))
+	_, _ = json.Marshal(link.Reply{Process: sandbox.Process{StartedAt: time.Now()}, Exit: new(sandbox.Exit)})
+	_ = json.Unmarshal([]byte(`{"setup":{"layer":{"omit":[""]},"env":{"":""}},"identity":{},"command":{"argv":[""],"env":{"":""}}}`), new(link.Request))
 	runtime.GC()
 	ready := os.NewFile(serial.ReadyFD, "ready")
 	if _, err := ready.Write([]byte{1}); err != nil {

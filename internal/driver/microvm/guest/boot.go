@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"runtime"
 	"strconv"
 	"syscall"
@@ -58,10 +59,17 @@ func (g *guest) boot(b serial.Boot) (err error) {
 	} else if err := cmp.Or(show(b.Mounts), g.makeCgroup()); err != nil {
 		return err
 	}
+	schedulers, _ := filepath.Glob("/sys/block/vd*/queue/scheduler") // the pattern is well formed
+	for _, name := range schedulers {
+		_ = os.WriteFile(name, []byte("none"), 0) // the host has its own
+	}
 	unix.Umask(0o022)
 	warmUp()
 	if err := g.startAgent(b.MaxFileSize); err != nil {
 		return fmt.Errorf("start the agent: %w", err)
+	}
+	if err := g.prepareStart(b); err != nil {
+		return err
 	}
 	unix.Sync() // or each sandbox would
 	runtime.GC()
@@ -85,10 +93,13 @@ func (g *guest) limitMemory() error {
 	return g.cgroups.WriteFile(commands+"/memory.max", strconv.AppendInt(nil, max(available<<10-spareMemory, available<<9), 10), 0)
 }
 
-// warmUp brings the shells into memory, which all sandboxes then share. They are the image's, so they run as nobody and leave no process.
+// warmUp brings the shells, and the lists of programs, into memory, which all sandboxes then share. The shells are the image's, so they run as nobody and leave no process.
 func warmUp() {
+	for _, dir := range []string{"/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"} {
+		_, _ = os.ReadDir(dir) // an image may lack it
+	}
 	for _, shell := range []string{"/bin/sh", "/bin/bash"} {
-		p, err := os.StartProcess(shell, []string{shell, "-c", "/bin/true; /bin/echo; /bin/cat"}, &os.ProcAttr{Env: []string{"LANG=C.UTF-8"},
+		p, err := os.StartProcess(shell, []string{shell, "-c", "/bin/true; /bin/echo; /bin/cat /etc/passwd /etc/group"}, &os.ProcAttr{Env: []string{"LANG=C.UTF-8"},
 			Sys: &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWPID, Credential: &syscall.Credential{Uid: 65534, Gid: 65534}}})
 		if err == nil { // an image may have none
 			timer := time.AfterFunc(10*time.Second, func() { _ = p.Kill() })
@@ -115,7 +126,7 @@ func (g *guest) startAgent(maxFileSize int64) error {
 	}
 	files := []*os.File{os.Stdin, os.Stdout, os.Stderr, serial.LinkFD: port, serial.CgroupFD: group, serial.OOMCounterFD: counter, serial.ReadyFD: saysReady}
 	agent, err := os.StartProcess(template.Agent, []string{template.Agent, AgentCommand}, &os.ProcAttr{
-		Env: []string{"HOME=/", "GOMAXPROCS=1"}, Files: files, Sys: &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWPID, Setsid: true}})
+		Env: []string{"HOME=/", "GOMAXPROCS=1", "GODEBUG=asyncpreemptoff=1"}, Files: files, Sys: &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWPID, Setsid: true}})
 	for _, f := range files[serial.LinkFD:] {
 		f.Close()
 	}

@@ -31,6 +31,8 @@ type guest struct {
 	lower, cgroups *os.Root
 	// random is the kernel's generator.
 	random *os.File
+	// unwritten are the files that a start writes, by path.
+	unwritten map[string]*os.File
 	// frozen are the cgroups that a hold froze.
 	frozen []string
 }

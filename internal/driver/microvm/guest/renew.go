@@ -3,6 +3,7 @@ package guest
 import (
 	"cmp"
 	"encoding/binary"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -57,11 +58,29 @@ func (g *guest) renew(r serial.Renewal) error {
 	return g.start(*r.Start)
 }
 
+// pidsFile bounds the commands' processes.
+const pidsFile = cgroupDir + "/" + commands + "/pids.max"
+
+// prepareStart does beforehand what it can of start. An emulator translates each piece of code that a restored guest
+// runs, so the time that a create takes is mostly a matter of how much code that is.
+func (g *guest) prepareStart(b serial.Boot) (err error) {
+	_ = json.Unmarshal([]byte(`{"start":{"files":{"":""},"mounts":[{}]}}`), new(serial.Renewal)) // the first use of a type is the slow one
+	g.unwritten = make(map[string]*os.File)
+	g.unwritten[pidsFile], err = os.OpenFile(pidsFile, os.O_WRONLY, 0)
+	for _, name := range b.Unwritten {
+		// They are written beneath the overlay, which keeps no copy of a file's content.
+		f, openErr := g.lower.OpenFile(name[1:], os.O_WRONLY, 0)
+		g.unwritten[name], err = f, cmp.Or(err, openErr)
+	}
+	return err
+}
+
 func (g *guest) start(s serial.Start) error {
-	err := errors.Join(unix.Sethostname([]byte(s.Name)), g.cgroups.WriteFile(commands+"/pids.max", strconv.AppendInt(nil, s.Pids, 10), 0))
+	err := unix.Sethostname([]byte(s.Name))
+	s.Files[pidsFile] = strconv.FormatInt(s.Pids, 10)
 	for name, content := range s.Files {
-		// The overlay keeps no copy of a file's content. Writing through it would take far more of the kernel's code.
-		err = errors.Join(err, g.lower.WriteFile(name[1:], []byte(content), 0o644))
+		_, writeErr := g.unwritten[name].WriteString(content)
+		err = cmp.Or(err, writeErr)
 	}
 	return cmp.Or(err, show(s.Mounts))
 }

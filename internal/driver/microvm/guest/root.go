@@ -84,7 +84,7 @@ func (g *guest) enterRoot(b serial.Boot) (err error) {
 	if err := mountAll("", []mount{
 		{disks[serial.RootDisk], "/system", "erofs", unix.MS_RDONLY, rootOptions},
 		// Discarding gives the host back the space of deleted files.
-		{disks[serial.OwnDisk], "/own", "ext4", unix.MS_NOATIME, "noinit_itable,nobarrier,discard"},
+		{disks[serial.OwnDisk], "/own", "ext4", unix.MS_NOATIME, "noinit_itable,no_prefetch_block_bitmaps,nobarrier,discard"},
 		{"lower", "/lower", "tmpfs", 0, "mode=755"},
 		{"paddock", "/paddock", "tmpfs", unix.MS_NODEV, "mode=755"},
 	}); err != nil {

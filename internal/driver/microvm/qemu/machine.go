@@ -71,6 +71,7 @@ func (m Machine) Command(boots bool) (argv, env []string) {
 	add("-m", "%dB", m.Memory)
 	add("-object", "memory-backend-file,id=ram,size=%d,mem-path=/memory,share=off", m.Memory) // Filter answers the opening of that
 	add("-global", "migration.send-configuration=off")                                        // SaveDevices writes none
+	add("-global", "migration.announce-rounds=0")                                             // its network has no switch to tell
 	add("-global", "virtio-mmio.force-legacy=false")
 	for id, fd := range []int{warden.SerialFD, warden.MonitorFD, warden.FilesFD, warden.LinkFD} {
 		add("-chardev", "socket,id=c%d,fd=%d", id, fd)
@@ -81,7 +82,7 @@ func (m Machine) Command(boots bool) (argv, env []string) {
 	add("-device", "virtserialport,chardev=c2,nr=%d", serial.FilesPort)
 	add("-device", "virtserialport,chardev=c3,nr=%d", serial.LinkPort)
 	add("-netdev", "socket,id=net,fd=%d", warden.NetworkFD)
-	add("-device", "virtio-net-device,netdev=net,host_mtu=%d,mac=%s", link.MTU, strings.ReplaceAll(fmt.Sprintf("% x", link.PairAddress), " ", ":"))
+	add("-device", "virtio-net-device,netdev=net,guest_announce=off,host_mtu=%d,mac=%s", link.MTU, strings.ReplaceAll(fmt.Sprintf("% x", link.PairAddress), " ", ":"))
 	for _, number := range m.Disks {
 		access := "read-only=on"
 		if number == serial.OwnDisk { // nothing boots from it after a crash, so it need never be flushed
@@ -100,9 +101,13 @@ func (m Machine) Command(boots bool) (argv, env []string) {
 
 // commandLine is the kernel's.
 func (m Machine) commandLine() string {
-	// A panic resets the machine, which ends QEMU. The rest keep an idle guest from waking, and from touching pages that it shares.
-	line := "console=ttyS0 quiet panic=-1 oops=panic reboot=t pci=off swiotlb=noforce nowatchdog transparent_hugepage=never audit=0 " +
-		"rcupdate.rcu_cpu_stall_suppress=1 cryptomgr.notests no_timer_check tsc=reliable net.ifnames=0"
+	line := strings.Join([]string{
+		"console=ttyS0 quiet panic=-1 oops=panic reboot=t", // a panic resets the machine, which ends QEMU
+		"pci=off swiotlb=noforce no_timer_check tsc=reliable cryptomgr.notests net.ifnames=0",
+		"nowatchdog rcupdate.rcu_cpu_stall_suppress=1 transparent_hugepage=never", // these would wake an idle guest, and copy pages that it shares
+		"lsm=capability audit=0 psi=0 noautogroup",                                // nothing inside sets these up, and each lengthens every start of a process
+		"GODEBUG=asyncpreemptoff=1",                                               // the kernel passes this on to init
+	}, " ")
 	if m.Emulated { // its clock counts as the host's does, and it does not speculate
 		line += fmt.Sprintf(" tsc_early_khz=%d mitigations=off init_on_alloc=0", tscKHz())
 	}

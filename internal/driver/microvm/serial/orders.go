@@ -43,7 +43,9 @@ type Boot struct {
 	// Entries lie over the root disk. Remove lists empty directories to take out of it.
 	Entries []template.Entry `json:"entries"`
 	Remove  []string         `json:"remove,omitempty"`
-	Mounts  []Mount          `json:"mounts"`
+	// Unwritten are those of Entries that name the sandbox, and so are empty until its Start.
+	Unwritten []string `json:"unwritten"`
+	Mounts    []Mount  `json:"mounts"`
 	// Sudo is set if the agent is to serve as that.
 	Sudo bool `json:"sudo,omitempty"`
 	// MaxFileSize bounds each file that a command writes.
@@ -74,7 +76,7 @@ const ClockSlack = 250 * time.Millisecond
 // Start makes a sandbox of a guest that has booted.
 type Start struct {
 	Name string `json:"name"`
-	// Files are the contents, by path, of those of Boot's entries that name the sandbox.
+	// Files are the contents, by path, of Boot.Unwritten.
 	Files  map[string]string `json:"files"`
 	Mounts []Mount           `json:"mounts,omitempty"`
 	Pids   int64             `json:"pids"`
