@@ -134,7 +134,7 @@ func (b box) searchMemory(texts ...string) (all string) {
 			if fields := strings.Fields(line); strings.Contains(fields[0], "-") {
 				_, _ = fmt.Sscanf(fields[0], "%x-%x", &from, &to) // the kernel wrote it
 			} else if fields[0] == "Anonymous:" && fields[1] != "0" {
-				all += search(memory, from, to, texts)
+				all += searchMapping(proc, memory, from, to, texts)
 			}
 		}
 		memory.Close()
@@ -142,6 +142,27 @@ func (b box) searchMemory(texts ...string) (all string) {
 		for _, name := range descriptors {
 			if target, _ := os.Readlink(name); strings.HasPrefix(target, "/memfd:") {
 				all += searchSparse(name, texts)
+			}
+		}
+	}
+	return all
+}
+
+// searchMapping passes over what was never touched, which in a VM's memory is gigabytes.
+func searchMapping(proc string, memory io.ReaderAt, from, to int64, texts []string) (all string) {
+	pagemap, err := os.Open(proc + "/pagemap")
+	if err != nil {
+		return ""
+	}
+	defer pagemap.Close()
+	const step, entry, presentOrSwapped = 256, 8, 3 << 6 // a step is in pages, and those flags are in an entry's last byte
+	page, states := int64(os.Getpagesize()), make([]byte, step*entry)
+	for ; from < to; from += step * page {
+		n, _ := pagemap.ReadAt(states, from/page*entry) // it may have ended
+		for last := entry - 1; last < n; last += entry {
+			if states[last]&presentOrSwapped != 0 {
+				all += search(memory, from, min(to, from+(step+1)*page), texts)
+				break
 			}
 		}
 	}
