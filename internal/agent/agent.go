@@ -66,6 +66,9 @@ func Run(bell int) error {
 }
 
 func (a *agent) answer(line link.Line, socket io.ReadWriteCloser) {
+	if t := a.table.Load(); t != nil {
+		t.noteLink()
+	}
 	switch previous := a.transport.Load(); {
 	case line == link.ForResume && previous != nil:
 		go previous.Resume(socket)

@@ -34,6 +34,8 @@ type table struct {
 	activity *activity
 	network  *network
 	layer    *layer.Layer
+	// relinked is closed at the next link.
+	relinked atomic.Pointer[chan struct{}]
 
 	mu       sync.Mutex
 	oom      *oomWatch
@@ -53,6 +55,7 @@ func newTable(setup link.Setup) (*table, error) {
 	if t.layer, err = layer.Mark(setup); err != nil {
 		return nil, err
 	}
+	t.noteLink()
 	children := make(chan os.Signal, 1)
 	signal.Notify(children, syscall.SIGCHLD)
 	go func() {
@@ -132,12 +135,9 @@ func (t *table) start(command sandbox.Command) (*process, error) {
 
 // enforceTimeout ignores errors, since the daemon checks, and ends the sandbox if this failed.
 func (t *table) enforceTimeout(p *process, timeout time.Duration, sparesChildren bool) {
-	select {
-	case <-p.done:
+	if !t.awaitDeadline(p, timeout) {
 		return
-	case <-time.After(timeout):
-	}
-	if !sparesChildren {
+	} else if !sparesChildren {
 		_ = t.kill(p, sandbox.TimedOut)
 		return
 	}
@@ -147,6 +147,26 @@ func (t *table) enforceTimeout(p *process, timeout time.Duration, sparesChildren
 	defer t.mu.Unlock()
 	if !p.reaped {
 		_ = syscall.Kill(p.info.PID, syscall.SIGKILL)
+	}
+}
+
+// awaitDeadline reports whether a command outlasted its timeout. A VM's timers stand still in a pause, so each new link has it look at the time of day.
+func (t *table) awaitDeadline(p *process, timeout time.Duration) bool {
+	for deadline := time.Now().Add(timeout).Round(0); ; timeout = time.Until(deadline) {
+		select {
+		case <-p.done:
+			return false
+		case <-time.After(timeout):
+			return true
+		case <-*t.relinked.Load():
+		}
+	}
+}
+
+// noteLink wakes awaitDeadline.
+func (t *table) noteLink() {
+	if last := t.relinked.Swap(new(make(chan struct{}))); last != nil {
+		close(*last)
 	}
 }
 
