@@ -64,6 +64,11 @@ func (d *Driver) Examine(ctx context.Context) error {
 	if d.trial.Load() != nil || d.whyNotToTry() != "" {
 		return nil
 	}
+	return d.judge(ctx, false)
+}
+
+// judge tries a boot unless the cache has its verdict. Only tests, which cannot count on KVM, have that emulated.
+func (d *Driver) judge(ctx context.Context, emulated bool) error {
 	with, err := d.hypervisor(ctx)
 	if err != nil {
 		return err
@@ -83,7 +88,7 @@ func (d *Driver) Examine(ctx context.Context) error {
 	v, err := fstree.ReadJSON[verdict](kept)
 	if err != nil || v.Of != of {
 		v = verdict{Of: of}
-		if v.Why, err = d.tryBoot(ctx, dir, kernelDir, false); err != nil {
+		if v.Why, err = d.tryBoot(ctx, dir, kernelDir, emulated); err != nil {
 			return fmt.Errorf("try KVM: %w", err)
 		} else if v.Why != "" {
 			v.Why = fmt.Sprintf("%s opens, but no guest boots with it (%s), as in some nested VMs; to try again before the host restarts, remove %s and restart the daemon", qemu.KVM, v.Why, kept)

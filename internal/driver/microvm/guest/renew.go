@@ -21,7 +21,7 @@ import (
 // hold keeps every command from running, so that none sees the time or the random numbers of the VM that this one was
 // copied from. A process that is in the kernel stops on its way out, so there is nothing to wait for.
 func (g *guest) hold() error {
-	if g.frozen != nil {
+	if g.frozen != nil || g.cgroups == nil { // a trial's guest has no root, and no commands
 		return nil
 	}
 	g.relay.passing.Lock()
