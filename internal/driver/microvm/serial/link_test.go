@@ -3,7 +3,6 @@ package serial
 import (
 	"bytes"
 	"errors"
-	"fmt"
 	"io"
 	"math"
 	"math/rand/v2"
@@ -216,7 +215,7 @@ func FuzzRelay(f *testing.F) {
 		in := NewReader(bytes.NewReader(written))
 		for f, err := in.Next(); err == nil; f, err = in.Next() {
 			if want.closed = want.closed || f.Tag == 1 && f.Kind != data; f.Tag == 1 {
-				fmt.Fprintf(want, "%s", f.Data)
+				_, _ = want.Write(f.Data)
 			}
 		}
 		if daemon.heard.String() != want.heard.String() || daemon.closed != want.closed {
