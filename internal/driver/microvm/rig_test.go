@@ -43,6 +43,7 @@ type rig struct {
 }
 
 func newRig(t *testing.T, d *Driver) rig {
+	must(t, daemon.DropInherited(false, 0)) // as paddockd does
 	dir := home.Dir(testenv.Dir(t))
 	t.Cleanup(daemontest.Start(t, daemon.Config{Home: dir, Drivers: []driver.Driver{d}}))
 	api, err := client.New(client.Config{Home: string(dir), NoStart: true})
