@@ -112,8 +112,12 @@ func (*Driver) CheckLimits(limits sandbox.Limits) error {
 }
 
 func machineFor(spec driver.Spec) qemu.Machine {
+	usual := min(runtime.NumCPU(), maxDefaultCPUs)
+	if spec.Emulated { // a second makes most work take twice the host's time
+		usual = 1
+	}
 	return qemu.Machine{
-		CPUs:   cmp.Or(int(math.Ceil(spec.Limits.CPUs)), min(runtime.NumCPU(), maxDefaultCPUs)),
+		CPUs:   cmp.Or(int(math.Ceil(spec.Limits.CPUs)), usual),
 		Memory: spec.Limits.Memory - spec.Limits.Memory%qemu.MemoryUnit, Emulated: spec.Emulated,
 	}
 }

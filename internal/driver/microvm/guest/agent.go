@@ -35,6 +35,7 @@ func Agent() error {
 	_, _ = json.Marshal(link.Reply{Process: sandbox.Process{StartedAt: time.Now()}, Exit: new(sandbox.Exit)})
 	_ = json.Unmarshal([]byte(`{"setup":{"layer":{"omit":[""]},"env":{"":""}},"identity":{},"command":{"argv":[""],"env":{"":""}}}`), new(link.Request))
 	runtime.GC()
+	slowMonitor(2 * time.Millisecond)
 	ready := os.NewFile(serial.ReadyFD, "ready")
 	if _, err := ready.Write([]byte{1}); err != nil {
 		return err

@@ -46,7 +46,7 @@ var settings = map[string]string{
 func (g *guest) boot(b serial.Boot) (err error) {
 	if err := cmp.Or(g.enterRoot(b), nic.RaiseVirtual()); err != nil {
 		return err
-	} else if err := g.relay.mount(sharesDir, g.out); err != nil {
+	} else if err := g.relay.mount(sharesDir); err != nil {
 		return err
 	}
 	for name, value := range settings {
@@ -124,7 +124,7 @@ func (g *guest) startAgent(maxFileSize int64) error {
 			return err
 		}
 	}
-	files := []*os.File{os.Stdin, os.Stdout, os.Stderr, serial.LinkFD: port, serial.CgroupFD: group, serial.OOMCounterFD: counter, serial.ReadyFD: saysReady}
+	files := []*os.File{os.Stdin, os.Stdout, os.Stderr, serial.LinkFD: os.NewFile(uintptr(port), "link"), serial.CgroupFD: group, serial.OOMCounterFD: counter, serial.ReadyFD: saysReady}
 	agent, err := os.StartProcess(template.Agent, []string{template.Agent, AgentCommand}, &os.ProcAttr{
 		Env: []string{"HOME=/", "GOMAXPROCS=1", "GODEBUG=asyncpreemptoff=1"}, Files: files, Sys: &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWPID, Setsid: true}})
 	for _, f := range files[serial.LinkFD:] {

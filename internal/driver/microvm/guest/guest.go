@@ -10,12 +10,15 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
+	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/paddock-sandbox/paddock/internal/driver/microvm/modprobe"
 	"github.com/paddock-sandbox/paddock/internal/driver/microvm/serial"
+	"github.com/paddock-sandbox/paddock/internal/proctree"
 )
 
 // The arguments that make paddock-agent run Init and Agent.
@@ -25,8 +28,7 @@ const (
 )
 
 type guest struct {
-	out   *serial.Writer
-	relay relay
+	relay *relay
 	// lower is the directory that lies over the root disk, and cgroups the top of those.
 	lower, cgroups *os.Root
 	// random is the kernel's generator.
@@ -65,22 +67,23 @@ func (g *guest) run() error {
 	if err != nil {
 		return err
 	}
-	g.out = serial.NewWriter(port)
-	orders := make(chan serial.Frame, 16)
-	go g.obey(orders)
-	if err := g.out.Send(serial.Frame{Kind: serial.Hello}); err != nil {
+	if g.relay, err = newRelay(port); err != nil {
 		return err
 	}
-	for in := serial.NewReader(port); ; {
-		f, err := in.Next()
-		if err != nil {
-			return fmt.Errorf("read from the host: %w", err)
-		} else if f.Kind == serial.Files {
-			g.relay.reply(f.Data)
-			continue
-		}
-		f.Data = append([]byte(nil), f.Data...)
-		orders <- f
+	runtime.GOMAXPROCS(3) // so that neither the relay nor an order waits for the other's to be taken from it
+	slowMonitor(20 * time.Millisecond)
+	orders := make(chan serial.Frame, 16)
+	go g.obey(orders)
+	g.relay.send(serial.Frame{Kind: serial.Hello})
+	return g.relay.run(orders)
+}
+
+// slowMonitor has the Go runtime's monitor look less often. After each system call it would do so every 20 microseconds,
+// which is less than that takes under emulation. Its thread is the first that the runtime starts.
+func slowMonitor(every time.Duration) {
+	if threads, _ := proctree.PIDs("/proc/self/task"); len(threads) > 1 {
+		slices.Sort(threads)
+		_ = os.WriteFile(fmt.Sprintf("/proc/%d/timerslack_ns", threads[1]), fmt.Append(nil, every.Nanoseconds()), 0) // it is then only slower
 	}
 }
 
@@ -105,9 +108,7 @@ func (g *guest) obey(orders <-chan serial.Frame) {
 		if err != nil {
 			done.Data = []byte(err.Error())
 		}
-		if err := g.out.Send(done); err != nil {
-			halt(fmt.Errorf("write to the host: %w", err))
-		}
+		g.relay.send(done)
 	}
 }
 
@@ -119,31 +120,23 @@ func with[T serial.Boot | serial.Renewal](data []byte, do func(T) error) error {
 	return do(order)
 }
 
-// openPort waits for the port's device, which the kernel adds some time after its driver.
-func openPort(number int) (*os.File, error) {
+// openPort waits for the port's device, which the kernel adds some time after its driver, and until the host's end is
+// known to be open. Before that a read would find the end of the file. The descriptor does not block.
+func openPort(number int) (int, error) {
 	for began := time.Now(); time.Since(began) < time.Minute; time.Sleep(2 * time.Millisecond) {
 		names, _ := filepath.Glob(fmt.Sprintf("/dev/vport*p%d", number)) // the pattern is well formed
 		if len(names) == 0 {
 			continue
 		}
-		port, err := os.OpenFile(names[0], os.O_RDWR, 0)
-		if err == nil && isConnected(port) {
-			return port, nil
-		} else if err == nil {
-			port.Close()
+		port, err := unix.Open(names[0], unix.O_RDWR|unix.O_CLOEXEC|unix.O_NONBLOCK, 0)
+		if err != nil {
+			continue
 		}
+		state := []unix.PollFd{{Fd: int32(port), Events: unix.POLLOUT}}
+		if _, err := unix.Poll(state, 0); err == nil && state[0].Revents&unix.POLLHUP == 0 {
+			return port, nil
+		}
+		unix.Close(port)
 	}
-	return nil, fmt.Errorf("the VM has no serial port %d", number)
-}
-
-// isConnected reports whether the host's end is known to be open. Until then a read finds the end of the file.
-func isConnected(port *os.File) (connected bool) {
-	if raw, err := port.SyscallConn(); err == nil {
-		_ = raw.Control(func(fd uintptr) { // it is open
-			state := []unix.PollFd{{Fd: int32(fd), Events: unix.POLLOUT}}
-			_, err := unix.Poll(state, 0)
-			connected = err == nil && state[0].Revents&unix.POLLHUP == 0
-		})
-	}
-	return connected
+	return -1, fmt.Errorf("the VM has no serial port %d", number)
 }

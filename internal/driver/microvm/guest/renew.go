@@ -21,11 +21,10 @@ import (
 // hold keeps every command from running, so that none sees the time or the random numbers of the VM that this one was
 // copied from. A process that is in the kernel stops on its way out, so there is nothing to wait for.
 func (g *guest) hold() error {
-	if g.frozen != nil || g.cgroups == nil { // a trial's guest has no root, and no commands
+	if g.cgroups == nil { // a trial's guest has no root, and no commands
 		return nil
 	}
-	g.relay.passing.Lock()
-	g.frozen = []string{}
+	g.relay.hold(true)
 	groups, err := fs.ReadDir(g.cgroups.FS(), ".") // containers have their own
 	for _, group := range groups {
 		name := group.Name() + "/cgroup.freeze"
@@ -46,9 +45,7 @@ func (g *guest) hasProcesses(group string) bool {
 // renew ends a hold.
 func (g *guest) renew(r serial.Renewal) error {
 	err := errors.Join(setClock(r.Time), g.reseed(r.Entropy))
-	if g.frozen != nil {
-		g.relay.passing.Unlock()
-	}
+	g.relay.hold(false)
 	for _, name := range g.frozen {
 		_ = g.cgroups.WriteFile(name, []byte("0"), 0) // it may be gone
 	}

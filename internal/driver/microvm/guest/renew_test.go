@@ -20,7 +20,7 @@ func TestAHoldFreezesTheGroupsThatRun(t *testing.T) {
 		err = errors.Join(err, top.Mkdir(name, 0o755), top.WriteFile(name+"/cgroup.events", []byte("populated "+state[0]+"\n"), 0o644),
 			top.WriteFile(name+"/cgroup.freeze", []byte(state[1]+"\n"), 0o644))
 	}
-	g := &guest{cgroups: top}
+	g := &guest{cgroups: top, relay: &relay{wake: -1}}
 	if err := errors.Join(err, top.WriteFile("cgroup.procs", nil, 0o644), g.hold(), g.hold()); err != nil { // a daemon that died may have asked already
 		t.Fatal(err)
 	}
@@ -32,7 +32,7 @@ func TestAHoldFreezesTheGroupsThatRun(t *testing.T) {
 			t.Errorf("%s has %q (%v)", name, state, err)
 		}
 	}
-	if g.relay.passing.TryLock() {
+	if !g.relay.held {
 		t.Error("requests for files still pass")
 	}
 }

@@ -108,8 +108,9 @@ func (m Machine) commandLine() string {
 		"lsm=capability audit=0 psi=0 noautogroup",                                // nothing inside sets these up, and each lengthens every start of a process
 		"GODEBUG=asyncpreemptoff=1",                                               // the kernel passes this on to init
 	}, " ")
-	if m.Emulated { // its clock counts as the host's does, and it does not speculate
-		line += fmt.Sprintf(" tsc_early_khz=%d mitigations=off init_on_alloc=0", tscKHz())
+	// Its clock counts as the host's does, and it does not speculate. A library at a new address would be translated anew for each process.
+	if m.Emulated {
+		line += fmt.Sprintf(" tsc_early_khz=%d mitigations=off init_on_alloc=0 norandmaps randomize_kstack_offset=off", tscKHz())
 	}
 	return line + " -- " + guest.InitCommand
 }
