@@ -2,6 +2,7 @@
 # make test    builds what is missing and runs the tests
 # make build   puts the four programs in bin/
 # make crash   kills the daemon at 200 random points of a mixed workload (SEED=n picks them)
+# make test-cgroup2 runs the limit tests of gvisor and container on cgroup v2, inside a microVM
 # make check   runs the linters (it needs golangci-lint) and make types
 # make types   checks the TypeScript and the Python (it needs mypy, and tsc: see below)
 # make clients writes the TypeScript and Python clients' types anew, after a change to the API
@@ -17,7 +18,7 @@ BUILD := CGO_ENABLED=0 $(GO) build -trimpath
 LDFLAGS := -s -w -X github.com/paddock-sandbox/paddock/internal/version.Version=$(VERSION)
 PROGRAMS := bin/paddock bin/paddockd bin/paddock-agent bin/paddock-runsc
 
-.PHONY: run test crash build check types clients bench install clean
+.PHONY: run test test-cgroup2 crash build check types clients bench install clean
 
 # Passing it as a variable keeps make and the shell from expanding it.
 unexport CMD
@@ -41,6 +42,15 @@ bin/paddock-runsc: third_party/runsc/go.mod third_party/runsc/go.sum third_party
 # The tests run the programs in bin/, which go test's cache cannot see.
 test: build
 	$(GO) test -count=1 -timeout=20m $(TESTFLAGS) ./...
+
+# The VM has a daemon of its own, and the other tests' cache. All is compiled outside it, since it may be emulated.
+test-cgroup2: build
+	@dir=$$(mktemp -d) && export PADDOCK_HOME="$$dir/home" PADDOCK_VM_CACHE="$${PADDOCK_VM_CACHE:-$${XDG_CACHE_HOME:-$$HOME/.cache}/paddock-test-vm}" && \
+	trap 'bin/paddock daemon stop >/dev/null; rm -rf "$$dir"' EXIT && suite="$$dir/suite" && \
+	install -D -t "$$suite/bin" bin/paddock-agent bin/paddock-runsc && cp go.mod internal/driver/oci/testdata/cgroup2.sh "$$suite" && \
+	CGO_ENABLED=0 $(GO) test -c -trimpath -ldflags=-s -o "$$suite/oci.test" ./internal/driver/oci && \
+	$(BUILD) -ldflags=-s -o "$$suite/probe" ./internal/driver/drivertest/probe && chmod -R a+rX "$$suite" && \
+	bin/paddock run --no-config --code none --boundary microvm --trusted --cpus 1 --memory 2G --mount "$$suite:/suite" -- sudo sh /suite/cgroup2.sh $(TESTFLAGS)
 
 SEED ?= 1
 crash: build

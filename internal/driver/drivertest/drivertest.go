@@ -157,7 +157,11 @@ type suite struct {
 	probe string
 }
 
+// buildProbe takes $PADDOCK_TEST_PROBE if that is set, since a compiler takes far too long in an emulated VM.
 func buildProbe(t *testing.T) string {
+	if built := os.Getenv("PADDOCK_TEST_PROBE"); built != "" {
+		return built
+	}
 	probe := filepath.Join(testenv.Dir(t), "probe")
 	build := exec.CommandContext(t.Context(), testenv.Tool(t, "go"), "build", "-trimpath", "-ldflags=-s", "-o", probe, "./internal/driver/drivertest/probe")
 	build.Dir, build.Env = testenv.ModuleDir(t), append(os.Environ(), "CGO_ENABLED=0")

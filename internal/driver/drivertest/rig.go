@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"flag"
 	"os"
 	"path/filepath"
 	"strings"
@@ -20,6 +21,8 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/testenv"
 	"github.com/paddock-sandbox/paddock/internal/testenv/internet"
 )
+
+var patience = flag.Duration("patience", 3*time.Minute, "how long a case of the conformance suite may take")
 
 // rig is one case's daemon. When the case ends it removes every sandbox, and
 // checks that nothing is left.
@@ -39,7 +42,7 @@ type rig struct {
 func newRig(t *testing.T, s *suite) *rig {
 	r := &rig{T: t, suite: s, home: home.Dir(testenv.Dir(t))}
 	var cancel context.CancelFunc
-	r.ctx, cancel = context.WithTimeout(context.Background(), 3*time.Minute)
+	r.ctx, cancel = context.WithTimeout(context.Background(), *patience)
 	t.Cleanup(cancel)
 	var err error
 	r.api, err = client.New(client.Config{Home: string(r.home), NoStart: true})
