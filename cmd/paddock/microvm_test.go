@@ -284,13 +284,11 @@ func TestTheBakeOfAnImage(t *testing.T) {
 	d.prints("paddock exec "+first[1]+" -- sh -c 'test -L /bin/vi -a ! -e /etc/note && echo untouched'", "untouched")
 	d.sh("paddock rm --discard $(paddock ls --quiet)")
 
+	// Only QEMU finds this damage. The bake then goes, so an empty directory can stand in for one that has lost its files.
 	must(t, os.Truncate(filepath.Join(bake, "devices"), 1000))
-	if r := d.try("paddock run " + flags + " -- true"); r.Status != 0 {
-		d.has(r.Stderr, "could not be loaded")
-		d.has(d.prints("paddock ls --quiet; paddock run "+flags+" -- cat README", "text"), booting)
-	} else {
-		d.has(r.Stderr, booting)
-	}
+	d.has(d.try("paddock run "+flags+" -- true").Stderr, "could not be loaded", "its console ends")
+	must(t, os.Mkdir(bake, 0o755))
+	d.has(d.prints("paddock ls --quiet; paddock run "+flags+" -- cat README", "text"), booting)
 	d.leftNothing(append(append(ids, first...), child)...)
 }
 

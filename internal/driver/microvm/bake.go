@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/paddock-sandbox/paddock/internal/driver"
@@ -62,7 +63,11 @@ func (d *Driver) baked(ctx context.Context, spec driver.Spec, with hypervisor, b
 	if err != nil {
 		return "", err
 	}
-	return d.cache().entry(ctx, bakes, fmt.Sprintf("%.16x", sha256.Sum256(data)), func(dir string) error {
+	key := fmt.Sprintf("%.16x", sha256.Sum256(data))
+	if dir := d.cache().path(bakes, key); fstree.Exists(dir) && !isWhole(dir) {
+		d.cache().discard(dir)
+	}
+	return d.cache().entry(ctx, bakes, key, func(dir string) error {
 		tell(spec, fmt.Sprintf("Booting a microVM with %d CPUs and %s of memory; later ones of this template and size start from a snapshot of it",
 			r.About.Machine.CPUs, sandbox.FormatSize(r.About.Machine.Memory)))
 		if err := d.bake(ctx, spec, r, k, dir); err != nil {
@@ -73,6 +78,12 @@ func (d *Driver) baked(ctx context.Context, spec driver.Spec, with hypervisor, b
 		}
 		return nil
 	})
+}
+
+// isWhole finds the damage that would fail a restore before QEMU starts, as after a cleaner of old files. Ending deals with the rest.
+func isWhole(dir string) bool {
+	_, err := readAbout(dir)
+	return err == nil && !slices.ContainsFunc([]string{diskFile, memoryFile, devicesFile, sharesFile}, func(name string) bool { return !fstree.Exists(filepath.Join(dir, name)) })
 }
 
 func (d *Driver) addRoot(ctx context.Context, spec driver.Spec, r *recipe) error {
