@@ -41,7 +41,7 @@ bin/paddock-runsc: third_party/runsc/go.mod third_party/runsc/go.sum third_party
 
 # The tests run the programs in bin/, which go test's cache cannot see.
 test: build
-	$(GO) test -count=1 -timeout=20m $(TESTFLAGS) ./...
+	$(GO) test -count=1 -timeout=40m $(TESTFLAGS) ./...
 
 # The VM has a daemon of its own, and the other tests' cache. All is compiled outside it, since it may be emulated.
 test-cgroup2: build

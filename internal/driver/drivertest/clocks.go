@@ -12,8 +12,13 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/testenv"
 )
 
-// brief is long enough that a test's next call comes first, however busy the machine.
-const brief = 3
+// brief is so many seconds that a test's next call comes first, however busy the machine.
+func (s *suite) brief() float64 {
+	if s.support.Emulated {
+		return 10
+	}
+	return 3
+}
 
 // awaitEntry returns the sandbox's first entry with that action.
 func (b box) awaitEntry(action string) client.Entry {
@@ -65,23 +70,23 @@ func whatIsUse(r *rig) {
 
 func idleClock(r *rig) {
 	// Each outlasts the idle clock twice over.
-	silent, busy := fmt.Sprint("sleep ", 2*brief), fmt.Sprintf("timeout %d sh -c 'while :; do :; done'", 2*brief)
-	talking := fmt.Sprintf("for i in $(seq %d); do echo; read -t 1; done", 2*brief)
+	silent, busy := fmt.Sprint("sleep ", 2*r.brief()), fmt.Sprintf("timeout %v sh -c 'while :; do :; done'", 2*r.brief())
+	talking := fmt.Sprintf("for i in $(seq %v); do echo; read -t 1; done", 2*r.brief())
 	var boxes []box
 	for _, script := range []string{busy, talking, "sleep 600"} {
-		b := r.create(client.CreateRequest{TTLSeconds: brief})
+		b := r.create(client.CreateRequest{TTLSeconds: r.brief()})
 		b.detach(script + "; touch finished; exec sleep 600")
 		boxes = append(boxes, b)
 	}
 	logs, err := r.api.Follow(r.ctx, boxes[2].ID, 1)
 	r.must(err)
 	defer logs.Close()
-	waited := r.create(client.CreateRequest{TTLSeconds: brief})
+	waited := r.create(client.CreateRequest{TTLSeconds: r.brief()})
 	waited.sh(silent + "; touch finished")
 
 	for i, b := range append(boxes, waited) {
 		removal := b.awaitEntry("sandbox.remove")
-		equal(r, "who removed it, and why", removal.Actor+": "+removal.Detail+": "+removal.Result, fmt.Sprintf("paddockd: it was idle for %ds: ok", brief))
+		equal(r, "who removed it, and why", removal.Actor+": "+removal.Detail+": "+removal.Result, fmt.Sprintf("paddockd: it was idle for %vs: ok", r.brief()))
 		_, err := r.api.GetRemains(r.ctx, b.ID)
 		equal(r, fmt.Sprintf("sandbox %d was left to finish", i), err == nil, i != 2)
 	}
@@ -89,7 +94,7 @@ func idleClock(r *rig) {
 
 func lifetime(r *rig) {
 	repo := testenv.NewRepo(r, map[string]string{"file": "old"})
-	b := r.create(client.CreateRequest{Repo: repo.Dir, LifetimeSeconds: 2 * brief})
+	b := r.create(client.CreateRequest{Repo: repo.Dir, LifetimeSeconds: 2 * r.brief()})
 	t := b.open("echo new >file; echo ready; while :; do echo; sleep 0.1; done")
 	t.expect("ready\n")
 	b.signalFromOutside(syscall.SIGSTOP) // so nothing inside can help
@@ -105,9 +110,9 @@ func lifetime(r *rig) {
 
 func stoppedByAClock(r *rig) {
 	repo := testenv.NewRepo(r, map[string]string{"file": "old"})
-	b := r.create(client.CreateRequest{Repo: repo.Dir, LifetimeSeconds: 2 * brief, OnIdle: client.OnIdleStop})
+	b := r.create(client.CreateRequest{Repo: repo.Dir, LifetimeSeconds: 2 * r.brief(), OnIdle: client.OnIdleStop})
 	b.sh("echo new >file; mkdir closed; touch closed/file; chmod 0 closed/file; chmod 555 closed")
-	byHand := r.create(client.CreateRequest{Repo: repo.Dir, TTLSeconds: brief, OnIdle: client.OnIdleStop})
+	byHand := r.create(client.CreateRequest{Repo: repo.Dir, TTLSeconds: r.brief(), OnIdle: client.OnIdleStop})
 	byHand.write("file", "by hand")
 	_, err := r.api.Stop(r.ctx, byHand.ID)
 	r.must(err)
@@ -126,7 +131,7 @@ func stoppedByAClock(r *rig) {
 
 func keptByAClock(r *rig) {
 	repo := testenv.NewRepo(r, map[string]string{"file": "old"})
-	b := r.create(client.CreateRequest{Repo: repo.Dir, TTLSeconds: brief})
+	b := r.create(client.CreateRequest{Repo: repo.Dir, TTLSeconds: r.brief()})
 	waiting := b.open("echo new >file; echo ready; read line")
 	waiting.expect("ready\n")
 	dotGit := filepath.Join(repo.Dir, ".git")
@@ -147,9 +152,9 @@ func keptByAClock(r *rig) {
 }
 
 func overdueAfterARestart(r *rig) {
-	idle := r.create(client.CreateRequest{TTLSeconds: brief, OnIdle: client.OnIdleStop})
+	idle := r.create(client.CreateRequest{TTLSeconds: r.brief(), OnIdle: client.OnIdleStop})
 	holder := idle.open("read line")
-	working := r.create(client.CreateRequest{TTLSeconds: brief})
+	working := r.create(client.CreateRequest{TTLSeconds: r.brief()})
 	working.detach("while :; do echo; read -t 0.2; done")
 	holder.say("\n")
 	holder.wait()

@@ -158,8 +158,8 @@ func (b box) checkClock(what string) {
 
 func idleIntoPause(r *rig) {
 	repo := testenv.NewRepo(r, map[string]string{"file": "old"})
-	b := r.create(client.CreateRequest{Repo: repo.Dir, TTLSeconds: brief, OnIdle: client.OnIdlePause}).withCounter()
-	b.sh(fmt.Sprint("echo new >file; sleep ", 2*brief))
+	b := r.create(client.CreateRequest{Repo: repo.Dir, TTLSeconds: r.brief(), OnIdle: client.OnIdlePause}).withCounter()
+	b.sh(fmt.Sprint("echo new >file; sleep ", 2*r.brief()))
 	equal(r, "the count, after a silent command that outlasted the idle clock", b.count(), "2")
 	pause := b.awaitEntry("sandbox.pause")
 	equal(r, "who paused it", pause.Actor+": "+pause.Result, "paddockd: ok")
@@ -181,11 +181,11 @@ func idleIntoPause(r *rig) {
 
 func clocksInAPause(r *rig) {
 	repo := testenv.NewRepo(r, map[string]string{"file": "old"})
-	timed := r.create(client.CreateRequest{TTLSeconds: brief})
-	p, err := r.api.Detach(r.ctx, timed.ID, client.StartRequest{Command: client.Command{Cmd: "sleep 600", TimeoutSeconds: brief}})
+	timed := r.create(client.CreateRequest{TTLSeconds: r.brief()})
+	p, err := r.api.Detach(r.ctx, timed.ID, client.StartRequest{Command: client.Command{Cmd: "sleep 600", TimeoutSeconds: r.brief()}})
 	r.must(err)
 	timed.pause()
-	b := r.create(client.CreateRequest{Repo: repo.Dir, LifetimeSeconds: 3 * brief, OnIdle: client.OnIdlePause})
+	b := r.create(client.CreateRequest{Repo: repo.Dir, LifetimeSeconds: 3 * r.brief(), OnIdle: client.OnIdlePause})
 	b.sh("echo new >file")
 	b.pause()
 	r.contains("why it was stopped", b.awaitEntry("sandbox.stop").Detail, "lifetime")

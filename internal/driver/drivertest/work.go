@@ -131,7 +131,7 @@ func files(r *rig) {
 
 func bundledWork(r *rig) {
 	const commit = "git -c user.name=Test -c user.email=test@example.com commit -qm"
-	b := r.create(client.CreateRequest{TTLSeconds: brief})
+	b := r.create(client.CreateRequest{TTLSeconds: r.brief()})
 	b.sh("git init -qb main; echo one >file; git add file; " + commit + " First; git branch other; echo two >file")
 	b.awaitEntry("sandbox.remove")
 	remains, err := r.api.GetRemains(r.ctx, b.ID)

@@ -16,4 +16,4 @@ func emulating(t *testing.T) *microvm.Driver {
 	return &microvm.Driver{Host: jailed.Host{Agent: testenv.Program(t, "paddock-agent"), Cgroups: cgroup.Discover()}, Cache: cache, Kernel: kernel, NoKVM: true}
 }
 
-func TestConformance(t *testing.T) { drivertest.Run(t, emulating(t)) }
+func TestMicroVM(t *testing.T) { drivertest.Run(t, emulating(t)) }
