@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"runtime"
 	"syscall"
@@ -40,7 +41,7 @@ func startHypervisor(plan Plan) (_ *hypervisor, err error) {
 	}
 	theirs[2] = theirs[SerialFD]
 	if theirs[MemoryFD], err = os.Open(MemoryFile); err == nil && !plan.Boots {
-		theirs[DevicesFD], err = os.Open(DevicesFile)
+		theirs[DevicesFD], err = feed(DevicesFile)
 	}
 	if err == nil {
 		h.saved, err = os.Create(Root + savedDevices)
@@ -62,6 +63,21 @@ func startHypervisor(plan Plan) (_ *hypervisor, err error) {
 		started <- err
 	}()
 	return h, <-started
+}
+
+// feed returns a socket that yields a file. Later versions of QEMU refuse to restore from the descriptor of a file itself.
+func feed(name string) (*os.File, error) {
+	content, err := os.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	ours, theirs, err := socketPair(false)
+	go func() {
+		defer content.Close()
+		defer ours.Close()
+		_, _ = io.Copy(ours, content) // the hypervisor says what it lacks
+	}()
+	return theirs, err
 }
 
 func socketPair(datagrams bool) (ours, theirs *os.File, _ error) {

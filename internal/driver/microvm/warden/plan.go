@@ -52,7 +52,7 @@ const (
 	LinkFD
 	// NetworkFD is a datagram socket, with an Ethernet frame in each.
 	NetworkFD
-	// DevicesFD is DevicesFile, in a restore.
+	// DevicesFD yields DevicesFile, in a restore.
 	DevicesFD
 )
 
