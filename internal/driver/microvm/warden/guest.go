@@ -26,7 +26,7 @@ type guest struct {
 	awaited atomic.Pointer[awaited]
 	lastTag uint16
 
-	// serving is held while a request is served, and through a freeze.
+	// serving is held while a request is carried out, and through a freeze.
 	serving sync.Mutex
 	shares  *share.Server
 }
@@ -66,10 +66,10 @@ func (g *guest) serve() error {
 		switch f.Kind {
 		case serial.Files:
 			g.serving.Lock()
-			if reply := g.shares.Handle(f.Data); reply != nil {
+			reply := g.shares.Handle(f.Data)
+			if g.serving.Unlock(); reply != nil { // a guest that has stopped reading must not hold up a freeze
 				err = g.out.Send(serial.Frame{Kind: serial.Files, Data: reply})
 			}
-			g.serving.Unlock()
 		case serial.Hello:
 			hello()
 		case serial.Done:

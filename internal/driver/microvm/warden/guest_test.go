@@ -52,6 +52,19 @@ func TestAGuestThatReadsNothingHoldsUpNoOrder(t *testing.T) {
 	}
 }
 
+func TestAGuestThatReadsNoReplyHoldsUpNoFreeze(t *testing.T) {
+	g, err := newGuest(Plan{Boots: true}, nil)
+	must(t, err)
+	port, replies := io.Pipe()
+	defer port.Close()
+	g.in, g.out = serial.NewReader(strings.NewReader("f\x00\x00\x00\x00\x00\x00\x28\x28\x00\x00\x00\x03"+strings.Repeat("\x00", 35))), serial.NewWriter(replies)
+	go g.serve() //nolint:errcheck // It ends with the pipe.
+	_, err = port.Read(make([]byte, 1))
+	if must(t, err); !g.serving.TryLock() {
+		t.Error("the rest of the reply keeps a freeze waiting")
+	}
+}
+
 func TestAGuestMayGiveNoOrders(t *testing.T) {
 	_, port, ended := served(t)
 	must(t, serial.NewWriter(port).Send(serial.Frame{Kind: serial.OrderHold}))
