@@ -43,7 +43,11 @@ type instance struct {
 // Ending implements driver.Instance.
 func (i *instance) Ending() driver.Ending {
 	e := i.Instance.Ending()
-	console, _ := os.ReadFile(filepath.Join(i.Dir, consoleFile)) // it may have said nothing
+	var console []byte
+	if f, err := os.Open(filepath.Join(i.Dir, consoleFile)); err == nil {
+		defer f.Close()
+		console, _ = io.ReadAll(io.LimitReader(f, warden.ConsoleKept)) // what could be read will do
+	}
 	if e.Unrestorable = strings.HasPrefix(e.Log, warden.Unloadable) && !e.OutOfMemory && !isShortage(string(console)); e.Unrestorable && i.bake != "" {
 		i.cache.discard(i.bake) // so that the next sandbox makes another
 	}

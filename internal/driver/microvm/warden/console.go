@@ -8,8 +8,8 @@ import (
 )
 
 const (
-	// consoleKept is how much of the console's end is kept: a panic with its trace, and some of what led to it.
-	consoleKept = 16 << 10
+	// ConsoleKept is how much of the console's end is kept: a panic with its trace, and some of what led to it.
+	ConsoleKept = 16 << 10
 	// consoleDelay gathers what comes a byte at a time, and bounds what a flood costs the host's disk.
 	consoleDelay = 50 * time.Millisecond
 )
@@ -36,8 +36,8 @@ func watchConsole(from io.Reader) *console {
 func (c *console) Write(p []byte) (int, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.tail = append(c.tail, p...); len(c.tail) > 2*consoleKept {
-		c.tail = append(c.tail[:0], c.tail[len(c.tail)-consoleKept:]...)
+	if c.tail = append(c.tail, p...); len(c.tail) > 2*ConsoleKept {
+		c.tail = append(c.tail[:0], c.tail[len(c.tail)-ConsoleKept:]...)
 	}
 	if !c.pending {
 		c.pending = true
@@ -50,7 +50,7 @@ func (c *console) flush() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.pending = false
-	_, _ = c.file.WriteAt(c.tail[max(0, len(c.tail)-consoleKept):], 0) // the disk may be full, and the VM can go on
+	_, _ = c.file.WriteAt(c.tail[max(0, len(c.tail)-ConsoleKept):], 0) // the disk may be full, and the VM can go on
 }
 
 // finish is called once the hypervisor has ended.

@@ -18,14 +18,14 @@ func TestTheConsoleKeepsItsEndAlone(t *testing.T) {
 		var said []byte
 		isKept := func() bool {
 			kept, err := os.ReadFile(file.Name())
-			return err == nil && bytes.Equal(kept, said[max(0, len(said)-consoleKept):])
+			return err == nil && bytes.Equal(kept, said[max(0, len(said)-ConsoleKept):])
 		}
-		for random := rand.New(source); len(said) < 10*consoleKept; {
+		for random := rand.New(source); len(said) < 10*ConsoleKept; {
 			piece := make([]byte, random.IntN(1<<random.IntN(17)))
 			_, _ = source.Read(piece)
 			write(t, c, piece)
 			said = append(said, piece...)
-			if c.flush(); !isKept() || len(c.tail) > 2*consoleKept {
+			if c.flush(); !isKept() || len(c.tail) > 2*ConsoleKept {
 				t.Fatalf("seed %d: after %d bytes the file is wrong, or it holds too many: %d", seed, len(said), len(c.tail))
 			}
 		}

@@ -9,6 +9,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"slices"
 
 	"github.com/paddock-sandbox/paddock/internal/driver/microvm/serial"
 	"github.com/paddock-sandbox/paddock/internal/driver/microvm/share"
@@ -23,15 +24,19 @@ const (
 	report  serial.Kind = 'r'
 )
 
-// maxDevices bounds the state of a VM's devices, which is some hundred kilobytes.
-const maxDevices = 12 << 20
+const (
+	// maxDevices bounds the state of a VM's devices, which is some hundred kilobytes.
+	maxDevices = 12 << 20
+	// maxSaved bounds both states together. A file that the guest knows takes less than 512 bytes, with its name.
+	maxSaved = maxDevices + share.MaxDeleted + 512*(share.MaxNodes+share.MaxHandles)
+)
 
 // Report is a warden's answer.
 type Report struct {
 	Error string `json:"error,omitempty"`
 	// PID is the hypervisor's, in the jail.
 	PID int `json:"pid,omitempty"`
-	// Held are the files that the guest has open.
+	// Held are the files that the guest has open in its read-only shares.
 	Held []share.Held `json:"held,omitempty"`
 }
 
@@ -84,6 +89,10 @@ func (w *warden) save(out *serial.Writer) ([]share.Held, error) {
 	}
 	state := bufio.NewWriterSize(out.Stream(shares, 0), 64<<10)
 	held, err := w.guest.shares.Save(state)
+	// The others are of no concern to a restore, and may be too many for a Report.
+	held = slices.DeleteFunc(held, func(h share.Held) bool {
+		return slices.ContainsFunc(w.shares, func(s share.Share) bool { return s.Name == h.Share && s.Writable })
+	})
 	return held, cmp.Or(err, state.Flush())
 }
 
@@ -114,15 +123,17 @@ func (f *Frozen) Save(toDevices, toShares io.Writer) (Report, error) {
 }
 
 func (f *Frozen) receive(to map[serial.Kind]io.Writer) (r Report, _ error) {
-	for {
+	for total := 0; ; {
 		frame, err := f.in.Next()
-		switch {
+		switch total += serial.HeaderSize + len(frame.Data); {
 		case err != nil:
 			return r, fmt.Errorf("the VM did not answer: %w", err)
 		case frame.Kind == report:
 			return r, json.Unmarshal(frame.Data, &r)
 		case to[frame.Kind] == nil:
 			return r, fmt.Errorf("the VM sent a frame of kind %q", frame.Kind)
+		case total > maxSaved:
+			return r, fmt.Errorf("the VM sent more than %d MiB of state", maxSaved>>20)
 		}
 		if _, err := to[frame.Kind].Write(frame.Data); err != nil {
 			return r, err

@@ -12,6 +12,7 @@ import (
 
 	"github.com/paddock-sandbox/paddock/internal/driver/microvm/qemu/qmp"
 	"github.com/paddock-sandbox/paddock/internal/driver/microvm/serial"
+	"github.com/paddock-sandbox/paddock/internal/driver/microvm/share"
 	"github.com/paddock-sandbox/paddock/internal/fstree"
 	"github.com/paddock-sandbox/paddock/internal/link"
 )
@@ -28,6 +29,7 @@ type warden struct {
 	guest   *guest
 	links   *serial.Caller
 	network *network
+	shares  []share.Share
 	// running is set once the hypervisor has loaded the guest.
 	running atomic.Bool
 	// control is held through whatever gives the guest orders or uses the monitor.
@@ -49,7 +51,7 @@ func Run() error {
 		return fmt.Errorf("start the hypervisor: %w", err)
 	}
 	console := watchConsole(vm.console)
-	w := &warden{vm: vm, monitor: qmp.New(vm.monitor), links: serial.NewCaller(vm.link), network: &network{device: vm.network}}
+	w := &warden{vm: vm, monitor: qmp.New(vm.monitor), links: serial.NewCaller(vm.link), network: &network{device: vm.network}, shares: plan.Shares}
 	if err := confine(); err != nil {
 		return err
 	} else if w.guest, err = newGuest(plan, vm.files); err != nil {
