@@ -48,7 +48,7 @@ func (i *instance) Ending() driver.Ending {
 		defer f.Close()
 		console, _ = io.ReadAll(io.LimitReader(f, warden.ConsoleKept)) // what could be read will do
 	}
-	if e.Unrestorable = strings.HasPrefix(e.Log, warden.Unloadable) && !e.OutOfMemory && !isShortage(string(console)); e.Unrestorable && i.bake != "" {
+	if e.Unrestorable = strings.HasPrefix(e.Log, warden.Unloadable) && !e.OutOfMemory && !isShortage(e.Log+string(console)); e.Unrestorable && i.bake != "" {
 		i.cache.discard(i.bake) // so that the next sandbox makes another
 	}
 	if tail := consoleTail(string(console)); tail != "" {
@@ -57,9 +57,10 @@ func (i *instance) Ending() driver.Ending {
 	return e
 }
 
-// isShortage finds in QEMU's words a failure of the host's that may pass.
+// isShortage finds in QEMU's words, or the warden's, a failure of the host's that may pass.
 func isShortage(text string) bool {
-	return slices.ContainsFunc([]string{"allocate", "No space left", "Too many open files", "temporarily unavailable"}, func(words string) bool { return strings.Contains(text, words) })
+	return slices.ContainsFunc([]string{"allocate", "no space left", "quota exceeded", "too many open files", "temporarily unavailable", "initialize kvm"},
+		func(words string) bool { return strings.Contains(strings.ToLower(text), words) })
 }
 
 // consoleTail keeps the line that names a panic, which its trace would push out.

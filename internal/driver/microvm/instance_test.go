@@ -26,6 +26,19 @@ func TestConsoleTail(t *testing.T) {
 	}
 }
 
+func TestAShortageLosesNoProcesses(t *testing.T) {
+	for text, want := range map[string]bool{
+		"fill a deleted file anew: no space left on device":       true,
+		"qemu: Too many open files":                               true,
+		"qemu: failed to initialize kvm: Device or resource busy": true,
+		"qemu: load of migration failed: Invalid argument":        false,
+	} {
+		if isShortage(text) != want {
+			t.Errorf("that %q may pass is not %t", text, want)
+		}
+	}
+}
+
 func FuzzConsoleTail(f *testing.F) {
 	f.Add("Kernel panic\u202e\x1b]0;title\a\n" + strings.Repeat("\xc3\r", 30))
 	f.Fuzz(func(t *testing.T, console string) {
