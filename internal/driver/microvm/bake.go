@@ -54,7 +54,7 @@ func (d *Driver) baked(ctx context.Context, spec driver.Spec, with hypervisor, b
 	if err != nil {
 		return "", err
 	}
-	r.About.Release, r.About.Disks[serial.ModulesDisk] = k.Release, d.cache().relative(k.Modules)
+	r.About.Release, r.About.Modules, r.About.Disks[serial.ModulesDisk] = k.Release, writtenAt(k.Modules), d.cache().relative(k.Modules)
 	r.About.Machine.Disks = []string{serial.OwnDisk, serial.ModulesDisk, serial.RootDisk}
 	if err := d.addRoot(ctx, spec, &r); err != nil {
 		return "", err

@@ -9,15 +9,18 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/paddock-sandbox/paddock/internal/driver"
 	"github.com/paddock-sandbox/paddock/internal/driver/jailed"
 	"github.com/paddock-sandbox/paddock/internal/driver/microvm/disk"
 	"github.com/paddock-sandbox/paddock/internal/driver/microvm/qemu"
+	"github.com/paddock-sandbox/paddock/internal/driver/microvm/serial"
 	"github.com/paddock-sandbox/paddock/internal/driver/microvm/warden"
 	"github.com/paddock-sandbox/paddock/internal/fstree"
 	"github.com/paddock-sandbox/paddock/internal/link"
+	"github.com/paddock-sandbox/paddock/internal/sandbox"
 	"github.com/paddock-sandbox/paddock/internal/template"
 )
 
@@ -45,6 +48,10 @@ type about struct {
 	Release string `json:"release"`
 	// Disks has, by serial number, the paths in the cache of its read-only disks. An image's root is not among them.
 	Disks map[string]string `json:"disks"`
+	// Modules is when the disk of those was written. A kernel that is fetched again has the same path, and other contents.
+	Modules int64 `json:"modules,omitempty"`
+	// Shown are Paddock's own files that it was given. The guest keeps them mounted, even once no rule calls for them.
+	Shown []sandbox.Mount `json:"shown,omitempty"`
 	// Targets has, by name, where its read-only shares show. Held are the files that it had open in them.
 	Targets map[string]string `json:"targets,omitempty"`
 	Held    []jailed.HeldFile `json:"held,omitempty"`
@@ -61,6 +68,29 @@ func readAbout(dir string) (about, error) {
 func (a about) write(dir string) error {
 	data, _ := json.Marshal(a) // it is plain data
 	return os.WriteFile(filepath.Join(dir, aboutFile), data, 0o644)
+}
+
+// withShown adds to a root what the VM in an image, if there is one, was shown besides.
+func withShown(root template.Root, image string) template.Root {
+	if image == "" {
+		return root
+	}
+	a, _ := readAbout(image) // the restore says what is wrong
+	for _, had := range a.Shown {
+		if fstree.Exists(had.Source) && !slices.ContainsFunc(root.Shown, func(m sandbox.Mount) bool { return m.Target == had.Target }) {
+			root.Shown = append(slices.Clip(root.Shown), had)
+		}
+	}
+	return root
+}
+
+// writtenAt returns 0 for a file that is missing.
+func writtenAt(name string) int64 {
+	info, err := os.Stat(name)
+	if err != nil {
+		return 0
+	}
+	return info.ModTime().Unix()
 }
 
 // ImageSize implements driver.Freezer.
@@ -130,6 +160,9 @@ func (d *Driver) CanRestore(dir string, root template.Root) error {
 		if !fstree.Exists(d.cache().path(relative)) {
 			return fmt.Errorf("its disk %s has been removed", d.cache().path(relative))
 		}
+	}
+	if modules := d.cache().path(a.Disks[serial.ModulesDisk]); writtenAt(modules) != a.Modules {
+		return fmt.Errorf("its disk %s has been replaced", modules)
 	}
 	return jailed.CheckHeld(a.Held, root)
 }

@@ -90,7 +90,7 @@ func (l *launch) restore(ctx context.Context, from string, root template.Root, s
 	} else if err := disk.Copy(filepath.Join(l.Dir, diskFile), filepath.Join(from, diskFile)); err != nil {
 		return nil, err
 	}
-	a.Held, a.Targets = nil, make(map[string]string)
+	a.Held, a.Shown, a.Targets = nil, root.Shown, make(map[string]string)
 	for _, s := range shares {
 		l.plan.Shares = append(l.plan.Shares, share.Share{Name: shareName(s), Source: s.Staged, Writable: s.Writable, Exclusive: !s.HostEdits, NoSetID: s.NoSetID})
 		if !s.Writable {

@@ -133,6 +133,7 @@ func (d *Driver) Start(ctx context.Context, spec driver.Spec) (driver.Instance, 
 	if err != nil {
 		return nil, link.Setup{}, err
 	}
+	spec.Root = withShown(spec.Root, spec.Memory)
 	shares, err := l.ShowAll(spec)
 	if err != nil {
 		return nil, link.Setup{}, err
