@@ -38,6 +38,8 @@ type recipe struct {
 	// Hypervisor and Kernel are entries of the cache. Agent and Image identify those files.
 	Hypervisor, Kernel, Agent, Image string
 	UID, GID                         int
+	// HostBoot is set with KVM, where new microcode or a new kernel on the host can take features from the guest's processor.
+	HostBoot string `json:",omitempty"`
 }
 
 // baked returns the directory of a saved VM that has booted for such sandboxes as this.
@@ -45,6 +47,9 @@ func (d *Driver) baked(ctx context.Context, spec driver.Spec, with hypervisor, b
 	boot.MaxFileSize = spec.Limits.Disk
 	r := recipe{Boot: boot, Hypervisor: with.dir, UID: spec.Root.UID, GID: spec.Root.GID,
 		About: about{Version: imageVersion, QEMU: with.Version, Processor: processor(), Machine: machineFor(spec), Disks: make(map[string]string)}}
+	if !spec.Emulated {
+		r.HostBoot = hostBoot()
+	}
 	if r.Agent, err = jailed.Identify(d.Agent); err != nil {
 		return "", err
 	} else if r.Kernel, err = d.kernelDir(ctx, spec); err != nil {

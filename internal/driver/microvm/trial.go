@@ -83,8 +83,7 @@ func (d *Driver) judge(ctx context.Context, emulated bool) error {
 		return err
 	}
 	defer unlock()
-	boot, _ := os.ReadFile("/proc/sys/kernel/random/boot_id") // without it, the verdict outlasts a restart
-	of := strings.Join([]string{strings.TrimSpace(string(boot)), filepath.Base(with.dir), filepath.Base(kernelDir)}, " ")
+	of := strings.Join([]string{hostBoot(), filepath.Base(with.dir), filepath.Base(kernelDir)}, " ")
 	v, err := fstree.ReadJSON[verdict](kept)
 	if err != nil || v.Of != of {
 		v = verdict{Of: of}

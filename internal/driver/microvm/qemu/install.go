@@ -32,7 +32,7 @@ const (
 func Find() (string, error) {
 	path, err := exec.LookPath(program)
 	if err != nil {
-		return "", errors.New("QEMU is not installed; install the package qemu-system-x86 (qemu-system-x86-core on Fedora, qemu-system-x86_64 on Alpine)")
+		return "", errors.New("QEMU is not installed; install the package qemu-system-x86 (qemu-system-x86-core on Fedora)")
 	}
 	return filepath.EvalSymlinks(path)
 }

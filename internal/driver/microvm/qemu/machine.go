@@ -48,12 +48,15 @@ type Machine struct {
 	Disks []string `json:"disks"`
 }
 
+// realCPU is the host's, less nested virtualisation and the performance counters. Both would lay open much more of KVM.
+const realCPU = "host,vmx=off,svm=off,pmu=off"
+
 // emulatedCPU is all that QEMU can imitate, so that programs built for recent processors run, less what is slow to imitate.
 const emulatedCPU = "max,la57=off,erms=off,fsrm=off,smap=off,smep=off,pku=off,pks=off,mpx=off,svm=off"
 
 // Command returns the arguments and the environment that run the machine. Unless it boots, it is restored.
 func (m Machine) Command(boots bool) (argv, env []string) {
-	accel, cpu := "kvm", "host"
+	accel, cpu := "kvm", realCPU
 	if m.Emulated {
 		accel, cpu = fmt.Sprint("tcg,tb-size=", translationCache/sandbox.MiB), emulatedCPU
 	}
