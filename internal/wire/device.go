@@ -133,8 +133,10 @@ func (s *stream) flush() {
 func (*stream) trustsTCP() bool { return false }
 func (s *stream) interrupt()    { _ = s.conn.SetReadDeadline(time.Unix(1, 0)) }
 
+// Close first waits a little for what is queued, which ends with the resets. A VM would otherwise never learn of them.
 func (s *stream) Close() error {
-	defer s.flusher.Wait()
+	_ = s.conn.SetWriteDeadline(time.Now().Add(time.Second)) // it may be closed
+	s.flusher.Wait()
 	return s.conn.Close()
 }
 

@@ -19,8 +19,8 @@
 // 16 MiB on jail.Stage. All that is staged or added must lie beneath that, parents first.
 //
 // A share's guards are mounts in the jail's mount namespace, which a child of the leader sets again, by their paths, when
-// the host replaces a file. So whatever serves a share must reach it there or through a slave of that mount, and the leader must not
-// pivot that namespace's root.
+// the host replaces a file. So whatever serves a share must reach it there or through a slave of that mount. A leader that
+// pivots that namespace's root must leave those paths leading where they did.
 //
 // A driver that saves memory keeps with it what Identify says of its runtime, and the files that were open: CheckHeld
 // tells whether the read-only ones have changed since, and Reopen lets a restore open the others.

@@ -34,12 +34,12 @@ func (n *network) plugIn(wire *os.File) {
 		_ = n.device.SetDeadline(time.Unix(1, 0))
 	})
 	var both sync.WaitGroup
-	for _, direction := range []func(wire, device io.ReadWriter){inward, outward} {
-		both.Go(func() {
-			defer stop()
-			direction(wire, n.device)
-		})
-	}
+	// A daemon that has hung up takes no more packets, but its last ones, which reset the guest's connections, are still to be read.
+	both.Go(func() { outward(wire, n.device) })
+	both.Go(func() {
+		defer stop()
+		inward(wire, n.device)
+	})
 	n.unplug = func() {
 		stop()
 		both.Wait()
