@@ -17,7 +17,7 @@ func TestAPauseOutlastsTheRuleThatAMountWasFor(t *testing.T) {
 	_, err = r.Pause(t.Context(), s.ID)
 	must(t, err)
 	resumed, err := r.Resume(t.Context(), s.ID)
-	if must(t, err); len(resumed.Notices) > len(s.Notices) {
-		t.Errorf("it was resumed with the notices %q", resumed.Notices)
+	if must(t, err); resumed.Kept == nil || resumed.Kept.What != client.KeptMemory {
+		t.Errorf("it kept %+v", resumed.Kept)
 	}
 }
