@@ -171,6 +171,7 @@ func (u Unsavable) Error() string { return u.Why }
 // Restorer is a Driver that takes Spec.Memory.
 type Restorer interface {
 	// CanRestore says why an image no longer fits this host, in words that complete "its processes are lost, since".
+	// Ask it of a new copy of an image, so that the driver keeps what that needs too.
 	CanRestore(image string, root template.Root) error
 }
 

@@ -199,6 +199,11 @@ func (m *Manager) captureAtRest(ctx context.Context, b *box, e *catalog.Entry, c
 	}}); err != nil {
 		return err
 	}
+	if restorer, ok := b.driver.(driver.Restorer); ok && e.Kept.What == sandbox.KeptMemory {
+		if root, err := m.rootFor(b.driver, b.record.Sandbox); err == nil {
+			_ = restorer.CanRestore(memoryDir(imageDir(e.Dir)), root) // it is asked again at each use
+		}
+	}
 	return m.copyOut(ctx, b, e)
 }
 

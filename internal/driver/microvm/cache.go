@@ -119,7 +119,11 @@ func pinName(relative string) string {
 func (c cache) pin(dir string, files map[string]string) {
 	for _, relative := range files {
 		name := pinName(relative)
-		link := func() error { return os.Link(c.path(pins, name), filepath.Join(dir, name+".pin")) }
+		own := filepath.Join(dir, name+".pin")
+		if st := new(unix.Stat_t); unix.Stat(own, st) == nil && st.Nlink == 1 { // dir is a copy
+			os.Remove(own)
+		}
+		link := func() error { return os.Link(c.path(pins, name), own) }
 		if errors.Is(link(), fs.ErrNotExist) {
 			_ = cmp.Or(os.MkdirAll(c.path(pins), 0o700), os.WriteFile(c.path(pins, name), nil, 0o644), link())
 		}

@@ -161,6 +161,7 @@ func (d *Driver) CanRestore(dir string, root template.Root) error {
 			return fmt.Errorf("its disk %s has been removed", d.cache().path(relative))
 		}
 	}
+	d.cache().pin(dir, a.Disks)
 	if modules := d.cache().path(a.Disks[serial.ModulesDisk]); writtenAt(modules) != a.Modules {
 		return fmt.Errorf("its disk %s has been replaced", modules)
 	}

@@ -1,6 +1,8 @@
 package microvm
 
 import (
+	"os"
+	"path/filepath"
 	"testing"
 
 	"github.com/paddock-sandbox/paddock/client"
@@ -19,5 +21,17 @@ func TestAPauseOutlastsTheRuleThatAMountWasFor(t *testing.T) {
 	resumed, err := r.Resume(t.Context(), s.ID)
 	if must(t, err); resumed.Kept == nil || resumed.Kept.What != client.KeptMemory {
 		t.Errorf("it kept %+v", resumed.Kept)
+	}
+}
+
+func TestACopyOfAnImagePinsItsDisksAgain(t *testing.T) {
+	c, image, copied := cache(t.TempDir()), t.TempDir(), filepath.Join(t.TempDir(), "copy")
+	disks := map[string]string{"modules": "kernels/one/modules"}
+	c.pin(image, disks)
+	must(t, os.CopyFS(copied, os.DirFS(image)), os.RemoveAll(image))
+	if c.isPinned(c.path(kernels, "one")) {
+		t.Fatal("the copy kept its link")
+	} else if c.pin(copied, disks); !c.isPinned(c.path(kernels, "one")) {
+		t.Error("the copy pins nothing")
 	}
 }
