@@ -119,6 +119,9 @@ func serve(ctx context.Context, s settings, flags *pflag.FlagSet) (err error) {
 	if s.Drivers, err = newDrivers(cgroups, s.Home); err != nil {
 		return err
 	}
+	if cache := os.Getenv("PADDOCK_VM_CACHE"); cache != "" {
+		s.Caches = []string{cache}
+	}
 	s.OnDemand, s.Ready = onDemand, func() { tell(home.Ready) }
 	return daemon.Run(ctx, s.Config)
 }

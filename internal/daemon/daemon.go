@@ -38,6 +38,8 @@ type Config struct {
 	E2BEgress []egress.Rule
 	TCP       TCP
 	Previews  Previews
+	// Caches are the drivers' directories outside Home, which no sandbox may mount.
+	Caches []string
 	// OnDemand is set if a client started this daemon. Displace has this one take over from such a daemon.
 	OnDemand, Displace bool
 	// Ready is called once the socket takes calls.
@@ -84,7 +86,7 @@ func Run(ctx context.Context, c Config) error {
 	if err := os.MkdirAll(c.Home.Data(), 0o700); err != nil {
 		return c.Home.Explain(err)
 	}
-	m, err := manager.Open(ctx, manager.Config{Dir: c.Home.Data(), Drivers: c.Drivers, Private: template.FindPrivate(string(c.Home)),
+	m, err := manager.Open(ctx, manager.Config{Dir: c.Home.Data(), Drivers: c.Drivers, Private: template.FindPrivate(string(c.Home), c.Caches...),
 		Admission: c.Admission, AuditDays: c.AuditDays, AllowEmulation: c.AllowEmulation, Egress: c.Egress, Log: c.Log,
 		Previews: manager.PreviewConfig{Site: previews.open, ForKeys: c.Previews.Domain != ""}})
 	if err != nil {

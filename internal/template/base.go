@@ -60,7 +60,7 @@ func Base(req sandbox.Request, private Private) (Root, error) {
 			r.addSystem(name)
 		}
 	}
-	for _, dir := range slices.Concat(systemConfig, private.Homes, []string{private.State, req.Repo}) {
+	for _, dir := range slices.Concat(systemConfig, private.Homes, private.Caches, []string{private.State, req.Repo}) {
 		r.hide(dir)
 	}
 	for _, m := range req.Mounts {

@@ -15,12 +15,13 @@ import (
 // Private are the host directories that no sandbox is shown whole.
 type Private struct {
 	Homes []string
-	// State is Paddock's own, of which not even a part is shown.
-	State string
+	// State is Paddock's own, of which not even a part is shown. So are Caches, which may lie elsewhere.
+	State  string
+	Caches []string
 }
 
 // FindPrivate returns the private directories of this process's user.
-func FindPrivate(state string) Private {
+func FindPrivate(state string, caches ...string) Private {
 	resolve := func(dir string) string {
 		if resolved, err := filepath.EvalSymlinks(dir); err == nil {
 			return resolved
@@ -28,6 +29,9 @@ func FindPrivate(state string) Private {
 		return dir
 	}
 	p := Private{State: resolve(state)}
+	for _, dir := range caches {
+		p.Caches = append(p.Caches, resolve(dir))
+	}
 	homes := []string{os.Getenv("HOME")}
 	if u, err := user.Current(); err == nil {
 		homes = append(homes, u.HomeDir)
@@ -68,7 +72,7 @@ func (p Private) Resolve(m sandbox.Mount) (string, error) {
 		why = "it would show the whole host"
 	case p.IsHome(source):
 		why = "it would show a whole home directory"
-	case overlaps(source, p.State):
+	case overlaps(source, p.State), slices.ContainsFunc(p.Caches, func(dir string) bool { return overlaps(source, dir) }):
 		why = "it would show Paddock's own state"
 	case !info.IsDir() && !info.Mode().IsRegular(),
 		slices.ContainsFunc([]string{"/run", "/proc", "/sys", "/dev"}, func(dir string) bool { return overlaps(source, dir) }):

@@ -204,3 +204,15 @@ func TestLacking(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 }
+
+func TestNoMountShowsACache(t *testing.T) {
+	above := t.TempDir()
+	cache := above + "/vm"
+	must(t, os.MkdirAll(cache+"/bakes", 0o700))
+	for _, source := range []string{above, cache, cache + "/bakes"} {
+		_, control := FindPrivate("/nonexistent").Resolve(sandbox.Mount{Source: source})
+		if _, err := FindPrivate("/nonexistent", cache).Resolve(sandbox.Mount{Source: source}); control != nil || sandbox.CodeOf(err) != sandbox.Refused {
+			t.Errorf("%s: got %v, and with no cache %v", source, err, control)
+		}
+	}
+}
