@@ -96,7 +96,7 @@ var processor = sync.OnceValue(func() string {
 		defer info.Close()
 		for lines := bufio.NewScanner(info); lines.Scan() && lines.Text() != ""; {
 			if name, _, _ := strings.Cut(lines.Text(), "\t"); name == "vendor_id" || name == "cpu family" || name == "model" || name == "model name" {
-				fmt.Fprintln(sum, lines.Text())
+				_, _ = fmt.Fprintln(sum, lines.Text())
 			}
 		}
 	}

@@ -95,7 +95,7 @@ func lock(ctx context.Context, name string) (unlock func(), _ error) {
 		// Its last holder may have removed it meanwhile.
 		if err = unix.Flock(int(f.Fd()), unix.LOCK_EX|unix.LOCK_NB); err == nil && unix.Fstat(int(f.Fd()), &st) == nil && st.Nlink > 0 {
 			return func() {
-				os.Remove(name)
+				_ = os.Remove(name) // the next holder can use it as it is
 				f.Close()
 			}, nil
 		} else if f.Close(); err != nil && !errors.Is(err, unix.EWOULDBLOCK) {
@@ -121,7 +121,7 @@ func (c cache) pin(dir string, files map[string]string) {
 		name := pinName(relative)
 		own := filepath.Join(dir, name+".pin")
 		if st := new(unix.Stat_t); unix.Stat(own, st) == nil && st.Nlink == 1 { // dir is a copy
-			os.Remove(own)
+			_ = os.Remove(own) // the link then fails
 		}
 		link := func() error { return os.Link(c.path(pins, name), own) }
 		if errors.Is(link(), fs.ErrNotExist) {
@@ -137,7 +137,7 @@ func (c cache) isPinned(path string) bool {
 	if unix.Stat(pin, &st) == nil && st.Nlink > 1 {
 		return true
 	}
-	os.Remove(pin)
+	_ = os.Remove(pin) // there may be none
 	return false
 }
 

@@ -150,7 +150,7 @@ func (d *Driver) CanRestore(dir string, root template.Root) error {
 	found, _, err := d.installed.inspect(context.Background())
 	switch {
 	case err != nil:
-		return nil // starting it then fails, and loses nothing
+		return nil //nolint:nilerr // Starting it then fails, and loses nothing.
 	case found.Version != a.QEMU:
 		return fmt.Errorf("QEMU %s has been replaced by %s", a.QEMU, found.Version)
 	case a.Processor != processor():

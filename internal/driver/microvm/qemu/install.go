@@ -78,7 +78,7 @@ func (i *Installation) addLibraries(ctx context.Context, path string) error {
 	if err != nil {
 		return fmt.Errorf("%s must be QEMU itself, and not a script that runs it: %w", path, err)
 	}
-	defer binary.Close()
+	defer binary.Close() //nolint:errcheck // It was only read.
 	at := slices.IndexFunc(binary.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP })
 	if at < 0 {
 		return nil
@@ -104,7 +104,7 @@ func (i *Installation) ID() string {
 	sum := sha256.New()
 	for _, name := range slices.Sorted(maps.Keys(i.files)) {
 		if info, err := os.Stat(i.files[name]); err == nil {
-			fmt.Fprintln(sum, name, info.Size(), info.ModTime().UnixNano())
+			_, _ = fmt.Fprintln(sum, name, info.Size(), info.ModTime().UnixNano())
 		}
 	}
 	return fmt.Sprintf("%s-%x", i.Version, sum.Sum(nil)[:8])
