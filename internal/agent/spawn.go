@@ -19,6 +19,9 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 )
 
+// usualTimerSlack is Linux's, in nanoseconds.
+const usualTimerSlack = 50_000
+
 // launch is a command with everything looked up.
 type launch struct {
 	program string
@@ -96,6 +99,9 @@ func (t *table) spawnLocked(l launch, s *stdio, id int) (int, error) {
 	}
 	// This fails where the hard limit is low; the session and parentage then remain to go by.
 	_ = proctree.CommandMark.Set(0, uint64(id))
+	if t.setup.Device == link.Virtual { // in a VM, this thread may have inherited a coarser one
+		_ = unix.Prctl(unix.PR_SET_TIMERSLACK, usualTimerSlack, 0, 0, 0) // it cannot fail
+	}
 	defer t.oom.preferChildren()()
 	limit := unix.Rlimit{Cur: t.setup.MaxProcesses, Max: t.setup.MaxProcesses}
 	if limit.Max > 0 {

@@ -82,7 +82,7 @@ func Mark(setup link.Setup) (*Layer, error) {
 			l.upper = st.device() // the set-up has copied it up
 		}
 	}
-	if l.spec.Upper == "" {
+	if l.spec.Upper == "" || l.spec.UpperEmpty {
 		return l, nil
 	} else if !l.spec.Image {
 		if err := l.markUpper(); err != nil {

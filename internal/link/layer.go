@@ -25,6 +25,8 @@ type Layer struct {
 	Image bool `json:"image,omitempty"`
 	// Upper, if the overlay is the host kernel's and not gVisor's, is where its upper directory shows.
 	Upper string `json:"upper,omitempty"`
+	// UpperEmpty is set if nothing is there yet, so that the set-up need not look.
+	UpperEmpty bool `json:"upper_empty,omitempty"`
 	// Shown is what such a root starts with besides Setup.GiveToRoot: links, and the host's files and directories.
 	Shown []string `json:"shown,omitempty"`
 	// Omit is no part of the layer, nor is anything beneath it.

@@ -159,7 +159,7 @@ func overdueAfterARestart(r *rig) {
 	holder.say("\n")
 	holder.wait()
 	// What is stored of the last use may be a little later than the truth.
-	due := idle.state().IdleAt.Add(time.Second)
+	due := idle.state().IdleAt.Add(time.Duration(r.brief() / 3 * float64(time.Second)))
 	r.stopDaemon()
 	testenv.Eventually(r, "the idle clock has run out", func() bool { return time.Now().After(due) })
 	r.startDaemon()

@@ -16,6 +16,7 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/driver"
 	"github.com/paddock-sandbox/paddock/internal/driver/jailed"
 	"github.com/paddock-sandbox/paddock/internal/driver/microvm/disk"
+	"github.com/paddock-sandbox/paddock/internal/driver/microvm/guest"
 	"github.com/paddock-sandbox/paddock/internal/driver/microvm/kernel"
 	"github.com/paddock-sandbox/paddock/internal/driver/microvm/serial"
 	"github.com/paddock-sandbox/paddock/internal/driver/microvm/share"
@@ -65,6 +66,7 @@ func (d *Driver) baked(ctx context.Context, spec driver.Spec, with hypervisor, b
 		return "", err
 	}
 	data, err := json.Marshal(r)
+	r.Boot.SearchPath = filepath.SplitList(spec.Root.Env["PATH"]) // it is no part of the key, since a bake serves as well for another
 	if err != nil {
 		return "", err
 	}
@@ -105,6 +107,7 @@ func (d *Driver) addRoot(ctx context.Context, spec driver.Spec, r *recipe) error
 	}
 	r.About.Disks[serial.RootDisk], r.About.Disks[serial.DataDisk] = d.cache().relative(system.Meta), d.cache().relative(system.Data)
 	r.About.Machine.Disks = append(r.About.Machine.Disks, serial.DataDisk)
+	r.Boot.Entries = withDirs(r.Boot.Entries, guest.ModulesDir(r.About.Release))
 	return nil
 }
 

@@ -56,6 +56,9 @@ func (d *Driver) newLaunch(ctx context.Context, spec driver.Spec, machine qemu.M
 	l := &launch{cache: d.cache(), qemu: found, Launch: d.NewLaunch(spec, cgroup.Limits{
 		CPUs: spec.Limits.CPUs, Memory: machine.Memory + machine.Memory/pageTables + qemu.Overhead + wardenMemory, Pids: int64(machine.CPUs) + jailTasks,
 	})}
+	if d.Cgroups.Has(cgroup.CPU) { // the guest counts its own CPUs, and QEMU's other threads need not queue behind them
+		l.Plan.CPUs = nil
+	}
 	l.Offline, l.Doorbell = true, warden.DoorbellFD
 	l.plan.UID, l.plan.GID = uint32(spec.Root.UID), uint32(spec.Root.GID)
 	const program = jail.Stage + "/paddock-agent"

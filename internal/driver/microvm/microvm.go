@@ -160,6 +160,8 @@ func setupFor(spec driver.Spec, release string) link.Setup {
 	setup.Layer = jailed.KernelLayer(spec.Root, guest.Upper, guest.ModulesDir(release), "/usr"+guest.ModulesDir(release), jailed.TmpPlaceholder)
 	if image := spec.Root.Image; image != nil {
 		setup.Xattrs = image.Xattrs
+	} else {
+		setup.Layer.UpperEmpty = len(jailed.Callers(spec.Root)) == 0 // the guest makes their mount points
 	}
 	return setup
 }

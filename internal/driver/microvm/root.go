@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"io/fs"
+	"path"
 	"slices"
 
 	"github.com/paddock-sandbox/paddock/internal/driver/jailed"
@@ -48,10 +49,22 @@ func divide(root template.Root, shares []jailed.Share) divided {
 	if d.boot.Remove = jailed.Setup(root).Remove; root.Image == nil {
 		d.boot.Sudo = true
 		// The host's own could not work, since nothing of the host's is set-uid inside.
-		d.boot.Entries = append(d.boot.Entries, template.Entry{Path: "/usr", Mode: fs.ModeDir | 0o755}, template.Entry{Path: "/usr/bin", Mode: fs.ModeDir | 0o755},
-			template.Entry{Path: "/usr/bin/sudo", Mode: fs.ModeSymlink, Content: template.Sudo})
+		d.boot.Entries = append(withDirs(d.boot.Entries, "/usr/bin"), template.Entry{Path: "/usr/bin/sudo", Mode: fs.ModeSymlink, Content: template.Sudo})
 	}
 	return d
+}
+
+// withDirs adds a directory and its parents, by way of any link among the entries.
+func withDirs(entries []template.Entry, dir string) []template.Entry {
+	for _, e := range entries {
+		if e.Mode.Type() == fs.ModeSymlink && sandbox.Within(dir, e.Path) {
+			dir = e.Content + dir[len(e.Path):]
+		}
+	}
+	if dir == "/" || slices.ContainsFunc(entries, func(e template.Entry) bool { return e.Path == dir }) {
+		return entries
+	}
+	return append(withDirs(entries, path.Dir(dir)), template.Entry{Path: dir, Mode: fs.ModeDir | 0o755})
 }
 
 // isBeneath reports whether the root disk has something at a path, which an entry would hide.

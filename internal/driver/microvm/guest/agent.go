@@ -1,8 +1,10 @@
 package guest
 
 import (
+	"context"
 	"encoding/json"
 	"io"
+	"net"
 	"os"
 	"runtime"
 	"time"
@@ -31,15 +33,29 @@ func Agent() error {
 	if err != nil {
 		return err
 	}
-	// The first use of a type is the slow one, so it is made before the guest's memory is saved.
-	_, _ = json.Marshal(link.Reply{Process: sandbox.Process{StartedAt: time.Now()}, Exit: new(sandbox.Exit)})
-	_ = json.Unmarshal([]byte(`{"setup":{"layer":{"omit":[""]},"env":{"":""}},"identity":{},"command":{"argv":[""],"env":{"":""}}}`), new(link.Request))
 	runtime.GC()
 	slowMonitor(2 * time.Millisecond)
+	if err := rehearse(answer); err != nil {
+		return err
+	}
 	ready := os.NewFile(serial.ReadyFD, "ready")
 	if _, err := ready.Write([]byte{1}); err != nil {
 		return err
 	}
 	ready.Close()
 	return serial.Listen(port, func(line byte, socket io.ReadWriteCloser) { answer(link.Line(line), socket) })
+}
+
+// rehearse makes the first use of the link and of its types, which is the slow one, before the guest's memory is saved.
+func rehearse(answer func(link.Line, io.ReadWriteCloser)) error {
+	_, _ = json.Marshal(link.Reply{Process: sandbox.Process{StartedAt: time.Now()}, Exit: new(sandbox.Exit)})
+	_ = json.Unmarshal([]byte(`{"setup":{"layer":{"omit":[""]},"env":{"":""}},"identity":{},"command":{"argv":[""],"env":{"":""}}}`), new(link.Request))
+	ours, its := net.Pipe()
+	answer(link.ForLink, its)
+	conn, err := link.Connect(ours)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	return conn.Hello(context.Background(), nil)
 }

@@ -64,16 +64,13 @@ func (g *guest) boot(b serial.Boot) (err error) {
 		_ = os.WriteFile(name, []byte("none"), 0) // the host has its own
 	}
 	unix.Umask(0o022)
-	warmUp()
+	warmUp(b.SearchPath)
 	if err := g.startAgent(b.MaxFileSize); err != nil {
 		return fmt.Errorf("start the agent: %w", err)
 	}
-	if err := g.prepareStart(b); err != nil {
-		return err
-	}
 	unix.Sync() // or each sandbox would
 	runtime.GC()
-	return g.limitMemory()
+	return cmp.Or(g.limitMemory(), g.prepareStart(b))
 }
 
 func (g *guest) makeCgroup() error {
@@ -94,9 +91,12 @@ func (g *guest) limitMemory() error {
 }
 
 // warmUp brings the shells, and the lists of programs, into memory, which all sandboxes then share. The shells are the image's, so they run as nobody and leave no process.
-func warmUp() {
-	for _, dir := range []string{"/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"} {
-		_, _ = os.ReadDir(dir) // an image may lack it
+func warmUp(searchPath []string) {
+	for _, dir := range searchPath {
+		if f, err := os.OpenFile(dir, os.O_RDONLY|unix.O_DIRECTORY, 0); err == nil { // an image may have anything there
+			_, _ = f.Readdirnames(10_000)
+			f.Close()
+		}
 	}
 	for _, shell := range []string{"/bin/sh", "/bin/bash"} {
 		p, err := os.StartProcess(shell, []string{shell, "-c", "/bin/true; /bin/echo; /bin/cat /etc/passwd /etc/group"}, &os.ProcAttr{Env: []string{"LANG=C.UTF-8"},

@@ -113,7 +113,7 @@ func (m Machine) commandLine() string {
 	}, " ")
 	// Its clock counts as the host's does, and it does not speculate. A library at a new address would be translated anew for each process.
 	if m.Emulated {
-		line += fmt.Sprintf(" tsc_early_khz=%d mitigations=off init_on_alloc=0 norandmaps randomize_kstack_offset=off", tscKHz())
+		line += fmt.Sprintf(" tsc_early_khz=%d mitigations=off init_on_alloc=0 cgroup.memory=nokmem,nosocket norandmaps randomize_kstack_offset=off", tscKHz())
 	}
 	return line + " -- " + guest.InitCommand
 }

@@ -46,6 +46,8 @@ type Boot struct {
 	// Unwritten are those of Entries that name the sandbox, and so are empty until its Start.
 	Unwritten []string `json:"unwritten"`
 	Mounts    []Mount  `json:"mounts"`
+	// SearchPath are directories whose lists are worth having in memory.
+	SearchPath []string `json:"search_path,omitempty"`
 	// Sudo is set if the agent is to serve as that.
 	Sudo bool `json:"sudo,omitempty"`
 	// MaxFileSize bounds each file that a command writes.
