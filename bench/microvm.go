@@ -12,6 +12,7 @@ import (
 	"runtime"
 	"slices"
 	"strconv"
+	"strings"
 	"text/tabwriter"
 	"time"
 
@@ -54,6 +55,9 @@ func benchMicroVM(ctx context.Context, bin, dir string, rounds int) error {
 		first, _, err := usual.timeFirst(ctx) // this makes all else that a cache lacks
 		if err != nil {
 			return err
+		}
+		if first.Emulated { // its guest has one CPU anyway, and then, like its peer's, no quota on the host
+			small.limits.CPUs = 0
 		}
 		_, bake, err := small.timeFirst(ctx)
 		if err != nil {
@@ -150,7 +154,8 @@ func (s session) weighForks(ctx context.Context, dir string, count int) error {
 	}
 	children, err := s.Fork(ctx, parent.ID, client.ForkRequest{Count: count})
 	for _, child := range children {
-		err = cmp.Or(err, s.expectCount(ctx, child, "2"))
+		got, askErr := s.output(ctx, child.ID, "bash", "-c", "cat </dev/tcp/"+strings.Replace(counterAddress, ":", "/", 1))
+		err = cmp.Or(err, askErr, checkCount(got, "2"))
 	}
 	if err != nil {
 		return err
