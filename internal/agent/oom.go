@@ -5,6 +5,7 @@ import (
 	"syscall"
 
 	"github.com/paddock-sandbox/paddock/internal/cgroup"
+	"github.com/paddock-sandbox/paddock/internal/link"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 )
 
@@ -13,23 +14,26 @@ import (
 // the killing.
 type oomWatch struct {
 	counter *os.File
+	// score is nil where the commands have a cgroup to themselves.
 	score   *os.File
 	claimed int64
 }
 
-func newOOMWatch(counter int) (*oomWatch, error) {
-	if counter == 0 {
+func newOOMWatch(setup link.Setup) (w *oomWatch, err error) {
+	if setup.OOMCounter == 0 {
 		return nil, nil
 	}
-	syscall.CloseOnExec(counter)
-	// Once the agent forbids tracing it can no longer open this.
-	score, err := os.OpenFile("/proc/self/oom_score_adj", os.O_RDWR, 0)
-	return &oomWatch{counter: os.NewFile(uintptr(counter), "counter"), score: score}, err
+	syscall.CloseOnExec(setup.OOMCounter)
+	w = &oomWatch{counter: os.NewFile(uintptr(setup.OOMCounter), "counter")}
+	if setup.Cgroup == 0 { // once the agent forbids tracing it can no longer open this
+		w.score, err = os.OpenFile("/proc/self/oom_score_adj", os.O_RDWR, 0)
+	}
+	return w, err
 }
 
 // preferChildren makes the children started until restore is called the first victims.
 func (w *oomWatch) preferChildren() (restore func()) {
-	if w == nil {
+	if w == nil || w.score == nil {
 		return func() {}
 	}
 	// A failure here only changes who dies first.

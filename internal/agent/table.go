@@ -46,7 +46,7 @@ type table struct {
 }
 
 func newTable(setup link.Setup) (*table, error) {
-	oom, err := newOOMWatch(setup.OOMCounter)
+	oom, err := newOOMWatch(setup)
 	if err != nil {
 		return nil, err
 	}
@@ -114,8 +114,9 @@ func (t *table) start(command sandbox.Command) (*process, error) {
 		s.closeOurs()
 		return nil, err
 	}
-	t.lastID++
-	p.first, _ = proctree.Stat(pid) // without it, every stray counts as later
+	if t.lastID++; t.lastID > 1 { // without it every stray counts as later, which is right for the first
+		p.first, _ = proctree.Stat(pid)
+	}
 	title := cmp.Or(command.Script, strings.Join(command.Argv, " "))
 	p.info = sandbox.Process{
 		ID: t.lastID, PID: pid, Tag: command.Tag, Command: strings.Clone(title[:min(len(title), titleBytes)]), User: l.user.name,

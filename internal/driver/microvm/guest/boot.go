@@ -26,6 +26,8 @@ const (
 	commands = "commands"
 	// spareMemory is kept from that cgroup, so that the agent and the relay go on when it is full.
 	spareMemory = 12 * sandbox.MiB
+	// settling lets the kernel finish what it has put off, which each sandbox would otherwise do again.
+	settling = time.Second
 )
 
 // settings make the kernel behave as sandboxes do elsewhere.
@@ -70,7 +72,9 @@ func (g *guest) boot(b serial.Boot) (err error) {
 	}
 	unix.Sync() // or each sandbox would
 	runtime.GC()
-	return cmp.Or(g.limitMemory(), g.prepareStart(b))
+	err = cmp.Or(g.limitMemory(), g.prepareStart(b))
+	time.Sleep(settling)
+	return err
 }
 
 func (g *guest) makeCgroup() error {
