@@ -4,6 +4,7 @@ package seccomp
 import (
 	"fmt"
 	"runtime"
+	"syscall"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -114,12 +115,27 @@ func InstallOnThread(program []byte) error {
 	return install(program, 0)
 }
 
-func install(program []byte, flags uintptr) error {
-	prog := unix.SockFprog{
+// InstallOnEachThread is Install for a process in which InstallOnThread has been called, so that the kernel cannot give all its threads one filter.
+func InstallOnEachThread(program []byte) error {
+	_, _, errno := syscall.AllThreadsSyscall6(unix.SYS_PRCTL, unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0, 0)
+	if errno == 0 {
+		_, _, errno = syscall.AllThreadsSyscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, 0, uintptr(unsafe.Pointer(describe(program))))
+	}
+	if errno != 0 {
+		return fmt.Errorf("install the seccomp filter: %w", errno)
+	}
+	return nil
+}
+
+func describe(program []byte) *unix.SockFprog {
+	return &unix.SockFprog{
 		Len:    uint16(len(program) / unix.SizeofSockFilter),
 		Filter: (*unix.SockFilter)(unsafe.Pointer(unsafe.SliceData(program))),
 	}
-	thread, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, uintptr(unsafe.Pointer(&prog)))
+}
+
+func install(program []byte, flags uintptr) error {
+	thread, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, uintptr(unsafe.Pointer(describe(program))))
 	if errno != 0 {
 		return fmt.Errorf("install the seccomp filter: %w", errno)
 	} else if thread != 0 {

@@ -128,7 +128,7 @@ func (i *instance) save(ctx context.Context, dir string) error {
 	}
 	for _, held := range report.Held {
 		if target := a.Targets[held.Share]; target != "" {
-			a.Held = append(a.Held, jailed.HeldFile{Path: []byte(path.Join(target, held.Path)), Size: held.Size, Modified: held.Modified.UnixNano()})
+			a.Held = append(a.Held, jailed.HeldFile{Path: []byte(path.Join(target, string(held.Path))), Size: held.Size, Modified: held.Modified})
 		}
 	}
 	memory, process := filepath.Join(dir, memoryFile), qemu.Process(i.InJail(fmt.Sprint("/proc/", i.frozen.PID)))

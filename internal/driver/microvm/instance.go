@@ -25,6 +25,8 @@ const (
 	// consoleLines is how much of the console an Ending has, and consoleWidth how much of each line.
 	consoleLines = 12
 	consoleWidth = 140
+	// panicWords are on the line of the console that names a panic.
+	panicWords = "Kernel panic"
 	// thawPatience is longer than the warden's own.
 	thawPatience = 90 * time.Second
 )
@@ -69,7 +71,7 @@ func consoleTail(console string) string {
 	cut := max(0, len(lines)-consoleLines)
 	tail := slices.Clone(lines[cut:])
 	for _, line := range slices.Backward(lines[:cut]) {
-		if strings.Contains(line, "Kernel panic") {
+		if strings.Contains(line, panicWords) {
 			tail = append([]string{line, "..."}, tail...)
 			break
 		}

@@ -98,8 +98,8 @@ func (vm jailedVM) privileges(t *testing.T) {
 		must(t, err)
 		return n
 	}
-	// The warden has one capability, and the jail's filter. QEMU adds the driver's and its own.
-	for p, want := range map[process]struct{ capabilities, filters int }{vm.warden: {1 << unix.CAP_DAC_OVERRIDE, 1}, vm.qemu: {0, 3}} {
+	// The warden has one capability, the jail's filter and its own. QEMU has the jail's, the driver's and its own.
+	for p, want := range map[process]struct{ capabilities, filters int }{vm.warden: {1 << unix.CAP_DAC_OVERRIDE, 2}, vm.qemu: {0, 3}} {
 		for _, thread := range p.list(t, "task") {
 			data, err := os.ReadFile(p.path("task/" + thread + "/status"))
 			if err != nil && thread != filepath.Base(string(p)) {

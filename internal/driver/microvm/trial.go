@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -125,7 +126,8 @@ func (d *Driver) tryBoot(ctx context.Context, dir, kernelDir string, emulated bo
 	}
 	lines := strings.Split(vm.explain(ctx, err).Error(), "\n")
 	if why = lines[0]; len(lines) > 1 {
-		why += " " + lines[len(lines)-1]
+		telling := slices.IndexFunc(lines, func(line string) bool { return strings.Contains(line, panicWords) })
+		why += " " + lines[cmp.Or(max(telling, 0), len(lines)-1)]
 	}
 	return why, ctx.Err()
 }

@@ -37,7 +37,15 @@ type Report struct {
 	// PID is the hypervisor's, in the jail.
 	PID int `json:"pid,omitempty"`
 	// Held are the files that the guest has open in its read-only shares.
-	Held []share.Held `json:"held,omitempty"`
+	Held []Held `json:"held,omitempty"`
+}
+
+// Held is a share.Held that survives JSON, though its path may not be UTF-8.
+type Held struct {
+	Share    string `json:"share"`
+	Path     []byte `json:"path"`
+	Size     int64  `json:"size"`
+	Modified int64  `json:"modified"`
 }
 
 func (w *warden) freeze(daemon *os.File) {
@@ -81,18 +89,20 @@ func send(out *serial.Writer, r Report, failure error) {
 	_ = out.Send(serial.Frame{Kind: report, Data: data}) // the daemon may have hung up
 }
 
-func (w *warden) save(out *serial.Writer) ([]share.Held, error) {
+func (w *warden) save(out *serial.Writer) ([]Held, error) {
 	if err := w.monitor.SaveDevices(savedDevices); err != nil {
 		return nil, err
 	} else if _, err := io.Copy(out.Stream(devices, 0), io.NewSectionReader(w.vm.saved, 0, maxDevices)); err != nil {
 		return nil, err
 	}
 	state := bufio.NewWriterSize(out.Stream(shares, 0), 64<<10)
-	held, err := w.guest.shares.Save(state)
-	// The others are of no concern to a restore, and may be too many for a Report.
-	held = slices.DeleteFunc(held, func(h share.Held) bool {
-		return slices.ContainsFunc(w.shares, func(s share.Share) bool { return s.Name == h.Share && s.Writable })
-	})
+	open, err := w.guest.shares.Save(state)
+	var held []Held
+	for _, h := range open { // those of writable shares are of no concern to a restore, and may be too many for a Report
+		if slices.ContainsFunc(w.shares, func(s share.Share) bool { return s.Name == h.Share && !s.Writable }) {
+			held = append(held, Held{h.Share, []byte(h.Path), h.Size, h.Modified.UnixNano()})
+		}
+	}
 	return held, cmp.Or(err, state.Flush())
 }
 

@@ -138,11 +138,17 @@ func confine() error {
 	// With the one that stays, the guest's root can use a file whose mode shuts out its owner.
 	header, kept := &unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &[2]unix.CapUserData{{Effective: 1 << unix.CAP_DAC_OVERRIDE, Permitted: 1 << unix.CAP_DAC_OVERRIDE}}
 	_, _, errno := syscall.AllThreadsSyscall(unix.SYS_CAPSET, uintptr(unsafe.Pointer(header)), uintptr(unsafe.Pointer(kept)), 0) //nolint:gosec // The call takes pointers.
-	if errno == 0 {
-		_, _, errno = syscall.AllThreadsSyscall6(unix.SYS_PRCTL, unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0, 0) // or running a program would bring them back
-	}
 	if errno != 0 {
 		return fmt.Errorf("drop capabilities: %w", errno)
 	}
-	return nil
+	// It may still start threads, and nothing else.
+	rules := []seccomp.Rule{{Call: unix.SYS_CLONE, If: &seccomp.Condition{Mask: unix.CLONE_THREAD}, Action: seccomp.Return(unix.EPERM)}}
+	for _, call := range []int{unix.SYS_EXECVE, unix.SYS_MOUNT, unix.SYS_UMOUNT2, unix.SYS_PIVOT_ROOT, unix.SYS_CHROOT} {
+		rules = append(rules, seccomp.Rule{Call: call, Action: seccomp.Return(unix.EPERM)})
+	}
+	filter, err := seccomp.Assemble(rules, seccomp.Allow)
+	if err != nil {
+		return err
+	}
+	return seccomp.InstallOnEachThread(filter.Bytes())
 }
