@@ -50,7 +50,7 @@ var rules = []struct {
 	{"no-end-of-life", noEndOfLife, "give it a lifetime of 30d or less, and use paddock extend when it needs more"},
 	{"worktree-as-protection", worktreeAsProtection, "use a boundary that isolates, or drop the setting, as a key with no value does in a profile"},
 	{"desktop-test-in-container", desktopTestInContainer, "move that step to a profile with boundary: host, and run it once the code is reviewed"},
-	{"vm-for-reviewed-work", vmForReviewedWork, "use container, which starts sooner and takes less memory"},
+	{"vm-for-reviewed-work", vmForReviewedWork, "use container, which starts sooner and takes less memory, unless the job loads modules, mounts file systems or runs containers"},
 	{"shared-database", sharedDatabase, "start a database inside each sandbox, or copy its file in with carry"},
 	{"background-setup", backgroundSetup, "move the command from setup to start, which runs in every sandbox"},
 }

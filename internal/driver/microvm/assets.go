@@ -69,7 +69,7 @@ func (d *Driver) kernelDir(ctx context.Context, spec driver.Spec) (string, error
 		return "", err
 	}
 	return d.cache().entry(ctx, kernels, source.ID(), func(dir string) error {
-		tell(spec, fmt.Sprintf("Unpacking the guest's kernel, %s", source))
+		tell(spec, fmt.Sprintf("Unpacking the guest's kernel (%s)", source))
 		return source.Unpack(ctx, dir)
 	})
 }

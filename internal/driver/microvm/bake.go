@@ -75,8 +75,12 @@ func (d *Driver) baked(ctx context.Context, spec driver.Spec, with hypervisor, b
 		d.cache().discard(dir)
 	}
 	return d.cache().entry(ctx, bakes, key, func(dir string) error {
-		tell(spec, fmt.Sprintf("Booting a microVM with %d CPUs and %s of memory; later ones of this template and size start from a snapshot of it",
-			r.About.Machine.CPUs, sandbox.FormatSize(r.About.Machine.Memory)))
+		cpus := "1 CPU"
+		if n := r.About.Machine.CPUs; n != 1 {
+			cpus = fmt.Sprintf("%d CPUs", n)
+		}
+		tell(spec, fmt.Sprintf("Booting a microVM with %s and %s of memory; later ones of this template and size start from a snapshot of it",
+			cpus, sandbox.FormatSize(r.About.Machine.Memory)))
 		if err := d.bake(ctx, spec, r, k, dir); err != nil {
 			return fmt.Errorf("boot it: %w", err)
 		}

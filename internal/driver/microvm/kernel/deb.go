@@ -68,7 +68,7 @@ func (d damageable) Read(p []byte) (int, error) {
 func dataMember(r io.Reader) (io.Reader, error) {
 	var magic [8]byte
 	if _, err := io.ReadFull(r, magic[:]); err != nil || string(magic[:]) != "!<arch>\n" {
-		return nil, errors.New("it is not a Debian package")
+		return nil, errors.New("it is not a Debian package; download it again, or name a kernel's .deb or vmlinuz in PADDOCK_VM_KERNEL")
 	}
 	for range maxMembers {
 		var header [60]byte
