@@ -72,7 +72,7 @@ func keys() []key {
 	text := syntax{parseText, schema{Type: anyScalar, Pattern: `\S`}}
 	place := syntax{parsePlace, schema{Type: anyScalar, Pattern: `^\s*[^\s/]`}}
 	return []key{
-		{Boundary, scalar, oneOf("gvisor", "container", "host", "microvm", "kubernetes"), "What contains the sandbox. container and host need the caller's --trusted, and host needs approval."},
+		{Boundary, scalar, oneOf("gvisor", "container", "host", "microvm", "kubernetes"), "What contains the sandbox. container and host need the caller's --trusted, and host and microvm need approval."},
 		{Code, scalar, oneOf("clone", "worktree", "mount", "none"), "How code gets in. mount needs approval."},
 		{Template, scalar, syntax{parseTemplate, schema{Type: []string{"string"}, Pattern: `^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$`}},
 			"What the sandbox starts from: base, or a snapshot, which needs approval. Without code, it gets the snapshot's workspace."},

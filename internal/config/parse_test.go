@@ -273,7 +273,7 @@ func FuzzParse(f *testing.F) {
 				continue
 			}
 			r, _, err := settings.Request(client.CreateRequest{}, func(name string) (string, bool) { t.Errorf("read the variable %s", name); return "", false })
-			if err != nil || r.Trusted || r.Boundary == "host" || r.Code == "mount" || len(r.Mounts)+len(r.Carry)+len(r.Allow)+len(r.AddHosts)+len(r.Secrets) > 0 || r.MemoryBytes > 4*sandbox.GiB || r.LifetimeSeconds > 8*3600 {
+			if err != nil || r.Trusted || r.Boundary == "host" || r.Boundary == "microvm" || r.Code == "mount" || len(r.Mounts)+len(r.Carry)+len(r.Allow)+len(r.AddHosts)+len(r.Secrets) > 0 || r.MemoryBytes > 4*sandbox.GiB || r.LifetimeSeconds > 8*3600 {
 				t.Errorf("without approval, got %+v, %v", r, err)
 			}
 		}

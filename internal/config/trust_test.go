@@ -23,6 +23,7 @@ func TestWhatNeedsApproval(t *testing.T) {
 	type request = client.CreateRequest
 	for text, same := range map[string]request{
 		"boundary: host":                     {Boundary: "host"},
+		"boundary: microvm":                  {Boundary: "microvm"},
 		"code: mount":                        {Code: "mount"},
 		"mounts: /a:/b":                      {Mounts: []client.Mount{{Source: "/a", Target: "/b"}}},
 		"mounts: /a:/b:rw":                   {Mounts: []client.Mount{{Source: "/a", Target: "/b", Writable: true}}},

@@ -144,6 +144,11 @@ func TestEmulationAndARepository(t *testing.T) {
 		must(t, err)
 		return result.Content[0].(*sdk.TextContent).Text
 	}
+	r.restart(true)
+	r.says(125, in+"paddock create", "--boundary microvm") // the operator's consent is not the user's approval
+	r.started("")
+	r.restart(false)
+	r.Sh(in + "paddock approve")
 	if said := create(); !strings.Contains(said, "--allow-emulation") {
 		t.Errorf("MCP without consent: %s", said)
 	}

@@ -91,7 +91,8 @@ func (r *relay) run(orders chan<- serial.Frame) error {
 				break
 			} else if err != nil {
 				return fmt.Errorf("read from the host: %w", err)
-			} else if f.Kind == serial.Files {
+			}
+			if f.Kind == serial.Files {
 				_, _ = unix.Write(fuse, f.Data) // whoever asked may have been killed
 			} else {
 				f.Data = bytes.Clone(f.Data)

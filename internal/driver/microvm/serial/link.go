@@ -74,7 +74,7 @@ func Listen(port io.ReadWriter, answer func(line byte, socket io.ReadWriteCloser
 			return err
 		case f.Kind == open && len(f.Data) == 1 && (current == nil || current.ended || int16(f.Tag-current.tag) > 0):
 			if current != nil {
-				current.incoming.Close()
+				_ = current.incoming.Close() // it cannot fail
 			}
 			current = &answered{out: out, tag: f.Tag}
 			current.PipeReader, current.incoming = io.Pipe()
@@ -84,7 +84,7 @@ func Listen(port io.ReadWriter, answer func(line byte, socket io.ReadWriteCloser
 			_, _ = current.incoming.Write(f.Data) // the agent may have closed it
 		default:
 			current.ended = true // the next may come from another warden, which counts anew
-			current.incoming.Close()
+			_ = current.incoming.Close()
 		}
 	}
 }
