@@ -34,6 +34,8 @@ func (s Setting) effect() (effect string, onHost bool) {
 	switch {
 	case s.Key == Boundary && s.Value == "host":
 		return "isolates nothing", false
+	case s.Key == Boundary && s.Value == "microvm":
+		return "is weaker than gVisor wherever it is emulated", false
 	case s.Key == Code && s.Value == "mount":
 		return "lets it write to your checkout", false
 	case s.Key == Mounts && s.Mount.Writable:
