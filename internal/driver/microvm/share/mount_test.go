@@ -50,7 +50,7 @@ func mounted(t *testing.T, shares ...Share) *mount {
 		unix.Close(device)
 		done <- err
 	}()
-	t.Cleanup(func() { must(t, unix.Unmount(m.dir, unix.MNT_FORCE|unix.MNT_DETACH), <-done) })
+	t.Cleanup(func() { must(t, unix.Unmount(m.dir, unix.MNT_FORCE|unix.MNT_DETACH), <-done, m.server.Close()) })
 	equal(t, "the root, without shares", sh(t, m.dir, "ls; test ! -e w"), "")
 	m.moveTo(shares...)
 	return m
@@ -91,9 +91,11 @@ func (m *mount) moveTo(shares ...Share) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.server.checkTables()
-	state, next := m.server.saved(), serve(m.t, shares...)
+	next, err := New(shares, guestID, guestID) // it must outlast the mount, whose clean-up closes it
+	must(m.t, err)
+	state := m.server.saved()
 	must(m.t, m.server.Close(), next.Load(bytes.NewReader(state)))
-	m.server = next
+	m.server = client{m.t, next}
 }
 
 func (m *mount) sh(script string) string { m.t.Helper(); return sh(m.t, m.dir+"/w", script) }
