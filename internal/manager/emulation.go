@@ -21,7 +21,7 @@ func examine(ctx context.Context, d driver.Driver) error {
 	if !ok {
 		return nil
 	} else if _, err := d.Probe(); err != nil {
-		return nil //nolint:nilerr // No trial could mend that, and whoever needs the boundary hears of it from Probe.
+		return nil // no trial could mend that, and whoever needs the boundary hears of it from Probe
 	}
 	defer time.AfterFunc(time.Second, func() {
 		tell(ctx, "trying what the %s boundary can use on this host, which is done once", d.Traits().Name)
