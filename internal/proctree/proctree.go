@@ -44,6 +44,17 @@ func Stat(pid int) (Proc, error) {
 	return parseStat(pid, data)
 }
 
+// PrivateMemory returns the resident bytes of a process that no file backs. process is its directory in any /proc.
+func PrivateMemory(process string) (int64, error) {
+	statm, err := os.ReadFile(process + "/statm")
+	if err != nil {
+		return 0, err
+	}
+	var size, resident, shared int64
+	_, err = fmt.Sscan(string(statm), &size, &resident, &shared)
+	return (resident - shared) * int64(os.Getpagesize()), err
+}
+
 func parseStat(pid int, data []byte) (Proc, error) {
 	// The process chooses its name, which may hold spaces and parentheses.
 	fields := strings.Fields(string(data[bytes.LastIndexByte(data, ')')+1:]))

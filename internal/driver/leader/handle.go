@@ -31,7 +31,8 @@ type Handle struct {
 	Mark    uint64       `json:"mark,omitempty"`
 }
 
-var bootID = sync.OnceValue(func() string {
+// BootID names this boot of the host, if the host shows that.
+var BootID = sync.OnceValue(func() string {
 	id, _ := os.ReadFile("/proc/sys/kernel/random/boot_id") // without it, the start time must do
 	return strings.TrimSpace(string(id))
 })
@@ -39,7 +40,7 @@ var bootID = sync.OnceValue(func() string {
 // Save records the handle in dir. It is not synced: what a power failure would
 // make it forget, the power failure has ended.
 func (h Handle) Save(dir string) error {
-	h.Version, h.Boot = handleVersion, bootID()
+	h.Version, h.Boot = handleVersion, BootID()
 	data, err := json.Marshal(h)
 	if err != nil {
 		return err
@@ -77,7 +78,7 @@ func Load(dir string) (Handle, error) {
 			last = h
 		}
 	}
-	if last.Boot != bootID() {
+	if last.Boot != BootID() {
 		return Handle{Boot: last.Boot}, nil
 	}
 	if last.Version > handleVersion {

@@ -66,7 +66,7 @@ func Find(dir string) (*Leader, error) {
 	switch {
 	case err != nil:
 		return nil, err
-	case h.Boot != "" && h.Boot != bootID():
+	case h.Boot != "" && h.Boot != BootID():
 		return nil, driver.ErrRebooted
 	case h.PID == 0:
 		return nil, driver.ErrGone

@@ -102,9 +102,3 @@ var processor = sync.OnceValue(func() string {
 	}
 	return fmt.Sprintf("%.8x", sum.Sum(nil))
 })
-
-// hostBoot names this boot of the host.
-func hostBoot() string {
-	id, _ := os.ReadFile("/proc/sys/kernel/random/boot_id") // without it, what is kept outlasts a restart
-	return strings.TrimSpace(string(id))
-}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/paddock-sandbox/paddock/internal/driver"
 	"github.com/paddock-sandbox/paddock/internal/driver/jailed"
+	"github.com/paddock-sandbox/paddock/internal/driver/leader"
 	"github.com/paddock-sandbox/paddock/internal/driver/microvm/disk"
 	"github.com/paddock-sandbox/paddock/internal/driver/microvm/guest"
 	"github.com/paddock-sandbox/paddock/internal/driver/microvm/kernel"
@@ -49,7 +50,7 @@ func (d *Driver) baked(ctx context.Context, spec driver.Spec, with hypervisor, b
 	r := recipe{Boot: boot, Hypervisor: with.dir, UID: spec.Root.UID, GID: spec.Root.GID,
 		About: about{Version: imageVersion, QEMU: with.Version, Processor: processor(), Machine: machineFor(spec), Disks: make(map[string]string)}}
 	if !spec.Emulated {
-		r.HostBoot = hostBoot()
+		r.HostBoot = leader.BootID()
 	}
 	if r.Agent, err = jailed.Identify(d.Agent); err != nil {
 		return "", err
@@ -107,7 +108,7 @@ func (d *Driver) addRoot(ctx context.Context, spec driver.Spec, r *recipe) error
 	}
 	system, err := d.system(ctx, spec)
 	if err != nil {
-		return fmt.Errorf("make a disk of the host's system: %w", err)
+		return err
 	}
 	r.About.Disks[serial.RootDisk], r.About.Disks[serial.DataDisk] = d.cache().relative(system.Meta), d.cache().relative(system.Data)
 	r.About.Machine.Disks = append(r.About.Machine.Disks, serial.DataDisk)

@@ -15,6 +15,7 @@ import (
 
 	"github.com/paddock-sandbox/paddock/internal/driver/jailed"
 	"github.com/paddock-sandbox/paddock/internal/fstree"
+	"github.com/paddock-sandbox/paddock/internal/home"
 )
 
 // cache is the directory of all that VMs share. Each kind of entry has a directory in it, and an entry never changes once it is there.
@@ -87,25 +88,21 @@ func lock(ctx context.Context, name string) (unlock func(), _ error) {
 		return nil, err
 	}
 	for {
-		f, err := os.OpenFile(name, os.O_CREATE|os.O_RDWR, 0o600)
+		f, err := home.Lock(ctx, name)
 		if err != nil {
-			return nil, err
+			return nil, cmp.Or(context.Cause(ctx), err)
 		}
 		var st unix.Stat_t
-		// Its last holder may have removed it meanwhile.
-		if err = unix.Flock(int(f.Fd()), unix.LOCK_EX|unix.LOCK_NB); err == nil && unix.Fstat(int(f.Fd()), &st) == nil && st.Nlink > 0 {
+		if err := unix.Fstat(int(f.Fd()), &st); err != nil {
+			f.Close()
+			return nil, err
+		} else if st.Nlink > 0 {
 			return func() {
 				_ = os.Remove(name) // the next holder can use it as it is
 				f.Close()
 			}, nil
-		} else if f.Close(); err != nil && !errors.Is(err, unix.EWOULDBLOCK) {
-			return nil, err
 		}
-		select {
-		case <-ctx.Done():
-			return nil, context.Cause(ctx)
-		case <-time.After(20 * time.Millisecond):
-		}
+		f.Close() // its last holder removed it meanwhile
 	}
 }
 

@@ -106,10 +106,8 @@ func (i *instance) Usage() (sandbox.Usage, error) {
 func (i *instance) privateMemory() (total int64, _ error) {
 	pids, err := proctree.PIDs(i.InJail("/proc"))
 	for _, pid := range pids {
-		statm, _ := os.ReadFile(i.InJail(fmt.Sprintf("/proc/%d/statm", pid))) // one that has ended has none
-		var size, resident, shared int64
-		_, _ = fmt.Sscan(string(statm), &size, &resident, &shared)
-		total += (resident - shared) * int64(os.Getpagesize())
+		own, _ := proctree.PrivateMemory(i.InJail(fmt.Sprint("/proc/", pid))) // one that has ended has none
+		total += own
 	}
 	return total, err
 }

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/paddock-sandbox/paddock/internal/driver"
+	"github.com/paddock-sandbox/paddock/internal/driver/leader"
 	"github.com/paddock-sandbox/paddock/internal/driver/microvm/kernel"
 	"github.com/paddock-sandbox/paddock/internal/driver/microvm/qemu"
 	"github.com/paddock-sandbox/paddock/internal/fstree"
@@ -84,7 +85,7 @@ func (d *Driver) judge(ctx context.Context, emulated bool) error {
 		return err
 	}
 	defer unlock()
-	of := strings.Join([]string{hostBoot(), filepath.Base(with.dir), filepath.Base(kernelDir)}, " ")
+	of := strings.Join([]string{leader.BootID(), filepath.Base(with.dir), filepath.Base(kernelDir)}, " ")
 	v, err := fstree.ReadJSON[verdict](kept)
 	if err != nil || v.Of != of {
 		v = verdict{Of: of}

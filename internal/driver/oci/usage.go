@@ -3,7 +3,6 @@ package oci
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"strings"
 	"sync"
@@ -11,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/paddock-sandbox/paddock/internal/driver/jailed"
+	"github.com/paddock-sandbox/paddock/internal/proctree"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 )
 
@@ -63,11 +63,9 @@ func (s *sentry) MemoryUsed() (int64, error) {
 		}
 	}
 	var st unix.Stat_t
-	statm, err := os.ReadFile(s.process + "/statm")
+	heap, err := proctree.PrivateMemory(s.process)
 	if err := errors.Join(err, unix.Stat(s.memoryFile, &st)); err != nil {
 		return 0, err
 	}
-	var size, resident, shared int64
-	_, err = fmt.Sscan(string(statm), &size, &resident, &shared)
-	return st.Blocks*512 + (resident-shared)*int64(os.Getpagesize()), err
+	return st.Blocks*512 + heap, nil
 }
