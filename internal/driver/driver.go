@@ -72,6 +72,11 @@ type Traits struct {
 	KeepsMemory bool
 	// AdministersKernel is set if root inside owns a real kernel, and so may load modules, mount, and run containers.
 	AdministersKernel bool
+	// Remote is set if its sandboxes run on other machines. They see no file of this host's, take an image
+	// by its name in a registry, and may outlive a broken link. It is a Keeper.
+	Remote bool
+	// NamesOnly is set if its instances are Streamed, so that a connection to a bare address never reaches the gate.
+	NamesOnly bool
 }
 
 // Support is what a boundary can do on this host.
@@ -91,11 +96,15 @@ type Support struct {
 
 // Spec describes an instance.
 type Spec struct {
-	ID, Name string
+	ID, Name, Project string
 	// Role, if set, tells it from the sandbox's own instance, beside which it runs.
 	Role string
 	// Dir is an empty directory that belongs to the driver until Destroy.
 	Dir string
+	// Store, for a Keeper, is a directory that may be absent, and belongs to the driver until Discard.
+	Store string
+	// Until is when the manager means to end it at the latest.
+	Until time.Time
 	// Workspace is a host directory, which the instance may change freely.
 	Workspace string
 	// Beneath, for a Layerer, is a directory that shows through the workspace, and must not change.

@@ -143,6 +143,9 @@ func (b *box) entry(action audit.Action, detail string) audit.Entry {
 // runDir belongs to the driver.
 func runDir(dir string) string { return filepath.Join(dir, "run") }
 
+// storeDir belongs to a driver.Keeper, and lasts until the sandbox ends.
+func storeDir(dir string) string { return filepath.Join(dir, "store") }
+
 // homeDir lasts until the sandbox ends.
 func homeDir(dir string) string { return filepath.Join(dir, "home") }
 

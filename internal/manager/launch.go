@@ -100,8 +100,8 @@ func (m *Manager) launch(ctx context.Context, b *box, r *store.Record, how launc
 }
 
 func (m *Manager) specOf(ctx context.Context, b *box, r store.Record, how launching) (spec driver.Spec, err error) {
-	spec = driver.Spec{ID: b.id, Name: b.name, Dir: runDir(b.dir), Workspace: workspace.Files(b.dir), Home: how.home, SearchPath: r.SearchPath, Limits: r.Limits,
-		Memory: how.memory, Emulated: r.Emulated}
+	spec = driver.Spec{ID: b.id, Name: b.name, Project: b.project, Dir: runDir(b.dir), Store: storeDir(b.dir), Until: until(r), Workspace: workspace.Files(b.dir), Home: how.home,
+		SearchPath: r.SearchPath, Limits: r.Limits, Memory: how.memory, Emulated: r.Emulated}
 	if how.memory != "" && how.wasEmulated != r.Emulated {
 		return spec, errOtherProcessor(r.Emulated)
 	}

@@ -58,6 +58,7 @@ const (
 	ByRlimit   Mechanism = "rlimit"
 	ByAffinity Mechanism = "affinity" // whole CPUs only
 	ByMachine  Mechanism = "machine"  // the VM has no more
+	ByVolume   Mechanism = "volume"   // its volume has no more
 	ByMonitor  Mechanism = "monitor"  // the daemon measures from outside and ends the offender
 )
 

@@ -15,6 +15,8 @@ import (
 type Image struct {
 	// Source is an EROFS file or a directory, as the driver's traits ask. Its content never changes.
 	Source string
+	// Reference takes the place of Source for a remote boundary. It names the image in a registry, by its digest.
+	Reference string
 	// Xattrs are those of its files, by path and name, which an EROFS file lacks.
 	Xattrs map[string]map[string][]byte
 	// Own are directories that the daemon has made for the sandbox, and Omit further paths whose changes are not to be kept.
