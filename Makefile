@@ -3,6 +3,7 @@
 # make build   puts the four programs in bin/
 # make crash   kills the daemon at 200 random points of a mixed workload (SEED=n picks them)
 # make test-cgroup2 runs the limit tests of gvisor and container on cgroup v2, inside a microVM
+# make test-cluster runs the Kubernetes tests in a one-node cluster of their own (it needs root)
 # make check   runs the linters (it needs golangci-lint) and make types
 # make types   checks the TypeScript and the Python (it needs mypy, and tsc: see below)
 # make clients writes the TypeScript and Python clients' types anew, after a change to the API
@@ -18,7 +19,7 @@ BUILD := CGO_ENABLED=0 $(GO) build -trimpath
 LDFLAGS := -s -w -X github.com/paddock-sandbox/paddock/internal/version.Version=$(VERSION)
 PROGRAMS := bin/paddock bin/paddockd bin/paddock-agent bin/paddock-runsc
 
-.PHONY: run test test-cgroup2 crash build check types clients bench install clean
+.PHONY: run test test-cgroup2 test-cluster crash build check types clients bench install clean
 
 # Passing it as a variable keeps make and the shell from expanding it.
 unexport CMD
@@ -51,6 +52,16 @@ test-cgroup2: build
 	CGO_ENABLED=0 $(GO) test -c -trimpath -ldflags=-s -o "$$suite/oci.test" ./internal/driver/oci && \
 	$(BUILD) -ldflags=-s -o "$$suite/probe" ./internal/driver/drivertest/probe && chmod -R a+rX "$$suite" && \
 	bin/paddock run --no-config --code none --boundary microvm --trusted --cpus 1 --memory 2G --mount "$$suite:/suite" -- sudo sh /suite/cgroup2.sh $(TESTFLAGS)
+
+# These have tests named TestCluster... They run one at a time, since a test may stop the cluster's NetworkPolicy enforcer.
+CLUSTER_PACKAGES += ./internal/testenv/cluster
+
+test-cluster: build
+	@$(BUILD) -o .cache/ ./internal/testenv/cluster/testcluster
+	.cache/testcluster install $(filter --gvisor,$(CLUSTERFLAGS))
+	@# No module can be downloaded from inside.
+	@$(GO) list -deps -test $(CLUSTER_PACKAGES) >/dev/null
+	.cache/testcluster run $(CLUSTERFLAGS) -- $(GO) test -count=1 -p 1 -timeout=40m -run '^TestCluster' $(TESTFLAGS) $(CLUSTER_PACKAGES)
 
 SEED ?= 1
 crash: build
