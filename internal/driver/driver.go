@@ -103,6 +103,8 @@ type Spec struct {
 	Dir string
 	// Store, for a Keeper, is a directory that may be absent, and belongs to the driver until Discard.
 	Store string
+	// Pool, for a Pooler, names the pool that it may be taken from, if there is one.
+	Pool string
 	// Until is when the manager means to end it at the latest.
 	Until time.Time
 	// Workspace is a host directory, which the instance may change freely.

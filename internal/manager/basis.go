@@ -248,6 +248,9 @@ func (m *Manager) furnishHome(ctx context.Context, b *box, r *store.Record, e *c
 // boot starts a furnished sandbox with as much of its template as can be had.
 func (m *Manager) boot(ctx context.Context, b *box, r *store.Record, from *basis) (*live, error) {
 	how := launching{home: homeDir(b.dir), workdir: func(top string) string { return from.workdir(r, top) }}
+	if !r.Spare {
+		how.pool = r.Template
+	}
 	if from.memory {
 		how.memory, how.wasEmulated = memoryDir(imageDir(from.template.Dir)), from.template.Source.Emulated
 		l, err := m.launch(ctx, b, r, how)

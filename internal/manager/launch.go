@@ -48,6 +48,8 @@ type launching struct {
 	workdir func(top string) string
 	// memory, if set, is restored. Otherwise layer, if set, is an image whose files it gets.
 	memory, layer string
+	// pool, if set, is the template from whose pool a driver.Pooler may take it.
+	pool string
 	// wasEmulated is set if the instance in memory was.
 	wasEmulated bool
 	// adapt, if set, has the last word on an instance that does a job of the daemon's own.
@@ -66,6 +68,9 @@ func (m *Manager) launch(ctx context.Context, b *box, r *store.Record, how launc
 	instance, setup, err := b.driver.Start(ctx, spec)
 	if err != nil {
 		return nil, fmt.Errorf("start the %s sandbox: %w", b.driver.Traits().Name, withLogQuoted{err})
+	}
+	if pooled, ok := instance.(driver.Pooled); ok && how.pool != "" {
+		r.Warm = pooled.Warm()
 	}
 	r.Workspace, r.Workdir = setup.Dir, how.workdir(setup.Dir)
 	setup.Dir, setup.Env = r.Workdir, withPorts(setup.Env, r.Ports)
@@ -101,7 +106,7 @@ func (m *Manager) launch(ctx context.Context, b *box, r *store.Record, how launc
 
 func (m *Manager) specOf(ctx context.Context, b *box, r store.Record, how launching) (spec driver.Spec, err error) {
 	spec = driver.Spec{ID: b.id, Name: b.name, Project: b.project, Dir: runDir(b.dir), Store: storeDir(b.dir), Until: until(r), Workspace: workspace.Files(b.dir), Home: how.home,
-		SearchPath: r.SearchPath, Limits: r.Limits, Memory: how.memory, Emulated: r.Emulated}
+		SearchPath: r.SearchPath, Limits: r.Limits, Memory: how.memory, Emulated: r.Emulated, Pool: how.pool}
 	if how.memory != "" && how.wasEmulated != r.Emulated {
 		return spec, errOtherProcessor(r.Emulated)
 	}

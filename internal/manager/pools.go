@@ -1,13 +1,16 @@
 package manager
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"slices"
 	"sync"
 	"time"
 
+	"github.com/paddock-sandbox/paddock/internal/driver"
 	"github.com/paddock-sandbox/paddock/internal/fstree"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 )
@@ -45,6 +48,9 @@ type pools struct {
 	settings []poolSetting
 	spares   []spare // oldest first
 	failures map[poolSetting]failure
+	// handed are the settings that have no spares, since their driver keeps the pool. Each of watchers is told when settings change.
+	handed   map[poolSetting]driver.Pooler
+	watchers []chan struct{}
 }
 
 type failure struct {
@@ -59,14 +65,50 @@ func openPools(file string) (*pools, error) {
 	} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("read %s: %w; delete it, and set the pools again", file, err)
 	}
-	return &pools{file: file, changed: make(chan struct{}, 1), settings: stored.Pools, failures: make(map[poolSetting]failure)}, nil
+	return &pools{file: file, changed: make(chan struct{}, 1), settings: stored.Pools,
+		failures: make(map[poolSetting]failure), handed: make(map[poolSetting]driver.Pooler)}, nil
 }
 
-func (p *pools) nudge() {
+func (p *pools) nudge() { nudge(p.changed) }
+
+func nudge(changed chan<- struct{}) {
 	select {
-	case p.changed <- struct{}{}:
+	case changed <- struct{}{}:
 	default:
 	}
+}
+
+// watch returns a channel that is told of each change to the settings.
+func (p *pools) watch() <-chan struct{} {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	changed := make(chan struct{}, 1)
+	p.watchers = append(p.watchers, changed)
+	return changed
+}
+
+func (p *pools) all() []poolSetting {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return slices.Clone(p.settings)
+}
+
+// hand notes all the settings whose pools a driver keeps.
+func (p *pools) hand(to driver.Pooler, settings []poolSetting) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	maps.DeleteFunc(p.handed, func(_ poolSetting, keeper driver.Pooler) bool { return keeper == to })
+	for _, s := range settings {
+		p.handed[s] = to
+		delete(p.failures, s)
+	}
+}
+
+// leave notes one more, of which its driver will be told.
+func (p *pools) leave(to driver.Pooler, s poolSetting) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.handed[s] = to
 }
 
 func (p *pools) set(s poolSetting) error {
@@ -84,6 +126,9 @@ func (p *pools) set(s poolSetting) error {
 	p.settings = settings
 	clear(p.failures)
 	p.nudge()
+	for _, changed := range p.watchers {
+		nudge(changed)
+	}
 	return nil
 }
 
@@ -109,6 +154,10 @@ func (p *pools) describe(project, template string) sandbox.Pool {
 		if s.Project == project && s.Template == template {
 			pool := s.Pool
 			pool.Ready, pool.Failure = p.countLocked(s), p.failures[s].why
+			if keeper := p.handed[s]; keeper != nil {
+				state := keeper.PoolState(project, template)
+				pool.Ready, pool.Failure = state.Ready, cmp.Or(state.Failure, pool.Failure)
+			}
 			return pool
 		}
 	}
@@ -150,13 +199,13 @@ func (p *pools) isSurplusLocked(s spare) bool {
 // retrySpare is the wait after a spare has failed.
 const retrySpare = 30 * time.Second
 
-// lacking returns the pool that has the least of its size, unless all are full or have just failed.
+// lacking returns the pool that has the least of its size, unless all are full, are their driver's, or have just failed.
 func (p *pools) lacking() (neediest poolSetting, found bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	least := 1.0
 	for _, s := range p.settings {
-		if share := float64(p.countLocked(s)) / float64(s.Size); share < least && time.Since(p.failures[s].at) >= retrySpare {
+		if share := float64(p.countLocked(s)) / float64(s.Size); share < least && p.handed[s] == nil && time.Since(p.failures[s].at) >= retrySpare {
 			neediest, found, least = s, true, share
 		}
 	}

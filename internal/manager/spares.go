@@ -10,6 +10,7 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/access"
 	"github.com/paddock-sandbox/paddock/internal/admit"
 	"github.com/paddock-sandbox/paddock/internal/catalog"
+	"github.com/paddock-sandbox/paddock/internal/driver"
 	"github.com/paddock-sandbox/paddock/internal/fstree"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 	"github.com/paddock-sandbox/paddock/internal/store"
@@ -21,6 +22,12 @@ const refillDelay = 100 * time.Millisecond
 
 // keepPools starts spares one at a time, while the host has room that nobody waits for. They end with the daemon.
 func (m *Manager) keepPools() {
+	for _, d := range m.Drivers {
+		if _, may := d.(driver.Pooler); may {
+			changed := m.pools.watch()
+			m.background.Go(func() { m.keepPoolsOf(d, changed) })
+		}
+	}
 	for m.closing.Err() == nil {
 		m.dropSpares(func(s spare) bool { return m.pools.isSurplusLocked(s) || m.isStale(s) })
 		if m.isCrowded() && m.dropSpare(anySpare) {
@@ -107,6 +114,9 @@ func (m *Manager) addSpare(ctx context.Context, setting poolSetting) error {
 	defer from.release()
 	if err != nil {
 		return err
+	} else if pooler, keeps := poolerOf(b.driver); keeps {
+		m.pools.leave(pooler, setting)
+		return nil
 	}
 	b.op.Lock()
 	defer b.op.Unlock()
