@@ -33,8 +33,8 @@ var Dirs = []string{"/dev", "/proc", "/sys", "/run", "/opt", "/mnt", "/etc/profi
 
 var defaultPath = []string{"/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin", "/usr/local/go/bin"}
 
-// profile leaves PATH alone, where a distribution's would replace it.
-const profile = `[ -z "${BASH-}" ] || [ -z "${PS1-}" ] || PS1='\u@\h:\w\$ '
+// Profile is /etc/profile. It leaves PATH alone, where a distribution's would replace it.
+const Profile = `[ -z "${BASH-}" ] || [ -z "${PS1-}" ] || PS1='\u@\h:\w\$ '
 for script in /etc/profile.d/*.sh; do
 	[ ! -r "$script" ] || . "$script"
 done
@@ -82,7 +82,7 @@ func (r *Root) addEtc(hostname string) {
 			shell, User, sandbox.UserID, Home),
 		"group":         fmt.Sprintf("root:x:0:\n%s:x:%d:\nnogroup:x:65534:\n", User, sandbox.UserID),
 		"nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\n",
-		"profile":       profile,
+		"profile":       Profile,
 	}
 	r.addToEtc(files)
 	r.addNames(hostname)
