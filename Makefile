@@ -8,6 +8,7 @@
 # make types   checks the TypeScript and the Python (it needs mypy, and tsc: see below)
 # make clients writes the TypeScript and Python clients' types anew, after a change to the API
 # make bench   compares Paddock with bare runtimes, Podman, slirp4netns, bubblewrap, npm and git
+# make images  builds the images for Kubernetes in bin/images, or pushes them to REGISTRY=HOST/PATH (TAG=..., FROM=IMAGE)
 # make install copies the programs to PREFIX/bin
 
 GO ?= go
@@ -19,7 +20,7 @@ BUILD := CGO_ENABLED=0 $(GO) build -trimpath
 LDFLAGS := -s -w -X github.com/paddock-sandbox/paddock/internal/version.Version=$(VERSION)
 PROGRAMS := bin/paddock bin/paddockd bin/paddock-agent bin/paddock-runsc
 
-.PHONY: run test test-cgroup2 test-cluster crash build check types clients bench install clean
+.PHONY: run test test-cgroup2 test-cluster crash build images check types clients bench install clean
 
 # Passing it as a variable keeps make and the shell from expanding it.
 unexport CMD
@@ -40,6 +41,10 @@ bin/paddock-runsc: third_party/runsc/go.mod third_party/runsc/go.sum third_party
 	$(BUILD) -mod=vendor -buildvcs=false -ldflags='-s -w' -o "$(CURDIR)/$@" gvisor.dev/gvisor/runsc
 	@touch $@
 
+TAG ?= $(VERSION)
+images: build
+	@CGO_ENABLED=0 $(GO) run ./deploy/images --tag='$(TAG)' $(if $(REGISTRY),--registry='$(REGISTRY)') $(if $(FROM),--from='$(FROM)')
+
 # The tests run the programs in bin/, which go test's cache cannot see.
 test: build
 	$(GO) test -count=1 -timeout=40m $(TESTFLAGS) ./...
@@ -59,7 +64,8 @@ CLUSTER_PACKAGES += ./internal/testenv/cluster
 test-cluster: build
 	@$(BUILD) -o .cache/ ./internal/testenv/cluster/testcluster
 	.cache/testcluster install $(filter --gvisor,$(CLUSTERFLAGS))
-	@# No module can be downloaded from inside.
+	@# No package or module can be downloaded from inside.
+	CGO_ENABLED=0 $(GO) run ./deploy/images --root-only $(if $(PADDOCK_TEST_IMAGES),--cache='$(PADDOCK_TEST_IMAGES)')
 	@$(GO) list -deps -test $(CLUSTER_PACKAGES) >/dev/null
 	.cache/testcluster run $(CLUSTERFLAGS) -- $(GO) test -count=1 -p 1 -timeout=40m -run '^TestCluster' $(TESTFLAGS) $(CLUSTER_PACKAGES)
 
