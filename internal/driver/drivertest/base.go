@@ -78,7 +78,7 @@ func extendedAttributes(r *rig) {
 	check("at once", b, everywhere...)
 	b.sh("chmod 0 /tmp/file")
 	b.snapshot(client.SnapshotRequest{Name: "marked"})
-	copies := map[string]client.Limits{"in a snapshot's files": {Pids: 100}}
+	copies := map[string]client.Limits{"in a snapshot's files": r.otherLimits()}
 	if r.traits.KeepsMemory {
 		copies["in a snapshot"] = client.Limits{}
 	}
@@ -91,7 +91,10 @@ func extendedAttributes(r *rig) {
 	check("after a stop", b, ".", "/home/user")
 
 	// With a writable mount, gVisor reaches the host's files in another way.
-	b = r.create(client.CreateRequest{Mounts: []client.Mount{{Source: testenv.Dir(r), Target: "/opt/live", Writable: true}, {Source: shown, Target: "/opt/shown"}}})
+	b, ok := r.mount(client.CreateRequest{Code: "none", Mounts: []client.Mount{{Source: testenv.Dir(r), Target: "/opt/live", Writable: true}, {Source: shown, Target: "/opt/shown"}}})
+	if !ok {
+		return
+	}
 	equal(r, "setting them beside a mount", python(b, set, ".", "/opt/live"), "")
 	check("beside a mount", b, ".", "/opt/live")
 	r.contains("removing one from a read-only mount", python(b, "os.removexattr(d, 'user.host')", "/opt/shown"), "Read-only")

@@ -14,7 +14,7 @@ import (
 
 // brief is so many seconds that a test's next call comes first, however busy the machine.
 func (s *suite) brief() float64 {
-	if s.support.Emulated {
+	if s.support.Emulated || s.traits.Remote {
 		return 10
 	}
 	return 3
@@ -105,7 +105,7 @@ func lifetime(r *rig) {
 	r.contains("what the waiting client hears", err.Error(), "lifetime")
 	equal(r, "it was not early", b.awaitEntry("sandbox.stop").Time.Before(b.ExpiresAt), false)
 	equal(r, "the removal", b.awaitEntry("sandbox.remove").Result, "ok")
-	equal(r, "the saved edit", repo.Git("show", "paddock/"+b.Name+":file"), "new")
+	equal(r, "the saved edit", b.savedFile(repo), "new")
 }
 
 func stoppedByAClock(r *rig) {
@@ -117,9 +117,9 @@ func stoppedByAClock(r *rig) {
 	_, err := r.api.Stop(r.ctx, byHand.ID)
 	r.must(err)
 	byHand.awaitEntry("sandbox.save")
-	equal(r, "the edit of one that was stopped already", repo.Git("show", "paddock/"+byHand.Name+":file"), "by hand")
+	equal(r, "the edit of one that was stopped already", byHand.savedFile(repo), "by hand")
 	testenv.Eventually(r, "it says where its work is", func() bool { return strings.Contains(b.state().Reason, "saved to branch paddock/"+b.Name) })
-	equal(r, "the saved edit", repo.Git("show", "paddock/"+b.Name+":file"), "new")
+	equal(r, "the saved edit", b.savedFile(repo), "new")
 	equal(r, "how long it is kept", b.state().RemoveAt.Sub(b.ExpiresAt), 7*24*time.Hour)
 	_, err = r.api.Start(r.ctx, b.ID)
 	equal(r, "starting it past its lifetime", client.CodeOf(err), client.CodeConflict)
@@ -148,7 +148,7 @@ func keptByAClock(r *rig) {
 		_, err := r.api.Get(r.ctx, b.ID)
 		return client.CodeOf(err) == client.CodeNotFound
 	})
-	equal(r, "the saved edit", repo.Git("show", "paddock/"+b.Name+":file"), "new")
+	equal(r, "the saved edit", b.savedFile(repo), "new")
 }
 
 func overdueAfterARestart(r *rig) {

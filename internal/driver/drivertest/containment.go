@@ -12,7 +12,6 @@ import (
 	"github.com/paddock-sandbox/paddock/client"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 	"github.com/paddock-sandbox/paddock/internal/testenv"
-	"github.com/paddock-sandbox/paddock/internal/workspace"
 )
 
 const canaryVariable = "DRIVERTEST_CANARY"
@@ -95,7 +94,8 @@ func containment(r *rig) {
 	for what, script := range map[string]string{"a sibling's process": findsProcess(mark), "a sibling's port": "./probe dial tcp " + address} {
 		check(what, script, sibling.try(script).ExitCode == 0, !isolated)
 	}
-	file := fmt.Sprintf("test -e secret || test -e %q/secret", workspace.Files(sibling.dir()))
+	siblings, _ := sibling.filesOnHost()
+	file := fmt.Sprintf("test -e secret || test -e %q/secret", siblings)
 	check("a sibling's file", file, r.succeedsOnHost(file), !isolated)
 	if isolated {
 		equal(r, "network interfaces", b.sh(`sed -n 's/^ *\(.*\):.*/\1/p' /proc/net/dev | grep -vE '^(tunl|gre|gretap|erspan|sit|ip6?_vti|ip6tnl|ip6gre)0$|^gate$' | sort | xargs`), "eth0 lo")
@@ -113,7 +113,11 @@ func privileges(r *rig) {
 	equal(r, "capabilities", b.sh("sed -n 's/^CapEff:.//p' /proc/self/status"), "0000000000000000")
 	b.sh("touch ~/file /tmp/file /var/tmp/file")
 	planted := "/usr/paddock-test-" + b.ID
-	for _, script := range []string{"touch " + planted, "echo >>/etc/passwd", "test -e /etc/shadow", "mount -t tmpfs none /mnt", "mknod device c 1 1 && head -c 1 device"} {
+	shadow := "test -e /etc/shadow"
+	if r.traits.Remote { // its base is an image, which has one of its own
+		shadow = "test -r /etc/shadow"
+	}
+	for _, script := range []string{"touch " + planted, "echo >>/etc/passwd", shadow, "mount -t tmpfs none /mnt", "mknod device c 1 1 && head -c 1 device"} {
 		equal(r, script+" succeeds", b.try(script).ExitCode == 0, false)
 	}
 	for _, p := range b.onHost() {
@@ -145,7 +149,7 @@ func mounts(r *rig) {
 	file := filepath.Join(dir, "file")
 	r.must(os.Chmod(dir, 0o777), os.WriteFile(file, []byte("from the host"), 0o600), os.Chmod(file, 0o666))
 	b, err := r.tryCreate(client.CreateRequest{Mounts: []client.Mount{{Source: dir, Target: "/opt/tool"}, {Source: file, Target: "/home/user/one"}}})
-	if !r.traits.OwnRoot {
+	if !r.takesMounts() {
 		equal(r, "a mount that cannot be protected", client.CodeOf(err), client.CodeUnsupported)
 		return
 	}

@@ -10,8 +10,10 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/paddock-sandbox/paddock/client"
 	"github.com/paddock-sandbox/paddock/internal/daemon"
 	"github.com/paddock-sandbox/paddock/internal/driver"
+	"github.com/paddock-sandbox/paddock/internal/sandbox"
 	"github.com/paddock-sandbox/paddock/internal/testenv"
 )
 
@@ -118,20 +120,17 @@ var clockCases = map[string]func(*rig){
 	"clocks in a pause":                       clocksInAPause,
 }
 
-// Run runs the suite. It must not overlap another test of the same process.
-func Run(t *testing.T, d driver.Driver) {
-	support, err := d.Probe()
-	testenv.Need(t, err)
-	testenv.Tool(t, "bash")
-	t.Setenv(canaryVariable, canary)
-	if err := daemon.DropInherited(false, 0); err != nil {
-		t.Fatal(err)
-	}
-	s := &suite{driver: d, traits: d.Traits(), support: support, probe: buildProbe(t)}
+// These look at the whole process, so they run alone.
+const (
+	failedCreatesCase = "each step of create fails cleanly"
+	unboundedCase     = "unbounded output"
+)
 
-	// These look at the whole process, so they run alone.
-	t.Run("each step of create fails cleanly", func(t *testing.T) { failedCreates(t, s) })
-	t.Run("unbounded output", func(t *testing.T) { unboundedOutput(newRig(t, s)) })
+// Run runs the suite on a driver that is not Remote. It must not overlap another test of the same process.
+func Run(t *testing.T, d driver.Driver) {
+	s := newSuite(t, d)
+	t.Run(failedCreatesCase, func(t *testing.T) { failedCreates(t, s) })
+	t.Run(unboundedCase, func(t *testing.T) { unboundedOutput(newRig(t, s)) })
 	t.Run("clocks", func(t *testing.T) {
 		var all sync.WaitGroup
 		for name, run := range clockCases {
@@ -155,6 +154,30 @@ type suite struct {
 	support driver.Support
 	// probe is the path of that program on the host.
 	probe string
+	// remote is set if the driver is Remote.
+	remote Outside
+}
+
+func newSuite(t *testing.T, d driver.Driver) *suite {
+	support, err := d.Probe()
+	testenv.Need(t, err)
+	testenv.Tool(t, "bash")
+	t.Setenv(canaryVariable, canary)
+	if err := daemon.DropInherited(false, 0); err != nil {
+		t.Fatal(err)
+	}
+	return &suite{driver: d, traits: d.Traits(), support: support, probe: buildProbe(t)}
+}
+
+// takesMounts says whether a sandbox can be shown a path of the daemon's host.
+func (s *suite) takesMounts() bool { return s.traits.OwnRoot && !s.traits.Remote }
+
+// otherLimits are not the defaults.
+func (s *suite) otherLimits() client.Limits {
+	if s.support.Enforcement.Pids == sandbox.Unenforced {
+		return client.Limits{MemoryBytes: 700 * sandbox.MiB}
+	}
+	return client.Limits{Pids: 100}
 }
 
 // buildProbe takes $PADDOCK_TEST_PROBE if that is set, since a compiler takes far too long in an emulated VM.

@@ -95,20 +95,19 @@ func forkedWork(r *rig) {
 	equal(r, "it says if it has no processes", strings.Contains(fmt.Sprint(children[0].Notices), "not the processes"), !r.traits.KeepsMemory)
 	equal(r, "the count of one with files only", children[1].count(), "none")
 	parent.sh("echo parent >file")
-	_, err := r.api.Remove(r.ctx, parent.ID)
-	r.must(err)
+	r.remove(parent)
 	for _, child := range children {
 		child.gather("a child's files")
 		equal(r, "its closed files", child.sh("stat -c '%a' ~/closed ~/closed/file ~/writing"), "500\n0\n444")
 		equal(r, "its branches and its file", child.sh("git branch --format '%(HEAD)%(refname:short)'; cat file; ls -d */ | xargs"), "main\n*paddock/"+child.Name+"\noldmany/ there/")
-		info, err := os.Stat(filepath.Join(child.dir(), "home", "writing"))
+		_, home := child.filesOnHost()
+		info, err := os.Stat(filepath.Join(home, "writing"))
 		r.must(err)
 		equal(r, "the mode on the host of a file that is open for more", info.Mode().Perm(), 0o444)
 		child.sh("echo " + child.Name + " >file; git commit -qam child")
 	}
 	for _, child := range children {
-		removal, err := r.api.Remove(r.ctx, child.ID)
-		r.must(err)
+		removal := r.remove(child)
 		equal(r, "its branch", removal.Branch, "paddock/"+child.Name)
 		equal(r, "its work", repo.Git("show", removal.Branch+":file"), child.Name)
 		r.contains("its history", repo.Git("log", "--format=%s", removal.Branch), "child\nparent\n")
@@ -229,7 +228,7 @@ func snapshots(r *rig) {
 	whole.gather("its files")
 	equal(r, "its variable", whole.sh("echo $KEPT"), "yes")
 	if r.traits.OwnRoot {
-		smaller := r.create(client.CreateRequest{Template: "ready", Limits: client.Limits{Pids: 100}})
+		smaller := r.create(client.CreateRequest{Template: "ready", Limits: r.otherLimits()})
 		equal(r, "the count under other limits", smaller.count(), "none")
 		smaller.gather("the files under other limits")
 		other := r.create(client.CreateRequest{Template: "ready", Repo: testenv.NewRepo(r, map[string]string{"other": ""}).Dir})

@@ -79,11 +79,18 @@ func killedAndRebooted(r *rig) {
 	r.stopDaemon()
 	kill()
 	r.startDaemon()
+	if r.traits.Remote { // the news comes from another machine, and this one's reboot is nothing to it
+		testenv.Eventually(r, "it is stopped", func() bool { return b.state().State == client.StateStopped })
+		comesBack("its processes")
+		return
+	}
 	comesBack("while the daemon was not running")
 
 	// A reboot ends every process and cgroup, and changes the boot's id.
 	r.stopDaemon()
-	handle, file := b.handle(), filepath.Join(b.dir(), "run", "handle.json")
+	handle, err := thisHost{r.home.Data()}.handle(b.ID)
+	r.must(err)
+	file := filepath.Join(b.dir(), "run", "handle.json")
 	kill()
 	_, _ = syscall.Wait4(handle.PID, nil, 0, nil) // it is this process's child, unless a daemon has reaped it
 	data, err := os.ReadFile(file)

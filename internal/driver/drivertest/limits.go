@@ -10,7 +10,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/paddock-sandbox/paddock/client"
-	"github.com/paddock-sandbox/paddock/internal/cgroup"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 	"github.com/paddock-sandbox/paddock/internal/testenv"
 )
@@ -116,9 +115,10 @@ func cpuLimit(r *rig) {
 	}
 	b.open("./probe spin").expect("spinning")
 	if mechanism == sandbox.ByCgroup {
-		stat := filepath.Join(b.handle().Cgroup.Dirs[cgroup.CPU], "cpu.stat")
+		dir, err := r.outside.CPUCgroup(b.ID)
+		r.must(err)
 		throttled := func() string {
-			data, err := os.ReadFile(stat)
+			data, err := os.ReadFile(filepath.Join(dir, "cpu.stat"))
 			r.must(err)
 			return regexp.MustCompile(`nr_throttled \d+`).FindString(string(data))
 		}

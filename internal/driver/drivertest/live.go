@@ -20,7 +20,7 @@ func (r *rig) mount(request client.CreateRequest) (box, bool) {
 	r.Helper()
 	request.Code = cmp.Or(request.Code, "mount")
 	b, err := r.tryCreate(request)
-	if !r.traits.OwnRoot {
+	if !r.takesMounts() {
 		equal(r, "the refusal", client.CodeOf(err), client.CodeUnsupported)
 		return b, false
 	}
@@ -137,6 +137,10 @@ func untrustedMount(r *rig) {
 	repo.Sh("echo hunter2 >dir/.env; git config include.path ../dir/more.log")
 	request := client.CreateRequest{Code: "mount", Repo: repo.Dir, Boundary: r.traits.Name}
 	_, err := r.api.Create(r.ctx, request)
+	if !r.takesMounts() {
+		equal(r, "the refusal", client.CodeOf(err), client.CodeUnsupported)
+		return
+	}
 	r.contains("with an included file that it could make", fmt.Sprint(err), "more.log, which is absent")
 	repo.Write("dir/more.log", "")
 	before := testenv.Fingerprint(r, repo.Dir)

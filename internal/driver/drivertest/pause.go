@@ -125,9 +125,7 @@ func pauseAndResume(r *rig) {
 	equal(r, "its state after a resume", resumed.State, client.StateRunning)
 	equal(r, "the count after a second pause", b.count(), r.ifMemory("3", "none"))
 	b.pause()
-	removal, err := r.api.Remove(r.ctx, b.ID)
-	r.must(err)
-	equal(r, "the work of a paused sandbox", repo.Git("show", removal.Branch+":file"), "new")
+	equal(r, "the work of a paused sandbox", repo.Git("show", r.remove(b).Branch+":file"), "new")
 }
 
 // awaitExitOf waits for the audit record to conclude a command.
@@ -164,7 +162,7 @@ func idleIntoPause(r *rig) {
 	pause := b.awaitEntry("sandbox.pause")
 	equal(r, "who paused it", pause.Actor+": "+pause.Result, "paddockd: ok")
 	r.contains("the reason", b.state().Reason, "saved to branch paddock/"+b.Name)
-	equal(r, "the saved edit", repo.Git("show", "paddock/"+b.Name+":file"), "new")
+	equal(r, "the saved edit", b.savedFile(repo), "new")
 
 	asleep := time.Now()
 	testenv.Eventually(r, "it has been paused for a while", func() bool { return time.Since(asleep) > 2*time.Second })
@@ -190,7 +188,7 @@ func clocksInAPause(r *rig) {
 	b.pause()
 	r.contains("why it was stopped", b.awaitEntry("sandbox.stop").Detail, "lifetime")
 	b.awaitEntry("sandbox.save")
-	equal(r, "the saved edit", repo.Git("show", "paddock/"+b.Name+":file"), "new")
+	equal(r, "the saved edit", b.savedFile(repo), "new")
 	equal(r, "its image is kept", fstree.Exists(filepath.Join(b.dir(), "image")), false)
 
 	equal(r, "one whose idle clock would have removed it", timed.state().State, client.StatePaused)
@@ -245,7 +243,11 @@ func pausedMount(r *rig) {
 		r.Skip("it has no mounts")
 	}
 	repo := testenv.NewRepo(r, map[string]string{"file": "old"})
-	b := r.create(client.CreateRequest{Repo: repo.Dir, Code: "mount"}).withCounter()
+	b, ok := r.mount(client.CreateRequest{Repo: repo.Dir})
+	if !ok {
+		return
+	}
+	b.withCounter()
 	_, forkErr := r.api.Fork(r.ctx, b.ID, client.ForkRequest{FilesOnly: true})
 	_, snapshotErr := r.api.Snapshot(r.ctx, b.ID, client.SnapshotRequest{Name: "live"})
 	for _, err := range []error{forkErr, snapshotErr} {

@@ -27,7 +27,7 @@ func fiveAtOnce(r *rig) {
 	var all errgroup.Group
 	for i := range boxes {
 		all.Go(func() (err error) {
-			s, err := r.api.Create(r.ctx, r.ours(client.CreateRequest{Name: fmt.Sprint("s", i), Repo: repo.Dir}))
+			s, err := r.send(client.CreateRequest{Name: fmt.Sprint("s", i), Repo: repo.Dir})
 			boxes[i] = box{s, r}
 			return err
 		})
@@ -47,8 +47,7 @@ func fiveAtOnce(r *rig) {
 	source, err := checkout.Find(r.ctx, repo.Dir)
 	r.must(err)
 	for _, b := range boxes[:2] {
-		saved, err := r.api.Save(r.ctx, b.ID)
-		r.must(err)
+		saved := b.save()
 		applied, err := source.Apply(r.ctx, saved.Baseline, saved.Commit, checkout.ApplyOptions{})
 		r.must(err)
 		equal(r, "conflicts and notices", fmt.Sprint(applied.Conflicts, applied.Notices), "[] []")
@@ -140,8 +139,7 @@ func diffAndSave(r *rig) {
 	if r.traits.OwnRoot {
 		equal(r, "what a diff changes in the source", fmt.Sprint(testenv.Differing(before, testenv.Fingerprint(r, repo.Dir))), "[]")
 	}
-	first, err := r.api.Save(r.ctx, b.ID)
-	r.must(err)
+	first := b.save()
 	running.say("still here\n")
 	running.expect("still here")
 	equal(r, "its status afterwards", b.sh("git status --porcelain; echo newer >file"), "M file\n?? .envrc")
@@ -186,8 +184,7 @@ func plantedPrograms(r *rig) {
 	b.sh(plant)
 	repo.Sh("sed -i s/two/TWO/ a.txt")
 	r.contains("the diff", b.diff(), "+FIVE")
-	saved, err := r.api.Save(r.ctx, b.ID)
-	r.must(err)
+	saved := b.save()
 	source, err := checkout.Find(r.ctx, repo.Dir)
 	r.must(err)
 	for again := range 2 { // the second time the script and the attributes are in place

@@ -38,7 +38,7 @@ func preparedTemplates(r *rig) {
 	var errs [3]error
 	var callers sync.WaitGroup
 	for i := range first {
-		callers.Go(func() { first[i].Sandbox, errs[i] = r.api.Create(r.ctx, r.ours(request)) })
+		callers.Go(func() { first[i].Sandbox, errs[i] = r.send(request) })
 	}
 	callers.Wait()
 	outcomes, word := make(map[string]int), ""
@@ -124,7 +124,7 @@ func warmPools(r *rig) {
 	list, err := r.api.List(r.ctx, client.ListOptions{})
 	r.must(err)
 	equal(r, "the sandboxes that callers see", len(list), 1)
-	equal(r, "a start with other limits", r.create(client.CreateRequest{Limits: client.Limits{Pids: 100}}).Start, client.StartCold)
+	equal(r, "a start with other limits", r.create(client.CreateRequest{Limits: r.otherLimits()}).Start, client.StartCold)
 	_, err = r.tryCreate(client.CreateRequest{Name: first.Name})
 	equal(r, "a name that is taken", client.CodeOf(err), client.CodeConflict)
 

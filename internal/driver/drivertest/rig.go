@@ -18,6 +18,7 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/driver"
 	"github.com/paddock-sandbox/paddock/internal/home"
 	"github.com/paddock-sandbox/paddock/internal/manager"
+	"github.com/paddock-sandbox/paddock/internal/sandbox"
 	"github.com/paddock-sandbox/paddock/internal/testenv"
 	"github.com/paddock-sandbox/paddock/internal/testenv/internet"
 )
@@ -32,35 +33,56 @@ type rig struct {
 	api  *client.Client
 	home home.Dir
 	// ctx turns a hang into a failure.
-	ctx        context.Context
-	stopDaemon func()
+	ctx                     context.Context
+	stopDaemon, startDaemon func()
+	outside                 Outside
+	// site is set if the daemon is not the case's own.
+	site       *Installed
 	ids        []string
 	internet   internet.Internet
 	upstreamCA []string
 }
 
 func newRig(t *testing.T, s *suite) *rig {
-	r := &rig{T: t, suite: s, home: home.Dir(testenv.Dir(t))}
-	var cancel context.CancelFunc
-	r.ctx, cancel = context.WithTimeout(context.Background(), *patience)
-	t.Cleanup(cancel)
-	var err error
-	r.api, err = client.New(client.Config{Home: string(r.home), NoStart: true})
-	r.must(err)
+	r := s.bareRig(t)
+	r.startDaemon = r.startOwnDaemon
+	r.connect(client.Config{Home: string(r.home), NoStart: true})
 	r.startDaemon()
 	t.Cleanup(func() {
-		for _, id := range r.ids {
-			if _, err := r.api.Discard(context.WithoutCancel(r.ctx), id); err != nil && client.CodeOf(err) != client.CodeNotFound {
-				t.Errorf("remove %s: %v", id, err)
-			}
-		}
+		r.discardAll()
 		r.stopDaemon()
-		checkNothingLeft(t, r.home.Data(), r.ids)
+		r.checkNothingLeft(r.ids)
 	})
 	return r
 }
 
-func (r *rig) startDaemon() {
+// bareRig has a home, and no daemon.
+func (s *suite) bareRig(t *testing.T) *rig {
+	r := &rig{T: t, suite: s, home: home.Dir(testenv.Dir(t)), outside: s.remote}
+	if !s.traits.Remote {
+		r.outside = thisHost{r.home.Data()}
+	}
+	return r
+}
+
+func (r *rig) connect(config client.Config) {
+	var cancel context.CancelFunc
+	r.ctx, cancel = context.WithTimeout(context.Background(), *patience)
+	r.Cleanup(cancel)
+	var err error
+	r.api, err = client.New(config)
+	r.must(err)
+}
+
+func (r *rig) discardAll() {
+	for _, id := range r.ids {
+		if _, err := r.api.Discard(context.WithoutCancel(r.ctx), id); err != nil && client.CodeOf(err) != client.CodeNotFound {
+			r.Errorf("remove %s: %v", id, err)
+		}
+	}
+}
+
+func (r *rig) startOwnDaemon() {
 	stop := daemontest.Start(r, daemon.Config{Home: r.home, Drivers: []driver.Driver{r.driver}, AllowEmulation: true,
 		Egress: manager.EgressConfig{Resolver: &r.internet, Dialer: &r.internet, UpstreamCA: r.upstreamCA}})
 	r.stopDaemon = func() {
@@ -100,14 +122,21 @@ type box struct {
 	r *rig
 }
 
-// ours aims a request at the boundary under test.
-func (r *rig) ours(request client.CreateRequest) client.CreateRequest {
-	request.Boundary, request.Trusted, request.SearchPath = r.traits.Name, true, filepath.SplitList(os.Getenv("PATH"))
-	return request
+// send aims a request at the boundary under test. It is safe for concurrent use.
+func (r *rig) send(request client.CreateRequest) (_ client.Sandbox, err error) {
+	request.Boundary, request.SearchPath = r.traits.Name, filepath.SplitList(os.Getenv("PATH"))
+	// An operator's word that a remote boundary holds untrusted code is put to the test.
+	request.Trusted = !r.traits.Remote || r.traits.Isolation < sandbox.OwnKernel
+	if r.site != nil {
+		if request, err = r.asGuest(request); err != nil {
+			return client.Sandbox{}, err
+		}
+	}
+	return r.api.Create(r.ctx, request)
 }
 
 func (r *rig) tryCreate(request client.CreateRequest) (box, error) {
-	s, err := r.api.Create(r.ctx, r.ours(request))
+	s, err := r.send(request)
 	if err == nil {
 		r.ids = append(r.ids, s.ID)
 	}

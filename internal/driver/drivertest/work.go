@@ -15,11 +15,45 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/testenv"
 )
 
+// remove also fetches work that the daemon holds, as the paddock command does.
 func (r *rig) remove(b box) client.Removal {
 	r.Helper()
 	removal, err := r.api.Remove(r.ctx, b.ID)
-	r.must(err)
+	if r.must(err); !removal.Held {
+		return removal
+	}
+	removal.Saved, removal.Remains = b.fetchWork(), nil
+	r.must(r.api.ReleaseWork(r.ctx, b.ID))
+	if remains, err := r.api.GetRemains(r.ctx, b.ID); client.CodeOf(err) != client.CodeNotFound {
+		r.must(err)
+		removal.Remains = &remains
+	}
 	return removal
+}
+
+func (b box) fetchWork() client.Saved {
+	b.r.Helper()
+	saved, err := b.r.api.Import(b.r.ctx, b.ID, b.Repo)
+	b.r.must(err)
+	return saved
+}
+
+func (b box) save() client.Saved {
+	b.r.Helper()
+	saved, err := b.r.api.Save(b.r.ctx, b.ID)
+	if b.r.must(err); saved.Held {
+		return b.fetchWork()
+	}
+	return saved
+}
+
+// savedFile returns the file named "file" as it was last saved.
+func (b box) savedFile(repo testenv.Repo) string {
+	b.r.Helper()
+	if b.Held {
+		b.fetchWork()
+	}
+	return repo.Git("show", "paddock/"+b.Name+":file")
 }
 
 func (r *rig) read(name string) string {

@@ -98,19 +98,21 @@ func (c counting) Accept() (net.Conn, error) {
 // Serve gives each connection to the addresses to a function, and closes it afterwards.
 func (n *Internet) Serve(t testing.TB, serve func(net.Conn), addresses ...string) {
 	t.Helper()
-	listener := n.Listen(t, addresses...)
-	go func() {
-		for {
-			conn, err := listener.Accept()
-			if err != nil {
-				return
-			}
-			go func() {
-				defer conn.Close()
-				serve(conn)
-			}()
+	go Accept(n.Listen(t, addresses...), serve)
+}
+
+// Accept does as Serve does for any listener, until that is closed.
+func Accept(listener net.Listener, serve func(net.Conn)) {
+	for {
+		conn, err := listener.Accept()
+		if err != nil {
+			return
 		}
-	}()
+		go func() {
+			defer conn.Close()
+			serve(conn)
+		}()
+	}
 }
 
 // Echo speaks first, and then repeats what it hears until that ends.
