@@ -138,6 +138,8 @@ func (a *agent) dispatch(call *link.Call) (link.Reply, error) {
 		return serveFiles(call, t.current())
 	case link.OpExportLayer, link.OpImportLayer:
 		return t.serveLayer(call)
+	case link.OpPutTree, link.OpGetTree, link.OpUnlockTree, link.OpMeasureTree:
+		return serveTree(call, t.current())
 	case link.OpDial:
 		return t.serveDial(call)
 	case link.OpAttach, link.OpWait, link.OpInput, link.OpSignal, link.OpResize, link.OpCloseStream, link.OpKill:

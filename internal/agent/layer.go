@@ -1,8 +1,6 @@
 package agent
 
 import (
-	"context"
-
 	"github.com/paddock-sandbox/paddock/internal/link"
 )
 
@@ -15,14 +13,7 @@ func (t *table) serveLayer(call *link.Call) (reply link.Reply, err error) {
 		reply.LeftOut, err = t.layer.Import(call.Input())
 		return reply, err
 	}
-	ctx, cancel := context.WithCancel(context.Background())
+	ctx, cancel := untilHungUp(call)
 	defer cancel()
-	go func() {
-		select {
-		case <-call.HungUp():
-			cancel()
-		case <-ctx.Done():
-		}
-	}()
 	return reply, t.layer.Export(ctx, call.Output(link.KindOutput))
 }

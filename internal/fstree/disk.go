@@ -2,6 +2,7 @@ package fstree
 
 import (
 	"os"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -29,4 +30,13 @@ func Flush(dir string) error {
 	}
 	defer f.Close()
 	return unix.Syncfs(int(f.Fd()))
+}
+
+// NextTick returns a time that comes after every change to a file so far, and no later than any to come.
+func NextTick() int64 {
+	now := time.Now().UnixNano() + 1
+	for coarse := new(unix.Timespec); unix.ClockGettime(unix.CLOCK_REALTIME_COARSE, coarse) == nil && coarse.Nano() < now && now-coarse.Nano() < int64(time.Second); {
+		time.Sleep(500 * time.Microsecond)
+	}
+	return now
 }

@@ -23,8 +23,7 @@ import (
 func (l *Layer) Export(ctx context.Context, w io.Writer) (err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	e := &exporter{Layer: l, w: tarWriter{bufio.NewWriterSize(w, link.MaxData)}, original: l.originals(),
-		firstNames: make(map[inode]string), buffer: make([]byte, 256<<10)}
+	e := newExporter(l, w)
 	data, _ := json.Marshal(about{version, l.started.UTC()}) // it is plain data
 	if err := e.w.note(aboutMember, data); err != nil {
 		return err
@@ -59,6 +58,12 @@ type exporter struct {
 	original   map[string][]string
 	firstNames map[inode]string
 	buffer     []byte
+	pick       picker
+}
+
+func newExporter(l *Layer, w io.Writer) *exporter {
+	return &exporter{Layer: l, w: tarWriter{bufio.NewWriterSize(w, link.MaxData)}, original: l.originals(),
+		firstNames: make(map[inode]string), buffer: make([]byte, 256<<10)}
 }
 
 // inode has the time too, since in a changing tree a number may pass to another file.
@@ -152,6 +157,8 @@ type survey struct {
 type child struct {
 	name string
 	kind uint32
+	// unchanged is set if only its name is wanted.
+	unchanged bool
 }
 
 func (e *exporter) survey(ctx context.Context, fd int, dir string, upper upperDir) (s survey, err error) {
@@ -168,7 +175,7 @@ func (e *exporter) survey(ctx context.Context, fd int, dir string, upper upperDi
 			} else if err = cmp.Or(err, ctx.Err()); err != nil {
 				return s, err
 			}
-			ours = !e.isMount(whole, &st, &e.root)
+			ours = !e.isMount(whole, &st, &e.root) && !e.pick.omits(whole, &st)
 		}
 		changed := ours && e.isUpper(&st)
 		if changed {
@@ -177,7 +184,7 @@ func (e *exporter) survey(ctx context.Context, fd int, dir string, upper upperDi
 			s.lower++
 		}
 		if changed = changed && (st.kind() == unix.S_IFDIR || !e.isAsGenerated(whole, &st)); changed {
-			s.changed = append(s.changed, child{name, st.kind()})
+			s.changed = append(s.changed, child{name, st.kind(), e.pick.isUnchanged(whole, &st)})
 		}
 		if !changed || st.kind() == unix.S_IFDIR {
 			s.kept = append(append(s.kept, name...), 0)
@@ -265,10 +272,12 @@ func (e *exporter) dir(ctx context.Context, p place, depth int, ofHost bool, abo
 	}
 	for _, c := range s.changed {
 		below := place{fd, c.name, path.Join(p.path, c.name)}
-		switch c.kind {
-		case unix.S_IFDIR:
+		switch {
+		case c.unchanged:
+			e.w.header(&member{kind: typeUnchanged, name: below.path, modified: time.Unix(0, 0)})
+		case c.kind == unix.S_IFDIR:
 			err = e.dir(ctx, below, depth+1, ofHost, upper)
-		case unix.S_IFREG:
+		case c.kind == unix.S_IFREG:
 			err = below.fail(e.file(ctx, below))
 		default:
 			err = below.fail(e.special(below))

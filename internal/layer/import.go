@@ -64,6 +64,8 @@ type importer struct {
 	root    status
 	buffer  []byte
 	leftOut int
+	// wary is set if the archive may be hostile. Then nothing is replaced, so no link can take the place of what is yet to get its mode.
+	wary bool
 	// open are the directories from the root to the last that was reached.
 	open []place
 	// dirs get their modes and times last, and latest is the one that a list would be about.
@@ -112,7 +114,7 @@ func (in *importer) reach(dir string) (int, error) {
 		name, _, _ := strings.Cut(strings.TrimPrefix(dir[len(last.path):], "/"), "/")
 		whole := path.Join(last.path, name)
 		fd, err := open(last.dir, name, unix.O_DIRECTORY, 0)
-		if errors.Is(err, unix.ENOENT) && in.holds(whole) {
+		if errors.Is(err, unix.ENOENT) && in.holds(whole) && !in.wary {
 			if err = unix.Mkdirat(last.dir, name, 0o755); err == nil {
 				fd, err = open(last.dir, name, unix.O_DIRECTORY, 0)
 			}
@@ -199,7 +201,7 @@ func (in *importer) finishDirs() error {
 			err = in.finish(p, m)
 		}
 		if err != nil {
-			return &fs.PathError{Op: "restore", Path: m.name, Err: err}
+			return &fs.PathError{Op: "restore", Path: link.Printable(m.name), Err: err}
 		}
 	}
 	return nil
@@ -221,7 +223,7 @@ func (in *importer) finish(p place, m *member) (err error) {
 
 // replace makes a file in the place of whatever is there.
 func (in *importer) replace(p place, create func() error) error {
-	if err := again(create); !errors.Is(err, unix.EEXIST) {
+	if err := again(create); !errors.Is(err, unix.EEXIST) || in.wary {
 		return err
 	} else if gone, err := in.remove(p, time.Time{}, 0); err != nil || !gone {
 		return cmp.Or(err, errNoPlace)

@@ -1,5 +1,6 @@
 // Package layer exports and imports the files that a sandbox has outside its workspace and its home.
-// It runs in the agent, and moves by descriptor without following links.
+// It runs in the agent, and moves by descriptor without following links. The same format carries a workspace
+// or a home to and from a remote sandbox: see PackTree.
 //
 // A layer is stored, and every later release must open it. It is a POSIX tar archive, with sparse files
 // in GNU's format 1.0, and with parents before what they hold. Three kinds of member are not files:

@@ -45,6 +45,11 @@ func (c *Conn) ExportLayer(ctx context.Context, w io.Writer, limit int64) error 
 	}
 	defer s.Close()
 	defer context.AfterFunc(ctx, s.Close)()
+	return s.receive(ctx, w, limit, sandbox.Errorf(sandbox.Exhausted, "the sandbox's files outside its workspace and home take more space than can be kept; delete some, as from /tmp"))
+}
+
+// receive copies an archive to w, and fails with tooLarge past limit bytes.
+func (s *Stream) receive(ctx context.Context, w io.Writer, limit int64, tooLarge error) error {
 	for ctx.Err() == nil {
 		event, err := s.Next()
 		switch {
@@ -53,10 +58,10 @@ func (c *Conn) ExportLayer(ctx context.Context, w io.Writer, limit int64) error 
 		case err != nil:
 			return cmp.Or(ctx.Err(), err)
 		case len(event.Data) == 0:
-			return broken(errors.New("a layer holds something other than bytes"))
+			return broken(errors.New("an archive holds something other than bytes"))
 		}
 		if limit -= int64(len(event.Data)); limit < 0 {
-			return sandbox.Errorf(sandbox.Exhausted, "the sandbox's files outside its workspace and home take more space than can be kept; delete some, as from /tmp")
+			return tooLarge
 		}
 		if _, err := w.Write(event.Data); err != nil {
 			return err

@@ -137,6 +137,8 @@ type Request struct {
 	PID   int              `json:"pid,omitempty"`
 	Fresh bool             `json:"fresh,omitempty"`
 	View  sandbox.FileView `json:"view,omitzero"`
+	// Selection is the part of a tree that is wanted.
+	Selection Selection `json:"selection,omitzero"`
 }
 
 // Reply answers a Request. A second one ends the frames that follow the first.
@@ -160,6 +162,9 @@ type Reply struct {
 	LeftOut int `json:"left_out,omitempty"`
 	// Killed is how many processes a kill found.
 	Killed int `json:"killed,omitempty"`
+	// Period is when a tree's files were made, and Bytes is its size.
+	Period Period `json:"period,omitzero"`
+	Bytes  int64  `json:"bytes,omitempty"`
 }
 
 // Bounds on what an agent holds.

@@ -108,7 +108,9 @@ func (m *Manager) fitTemplate(d driver.Driver, r *store.Record, from *basis) err
 	from.inherit(r)
 	if r.Kept = e.Kept; from.whole {
 		r.Code, r.Repo, r.Ref, r.Upload, r.Held = was.Code, was.Repo, was.Ref, was.Upload, was.Held
-		if r.Origin != nil && r.Origin.Seed != "" && !m.layered[r.Boundary]() {
+		if r.Origin != nil && r.Origin.Seed != "" && d.Traits().Remote {
+			return sandbox.Unsupported.At("template", "the workspace in template %s is an overlay on the daemon's disk, which the %s boundary cannot mount; make the snapshot there, or give the sandbox code of its own", e.Name, r.Boundary)
+		} else if r.Origin != nil && r.Origin.Seed != "" && !m.layered[r.Boundary]() {
 			return sandbox.Unsupported.At("template", "the workspace in template %s is an overlay, which takes a root daemon and a boundary that isolates", e.Name)
 		}
 	}

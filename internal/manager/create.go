@@ -189,6 +189,9 @@ func (m *Manager) raise(ctx context.Context, b *box, r *store.Record, from *basi
 	} else {
 		awaitNetwork = m.attend(b, l, r.Limits)
 	}
+	if _, err := m.sendFiles(ctx, b, r, l); err != nil {
+		return nil, nil, err
+	}
 	return l, awaitNetwork, l.explainHeld(m.introduce(ctx, b, r, l, from))
 }
 
@@ -206,7 +209,10 @@ func (m *Manager) undoCreate(ctx context.Context, b *box) error {
 	defer m.vacate(b)
 	defer m.spawn(m.trimCode)
 	b.gate.Close()
-	err := errors.Join(b.driver.Destroy(ctx, runDir(b.dir)), m.removeServices(ctx, b))
+	err := errors.Join(b.driver.Destroy(ctx, runDir(b.dir)), m.clearBeside(ctx, b), m.removeServices(ctx, b))
+	if err == nil {
+		err = discardStore(ctx, b.driver, b.dir)
+	}
 	if w := b.workspace(); w != nil && err == nil {
 		err = w.Unlink()
 	}

@@ -161,6 +161,7 @@ func (m *Manager) pause(ctx context.Context, b *box, l *live, why string, k keep
 		err = m.saveLayer(ctx, b, l, draft)
 	}
 	if err == nil {
+		b.noteSize(ctx)
 		err = m.putAway(ctx, b, l, draft, why, kept)
 	}
 	if err != nil {

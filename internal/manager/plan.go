@@ -64,6 +64,9 @@ func (m *Manager) plan(ctx context.Context, req sandbox.Request, idempotency sto
 	if err == nil && d.Traits().Isolation == sandbox.NoIsolation {
 		err = c.NeedGrant(access.HostBoundary, "boundary", "use a boundary that isolates nothing")
 	}
+	if err == nil {
+		err = checkRemote(d, req)
+	}
 	if err = cmp.Or(err, m.checkReserve()); err != nil {
 		return nil, from, err
 	}

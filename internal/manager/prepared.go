@@ -15,6 +15,7 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/catalog"
 	"github.com/paddock-sandbox/paddock/internal/checkout"
 	"github.com/paddock-sandbox/paddock/internal/fstree"
+	"github.com/paddock-sandbox/paddock/internal/link"
 	"github.com/paddock-sandbox/paddock/internal/prepare"
 	"github.com/paddock-sandbox/paddock/internal/rollback"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
@@ -179,6 +180,10 @@ func (m *Manager) buildPrepared(ctx context.Context, b *box, r store.Record, fro
 		return nil, err
 	} else if err := m.attend(b, l, r.Limits)(); err != nil {
 		return nil, err
+	}
+	placed, err := m.sendFiles(ctx, b, &r, l)
+	if err != nil {
+		return nil, err
 	} else if err := m.startServices(ctx, b, l, &r); err != nil {
 		return nil, err
 	} else if err := m.setUp(ctx, b, l, r.Sandbox, prepareSteps(r.Sandbox, *cmp.Or(r.Boot, new(sandbox.Boot)))); err != nil {
@@ -190,7 +195,7 @@ func (m *Manager) buildPrepared(ctx context.Context, b *box, r store.Record, fro
 	}
 	e.Kind, e.Name, e.Key, e.MadeBy.Commands, e.Source.Sealed = sandbox.KindPrepared, "prepared-"+e.ID, key, prepareTexts(r.Sandbox), nil
 	if e.Edits, err = tracked.Edits(ctx, s); err == nil {
-		err = m.harvest(ctx, b, l, e, &result)
+		err = m.harvest(ctx, b, l, e, placed, &result)
 	}
 	if err == nil {
 		m.noteRuntime(ctx, b, e)
@@ -204,14 +209,18 @@ func (m *Manager) buildPrepared(ctx context.Context, b *box, r store.Record, fro
 	return e, nil
 }
 
-func (m *Manager) harvest(ctx context.Context, b *box, l *live, e *catalog.Entry, result *prepare.Result) (err error) {
+func (m *Manager) harvest(ctx context.Context, b *box, l *live, e *catalog.Entry, placed link.Period, result *prepare.Result) (err error) {
 	if err := cmp.Or(l.windDown(ctx, e.Source), m.saveLayer(ctx, b, l, imageDir(e.Dir))); err != nil {
+		return l.explainHeld(err)
+	} else if err := m.fetchPrepared(ctx, b, l, e.Source, placed, result); err != nil {
 		return l.explainHeld(err)
 	}
 	b.detach()
 	l.release(ending{})
 	err = m.clear(ctx, b)
 	if close(l.gone); err != nil {
+		return err
+	} else if err := discardStore(ctx, b.driver, b.dir); err != nil {
 		return err
 	}
 	var done func()

@@ -182,7 +182,11 @@ func (m *Manager) sweep(ctx context.Context) error {
 		if m.knows(id) || recorded[id] {
 			continue
 		}
-		if _, err := m.leaveRemains(ctx, sandbox.Remains{ID: id, Name: id, Project: access.LocalProject}, true, keepAll); err != nil {
+		err := m.discardUnrecorded(ctx, m.endedDir(id))
+		if err == nil {
+			_, err = m.leaveRemains(ctx, sandbox.Remains{ID: id, Name: id, Project: access.LocalProject}, true, keepAll)
+		}
+		if err != nil {
 			m.Log.Error("sweep", "sandbox", id, "error", err)
 		}
 	}
@@ -193,6 +197,9 @@ func (m *Manager) sweep(ctx context.Context) error {
 func (m *Manager) endUnrecorded(ctx context.Context, id string) error {
 	ctx, cancel := rollback.Detach(ctx)
 	defer cancel()
+	if isAway, err := m.recordAway(ctx, id); isAway {
+		return err
+	}
 	run := runDir(m.sandboxDir(id))
 	for _, d := range m.Drivers {
 		if err := d.Destroy(ctx, run); err != nil {

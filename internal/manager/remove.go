@@ -67,6 +67,9 @@ func (m *Manager) remove(ctx context.Context, b *box, discard bool, why string) 
 	covers := func(string) bool { return discard }
 	if !discard && !fstree.Exists(m.endedDir(b.id)) {
 		outcome, err := m.saveWork(ctx, b)
+		if err == nil {
+			err = m.bringBack(ctx, b, outcome)
+		}
 		if err != nil {
 			return removal, m.keepUnsaved(ctx, b, err)
 		}
@@ -122,6 +125,13 @@ func (m *Manager) end(ctx context.Context, b *box, covers func(name string) bool
 	b.gate.Close()
 	if err := os.Rename(b.dir, m.endedDir(b.id)); err != nil && !errors.Is(err, os.ErrNotExist) {
 		return nil, err
+	}
+	if b.isAway() { // were the move undone, a later daemon would save an empty workspace as the work
+		if err := fstree.Sync(m.endedDir("")); err != nil {
+			return nil, err
+		} else if err := discardStore(ctx, b.driver, m.endedDir(b.id)); err != nil {
+			return nil, err
+		}
 	}
 	if w := b.workspace(); w != nil {
 		if err := w.Unlink(); err != nil {

@@ -6,10 +6,12 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/paddock-sandbox/paddock/internal/access"
 	"github.com/paddock-sandbox/paddock/internal/driver"
 	"github.com/paddock-sandbox/paddock/internal/fstree"
+	"github.com/paddock-sandbox/paddock/internal/link"
 	"github.com/paddock-sandbox/paddock/internal/rollback"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 	"github.com/paddock-sandbox/paddock/internal/store"
@@ -31,7 +33,7 @@ type rescuer struct {
 // untrusted code serves better. Failing that, what was admitted to emulation once needs no new consent to have its work saved.
 func (m *Manager) rescuerOf(ctx context.Context, b *box) (rescuer, error) {
 	own := b.driver
-	if own.Traits().Isolation < sandbox.Hardware {
+	if own.Traits().Isolation < sandbox.Hardware || b.isAway() { // only its own can reach files that are away
 		return rescuer{Driver: own}, nil
 	}
 	support, err := supportOf(ctx, own)
@@ -40,7 +42,7 @@ func (m *Manager) rescuerOf(ctx context.Context, b *box) (rescuer, error) {
 	}
 	seeded := b.record.Origin != nil && b.record.Origin.Seed != ""
 	if other, err := m.cheapest(ctx, func(d driver.Driver) bool {
-		return d.Traits().OwnRoot && d.Owner(b.id) == own.Owner(b.id) && (!seeded || m.layered[d.Traits().Name]())
+		return d.Traits().OwnRoot && !d.Traits().Remote && d.Owner(b.id) == own.Owner(b.id) && (!seeded || m.layered[d.Traits().Name]())
 	}); err == nil {
 		return rescuer{Driver: other}, nil
 	}
@@ -79,7 +81,7 @@ func (m *Manager) rescueIn(ctx context.Context, b, host *box, emulated bool) (*l
 	// Git there may run the sandbox's filters, so a key's gets little that its sandbox did not have.
 	req := sandbox.Request{Name: b.name, Repo: b.record.Repo, Limits: b.limits}
 	least := sandbox.Limits{Memory: 256 * sandbox.MiB, Pids: 256}
-	if b.project == access.LocalProject {
+	if b.project == access.LocalProject && !b.isAway() {
 		req.SearchPath, least = filepath.SplitList(os.Getenv("PATH")), sandbox.Limits{}.WithDefaults()
 	}
 	req.Limits.Memory, req.Limits.Pids = max(least.Memory, b.limits.Memory), max(least.Pids, b.limits.Pids)
@@ -87,7 +89,14 @@ func (m *Manager) rescueIn(ctx context.Context, b, host *box, emulated bool) (*l
 	if checkLimits(host.driver, req.Limits) != nil {
 		req.Limits = b.limits
 	}
-	if host.driver.Traits().OwnRoot {
+	var sent away
+	if b.isAway() {
+		var err error
+		if sent, err = readAway(b.dir); err != nil {
+			return nil, req.Limits, err
+		}
+		req.Limits.Disk = b.limits.Disk // its storage is there already
+	} else if host.driver.Traits().OwnRoot {
 		_, req.Mounts = template.Missing("git", req, m.Private)
 		for i := range req.Mounts {
 			req.Mounts[i].Source, _ = filepath.EvalSymlinks(req.Mounts[i].Source) // starting reports one that is gone
@@ -100,6 +109,12 @@ func (m *Manager) rescueIn(ctx context.Context, b, host *box, emulated bool) (*l
 		}
 		if host != b {
 			spec.Workspace, spec.Role = workspace.Files(b.dir), "-beside"
+		}
+		if b.isAway() {
+			spec.Store, spec.Root.UID, spec.Root.GID = storeDir(b.dir), sent.Owner.UID, sent.Owner.GID
+			if spec.Until = time.Now().Add(saveTimeout + 2*link.TreeTimeout); b.live == nil {
+				spec.Role = ""
+			}
 		}
 		return nil
 	}})
@@ -114,7 +129,7 @@ func besideDir(dir string) string { return filepath.Join(dir, "beside") }
 
 // besideOf returns the host of a rescue in besideDir. Call clearBeside, even after a failure.
 func (m *Manager) besideOf(b *box, with rescuer) (*box, error) {
-	host := m.newBox(store.Record{Sandbox: sandbox.Sandbox{ID: b.id, Request: sandbox.Request{Name: b.name}}}, with.Driver)
+	host := m.newBox(store.Record{Sandbox: sandbox.Sandbox{ID: b.id, Project: b.project, Request: sandbox.Request{Name: b.name}}}, with.Driver)
 	host.dir, host.names = besideDir(b.dir), wire.NewNames(namesFile(besideDir(b.dir)))
 	return host, os.MkdirAll(host.dir, 0o700)
 }
@@ -125,32 +140,43 @@ func (b *box) needsRescueBeside(l *live) bool {
 }
 
 // takeBeside takes the work out of a running sandbox that has no git, and so has nothing open in its repository. The caller holds op.
-func (m *Manager) takeBeside(ctx context.Context, b *box, take saver) (_ workspace.Outcome, err error) {
+func (m *Manager) takeBeside(ctx context.Context, b *box, take saver) (outcome workspace.Outcome, err error) {
+	err = m.beside(ctx, b, func(l *live) (err error) {
+		ctx, cancel := context.WithTimeout(ctx, saveTimeout)
+		defer cancel()
+		outcome, err = take(ctx, l.inside(l.rescued), 2*b.limits.Disk)
+		return err
+	})
+	return outcome, err
+}
+
+// beside runs use on a rescue that leaves the sandbox's state, and its instance if it has one, as they are. The caller holds op.
+func (m *Manager) beside(ctx context.Context, b *box, use func(*live) error) (err error) {
 	done, err := m.takeTurn(ctx, "rescue", b.project)
 	if err != nil {
-		return workspace.Outcome{}, err
+		return err
 	}
 	defer done()
 	with, err := m.rescuerOf(ctx, b)
 	if err != nil {
-		return workspace.Outcome{}, err
+		return err
 	}
 	defer func() { err = errors.Join(err, m.clearBeside(ctx, b)) }()
 	host, err := m.besideOf(b, with)
 	if err != nil {
-		return workspace.Outcome{}, err
+		return err
 	}
 	l, limits, err := m.rescueIn(ctx, b, host, with.emulated)
 	if err != nil {
-		return workspace.Outcome{}, err
+		return err
 	}
 	defer close(l.gone)
 	defer l.release(ending{})
-	defer context.AfterFunc(b.live.ctx, func() { l.release(ending{}) })() // the sandbox's clocks and limits bound it too
+	if b.live != nil {
+		defer context.AfterFunc(b.live.ctx, func() { l.release(ending{}) })() // the sandbox's clocks and limits bound it too
+	}
 	m.supervise(host, l, limits)
-	ctx, cancel := context.WithTimeout(ctx, saveTimeout)
-	defer cancel()
-	return take(ctx, l.inside(l.rescued), 2*b.limits.Disk)
+	return use(l)
 }
 
 func (m *Manager) clearBeside(ctx context.Context, b *box) error {

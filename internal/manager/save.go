@@ -1,7 +1,6 @@
 package manager
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"strings"
@@ -24,12 +23,15 @@ type saver func(ctx context.Context, inside workspace.Inside, limit int64) (work
 // repository, or in a bundle if the workspace is a repository that has no
 // source. It ends the commands, and may leave an instance for the caller to end.
 func (m *Manager) saveWork(ctx context.Context, b *box) (outcome workspace.Outcome, err error) {
-	if w := b.workspace(); w != nil {
-		outcome, err = m.save(ctx, b, w.Save)
-	} else if !workspace.HasRepository(b.dir) {
+	switch bundle := (&workspace.Workspace{ID: b.id, Name: b.name, Dir: b.dir}).Bundle; {
+	case b.record.Origin != nil:
+		outcome, err = m.save(ctx, b, b.workspace().Save)
+	case b.isAway() && hasWorkspace(b.record) && !b.record.Found:
+		outcome, err = m.save(ctx, b, ifRepository(bundle))
+	case !b.isAway() && workspace.HasRepository(b.dir):
+		outcome, err = m.save(ctx, b, bundle)
+	default:
 		return outcome, nil
-	} else {
-		outcome, err = m.save(ctx, b, (&workspace.Workspace{ID: b.id, Name: b.name, Dir: b.dir}).Bundle)
 	}
 	if err != nil || !outcome.IsEmpty() {
 		m.Audit.Note(ctx, b.entry(audit.SandboxSave, outcome.Branch), err)
@@ -41,15 +43,20 @@ func (m *Manager) saveWork(ctx context.Context, b *box) (outcome workspace.Outco
 	return outcome, err
 }
 
+// abortable returns a context that a caller's wish to discard the sandbox cuts short.
+func (b *box) abortable(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(ctx)
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.abortSave = cancel
+	return ctx, cancel
+}
+
 // save asks the sandbox's own agent first, which spares a start. If that is
 // gone or broken, a rescue sandbox does it from the files.
 func (m *Manager) save(ctx context.Context, b *box, take saver) (workspace.Outcome, error) {
-	ctx, cancel := context.WithCancel(ctx)
+	ctx, cancel := b.abortable(ctx)
 	defer cancel()
-	b.mu.Lock()
-	b.abortSave = cancel
-	b.mu.Unlock()
-
 	if l := b.live; l != nil {
 		b.drain(l)
 		l.network.unplug() // git may run the sandbox's filters
@@ -89,7 +96,18 @@ func (m *Manager) saveThrough(ctx context.Context, b *box, take saver, l *live) 
 	if err := rollback.Checkpoint(ctx, "save"); err != nil {
 		return workspace.Outcome{}, err
 	}
-	return take(ctx, l.inside(cmp.Or(l.rescued, b.record.Workspace)), 2*b.record.Limits.Disk)
+	if b.isAway() && l.rescued != "" { // as launchRescue does for files on the host
+		relock, err := l.conn.UnlockTree(ctx, l.rescued)
+		if err != nil {
+			return workspace.Outcome{}, err
+		}
+		defer func() {
+			if err := relock(); err != nil && ctx.Err() == nil {
+				m.Log.Warn("restore the modes of files", "sandbox", b.id, "error", err)
+			}
+		}()
+	}
+	return take(ctx, l.inside(b.topIn(l)), 2*b.record.Limits.Disk)
 }
 
 func (l *live) inside(top string) workspace.Inside {

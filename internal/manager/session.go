@@ -152,7 +152,7 @@ func (s *Session) note(exit sandbox.Exit) string {
 
 // hintAt says how to bring in a command that the caller has and the sandbox lacks.
 func (m *Manager) hintAt(b *box, command string) string {
-	if !b.driver.Traits().OwnRoot || b.describe().Boot != nil {
+	if !b.driver.Traits().OwnRoot || b.isAway() || b.describe().Boot != nil {
 		return ""
 	}
 	found, mounts := template.Missing(command, b.describe().Request, m.Private)

@@ -207,7 +207,7 @@ func (m *Manager) captureAtRest(ctx context.Context, b *box, e *catalog.Entry, c
 	return m.copyOut(ctx, b, e)
 }
 
-// copyOut copies to a draft what a sandbox has on the host.
+// copyOut copies to a draft a sandbox's workspace and home, and what the host knows of them.
 func (m *Manager) copyOut(ctx context.Context, b *box, e *catalog.Entry) (err error) {
 	origin := b.record.Origin
 	if err := rollback.Checkpoint(ctx, "copy the files"); err != nil {
@@ -215,8 +215,12 @@ func (m *Manager) copyOut(ctx context.Context, b *box, e *catalog.Entry) (err er
 	} else if e.Bytes, err = workspace.CopyRecords(ctx, b.dir, e.Dir, origin, m.seeds); err != nil {
 		return err
 	}
-	return cmp.Or(wire.CopyNames(namesFile(b.dir), namesFile(e.Dir)), copyLoan(b.dir, e.Dir),
-		m.keepTree(ctx, b, e, workspace.Files, fstree.Copying{Overlay: origin != nil && origin.Seed != ""}), m.keepTree(ctx, b, e, homeDir, fstree.Copying{}))
+	if err := cmp.Or(wire.CopyNames(namesFile(b.dir), namesFile(e.Dir)), copyLoan(b.dir, e.Dir)); err != nil {
+		return err
+	} else if b.isAway() {
+		return m.fetchCopy(ctx, b, e)
+	}
+	return cmp.Or(m.keepTree(ctx, b, e, workspace.Files, fstree.Copying{Overlay: origin != nil && origin.Seed != ""}), m.keepTree(ctx, b, e, homeDir, fstree.Copying{}))
 }
 
 // keepTree copies one of a sandbox's trees to a draft. The copy is not root's, since it may hold set-id programs.

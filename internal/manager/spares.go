@@ -207,7 +207,10 @@ func (m *Manager) coolDown(ctx context.Context, b *box, r *store.Record, from *b
 	defer close(l.gone)
 	l.release(ending{})
 	from.spare, r.Warm = nil, false
-	return cmp.Or(m.clear(ctx, b), fstree.Remove(homeDir(b.dir)), workspace.Clear(b.dir))
+	if err := m.clear(ctx, b); err != nil {
+		return err
+	}
+	return cmp.Or(discardStore(ctx, b.driver, b.dir), fstree.Remove(homeDir(b.dir)), workspace.Clear(b.dir))
 }
 
 // enter is admit.Queue.Enter, for which a spare gives up its place on a full host.

@@ -37,6 +37,7 @@ func (m *Manager) Stop(ctx context.Context, ref string) (sandbox.Sandbox, error)
 // stop is halt that first keeps the layer of a sandbox from an image, where its home and its volumes are.
 func (m *Manager) stop(ctx context.Context, b *box, e ending) error {
 	ctx = context.WithoutCancel(ctx)
+	b.noteSize(ctx)
 	if l := b.live; l != nil && b.record.Boot != nil && l.rescued == "" {
 		keeping, cancel := m.whileKept(ctx, m.leaderOf(b))
 		defer cancel()

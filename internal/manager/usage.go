@@ -109,6 +109,9 @@ func diskUsed(ctx context.Context, b *box, l *live) int64 {
 		}
 	}
 	used, _ := fstree.Size(b.dir)
+	if b.isAway() {
+		used += b.measureAway(ctx, l)
+	}
 	return used
 }
 

@@ -35,13 +35,25 @@ func (r *Result) Skip(name string, st *unix.Stat_t) bool {
 	case !tracked:
 		return st.Mode&unix.S_IFMT != unix.S_IFDIR && r.AsCarried(name)
 	}
+	untouched := st.Ctim.Nano() <= r.Placed.UnixNano()
+	r.note(name, untouched)
+	return untouched
+}
+
+// NoteUntouched is for a file that is as it was placed, and that Skip will not be shown.
+func (r *Result) NoteUntouched(name string) {
+	if _, tracked := r.Tracked.blobs[name]; tracked {
+		r.note(name, true)
+	}
+}
+
+func (r *Result) note(name string, untouched bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.untouched == nil {
 		r.untouched = make(map[string]bool)
 	}
-	r.untouched[name] = st.Ctim.Nano() <= r.Placed.UnixNano()
-	return r.untouched[name]
+	r.untouched[name] = untouched
 }
 
 // ChangedGit reports whether the commands changed what they would expect git to remember.

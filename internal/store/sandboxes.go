@@ -37,6 +37,8 @@ type Record struct {
 	Holders []string `json:"holders,omitempty"`
 	// Spare is set while it is nobody's: it waits in a pool, or runs a step of a build.
 	Spare bool `json:"spare,omitempty"`
+	// Found is set if it stands in for a record that was lost, until the files have been fetched from a remote boundary.
+	Found bool `json:"found,omitempty"`
 	// Saved is set if its work has been saved since it last ran.
 	Saved bool `json:"saved,omitempty"`
 	// Pending is what a later daemon must finish, if this one dies.

@@ -34,6 +34,29 @@ func (o Outcome) Covers(name string) bool {
 	return name == ".git"
 }
 
+// Covered lists nearly all, by size, that Covers picks: files and, with a slash at the end, directories.
+func (o Outcome) Covered() (names []string) {
+	if o.covered == nil {
+		return nil
+	}
+	for dir, objects := range o.gitDirs {
+		if !slices.ContainsFunc(slices.Collect(maps.Keys(o.gitDirs)), func(other string) bool { return sandbox.Within(other, dir+"/objects") }) {
+			names = append(names, dir+"/objects/")
+		}
+		for oid := range objects {
+			if len(oid) > 4 {
+				names = append(names, path.Join(dir, "lfs/objects", oid[:2], oid[2:4], oid))
+			}
+		}
+	}
+	for name := range o.covered {
+		if o.Covers(name) {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
 func (w *Workspace) outcome(ctx context.Context, saved sandbox.Saved, repos []*repo) Outcome {
 	o := Outcome{saved, repos[0].survey.covered, make(map[string]map[string]bool)}
 	for _, r := range repos {

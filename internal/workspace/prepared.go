@@ -6,9 +6,8 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
-	"time"
 
-	"golang.org/x/sys/unix"
+	"github.com/paddock-sandbox/paddock/internal/fstree"
 )
 
 // preparedFile says when a prepared template's files were copied in. The kernel sets a file's time of change, and no sandbox can.
@@ -16,20 +15,11 @@ func preparedFile(dir string) string { return filepath.Join(dir, "prepared") }
 
 // NotePrepared has fill add the files of a prepared template to a workspace, and notes them for AsPrepared.
 func NotePrepared(dir string, fill func() error) error {
-	from := nextTick()
+	from := fstree.NextTick()
 	if err := fill(); err != nil {
 		return err
 	}
-	return writeFile(preparedFile(dir), fmt.Sprintln(from, nextTick()))
-}
-
-// nextTick returns a time that comes after every change to a file so far, and no later than any to come.
-func nextTick() int64 {
-	now := time.Now().UnixNano() + 1
-	for coarse := new(unix.Timespec); unix.ClockGettime(unix.CLOCK_REALTIME_COARSE, coarse) == nil && coarse.Nano() < now && now-coarse.Nano() < int64(time.Second); {
-		time.Sleep(500 * time.Microsecond)
-	}
-	return now
+	return writeFile(preparedFile(dir), fmt.Sprintln(from, fstree.NextTick()))
 }
 
 // AsPrepared is AsCarried for the files of a prepared template. A repository among them is left whole.
