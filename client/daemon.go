@@ -50,6 +50,9 @@ type BoundaryReport struct {
 	Untried           bool     `json:"untried,omitempty" doc:"Nothing is known to be missing, but no sandbox was started, since that is slow. It does not count as available."`
 	EmulatedWhy       string   `json:"emulated_why,omitempty" doc:"Why KVM is not used, and how to get it."`
 	EmulationAllowed  bool     `json:"emulation_allowed,omitempty" doc:"It is emulated, and the operator lets untrusted code name it."`
+	Remote            bool     `json:"remote,omitempty" doc:"Its sandboxes run on other machines. Once it is set up, it is the default for the code that it can hold."`
+	NotSetUp          bool     `json:"not_set_up,omitempty" doc:"The operator has not asked for it, which is no fault. The problem says how to."`
+	IsolationFix      string   `json:"isolation_fix,omitempty" doc:"What the operator can do to give it more isolation."`
 	Details           []string `json:"details,omitempty" doc:"Such as its kernel and its accelerator."`
 }
 

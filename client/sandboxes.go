@@ -13,7 +13,7 @@ import (
 type CreateRequest struct {
 	Name          string            `json:"name,omitempty" doc:"Names the sandbox, its host and its branch. The default is generated."`
 	Trusted       bool              `json:"trusted,omitempty" doc:"A person wrote or reviewed the code. Boundaries that share the host's kernel need this, as does an emulated VM unless the operator allows those."`
-	Boundary      string            `json:"boundary,omitempty" doc:"gvisor, microvm, container or host. The default is the cheapest that isolates enough, and never an emulated VM."`
+	Boundary      string            `json:"boundary,omitempty" doc:"gvisor, microvm, container, kubernetes or host. The default is kubernetes if it is set up and isolates enough, or else the cheapest that does, and never an emulated VM."`
 	Template      string            `json:"template,omitempty" doc:"What the sandbox starts from: base, the default, a snapshot, or an image that the project has. Without code, repo and upload it gets a snapshot's workspace and processes."`
 	Code          string            `json:"code,omitempty" doc:"clone, worktree, mount or none. The default is clone if repo or upload is set."`
 	Repo          string            `json:"repo,omitempty" doc:"An absolute directory in a git checkout on the daemon's host, or a URL. Commands start in the matching directory of the workspace."`
@@ -87,7 +87,7 @@ type Limits struct {
 	Pids        int64   `json:"pids,omitempty" doc:"Processes and threads."`
 }
 
-// Enforcement names what holds each limit: cgroup, rlimit, affinity, machine, monitor or none.
+// Enforcement names what holds each limit: cgroup, rlimit, affinity, machine, volume, monitor or none.
 type Enforcement struct {
 	CPUs   string `json:"cpus"`
 	Memory string `json:"memory"`

@@ -41,6 +41,11 @@ func Devcontainer(ctx context.Context, b *dockerfile.Builder, files *buildfiles.
 	if err != nil {
 		return Plan{}, err
 	}
+	if b.Remote.Elsewhere {
+		if err := needsNoBuild(file); err != nil {
+			return Plan{}, err
+		}
+	}
 	a := &assembly{builder: b, files: files, file: file, exposed: make(map[string][]int)}
 	a.tell(file.Findings)
 	// With no Compose file, the devcontainer is a service of its own.
@@ -91,6 +96,8 @@ type assembly struct {
 	notices []string
 	// exposed has the TCP ports that each service's image declares.
 	exposed map[string][]int
+	// scratch are the volumes that cannot be put in the image, since another machine pulls that.
+	scratch []string
 }
 
 const maxNotices = 100

@@ -32,6 +32,8 @@ type workshop struct {
 	lease    *image.Lease
 	code     string
 	jobs     []dockerfile.Job
+	// elsewhere is that of its image.Remote.
+	elsewhere bool
 }
 
 func newWorkshop(t *testing.T) *workshop {
@@ -69,7 +71,7 @@ func (w *workshop) assemble(env map[string]string, approved ...string) (Plan, er
 	files, err := buildfiles.FromDir(w.code)
 	w.must(err)
 	b := &dockerfile.Builder{Lease: w.lease, Scratch: w.t.TempDir(), Sandbox: w.record, Remote: image.Remote{
-		Transport: w.registry.Transport(),
+		Transport: w.registry.Transport(), Elsewhere: w.elsewhere,
 		Login: func(string) (sandbox.Login, bool) {
 			return sandbox.Login{Username: w.registry.User, Password: w.registry.Password}, true
 		},

@@ -47,7 +47,7 @@ func (a *assembly) main(ctx context.Context, s services.Service) (Plan, error) {
 			boot.RemoteEnv[name] = *m.RemoteEnv[name]
 		}
 	}
-	boot.Workspace, boot.Workdir = a.file.Workspace, a.file.Workdir
+	boot.Workspace, boot.Workdir, boot.Scratch = a.file.Workspace, a.file.Workdir, a.scratch
 	boot.Entrypoints, boot.Prepare, boot.Create = m.Entrypoints, slices.Concat(m.OnCreate, m.UpdateContent), m.PostCreate
 	boot.Start, boot.Attach = m.PostStart, m.PostAttach
 	if len(inWorkspace) > 0 && facts.HasShell {

@@ -35,6 +35,9 @@ func (a *assembly) probe(ctx context.Context, img image.Image, facts tree.Facts,
 	added := make(map[string]string)
 	if how == "none" || !facts.HasShell {
 		return added, nil
+	} else if a.builder.Remote.Elsewhere {
+		a.notice(`userEnvProbe: is not run on a cluster, so commands lack the variables that the shell's profile sets; put them in remoteEnv, and set "userEnvProbe": "none"`)
+		return added, nil
 	}
 	account, err := facts.Account(boot.User)
 	if err != nil {

@@ -89,6 +89,9 @@ func (a *assembly) withMainVolumes(ctx context.Context, img image.Image, m devco
 			plain = append(plain, v)
 		}
 	}
+	if a.builder.Remote.Elsewhere {
+		return img, inWorkspace, a.asScratch(plain, links)
+	}
 	img, err := a.withVolumes(ctx, img, m.RemoteUser, plain)
 	if err == nil && len(links) > 0 {
 		img, err = a.withLinks(ctx, img, links)

@@ -18,7 +18,7 @@ const DefaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bi
 // Image returns how a sandbox starts from an image alone. Its entrypoint and its command are not run.
 func Image(img image.Image, facts tree.Facts) (sandbox.Boot, error) {
 	config := img.Config.Config
-	boot := sandbox.Boot{Image: img.ID, User: cmp.Or(config.User, "0"), Workspace: template.Workspace, Env: map[string]string{"PATH": DefaultPath}}
+	boot := sandbox.Boot{Image: img.ID, Reference: img.Reference, User: cmp.Or(config.User, "0"), Workspace: template.Workspace, Env: map[string]string{"PATH": DefaultPath}}
 	if config.WorkingDir != "" {
 		boot.Workdir = path.Join("/", config.WorkingDir)
 	}

@@ -18,6 +18,17 @@ type Candidate struct {
 	Isolation sandbox.Isolation
 	// Probe says why the host cannot provide it, or returns an Emulation.
 	Probe func() error
+	// Preferred is set if it is to be taken before cheaper ones, provided that it isolates enough.
+	Preferred bool
+	// Floor, if the operator could give it a kernel of its own, says how. It completes "have the operator".
+	Floor string
+}
+
+const vouchForCode = "add --trusted if a person wrote or reviewed the code"
+
+// tooWeak is for a candidate with a Floor.
+func (c Candidate) tooWeak() string {
+	return fmt.Sprintf("untrusted code needs a kernel of its own, which %s does not give as it is set up; have the operator %s, or %s", c.Name, c.Floor, vouchForCode)
 }
 
 // Emulation says that a boundary works here only on an imitated processor. It is then taken only by name.
@@ -44,7 +55,7 @@ func (e Emulation) Admit(trusted bool, vouch string) error {
 	return sandbox.Refused.At("boundary", "%v, and an emulator is not built to contain untrusted code; make KVM work, %s, or have the operator %s", e, vouch, Consent)
 }
 
-const vouchByFlag = "choose another boundary, add --trusted if a person wrote or reviewed the code"
+const vouchByFlag = "choose another boundary, " + vouchForCode
 
 // Choice is the selected boundary.
 type Choice struct {
@@ -53,20 +64,34 @@ type Choice struct {
 	Notice string
 }
 
-// Boundary returns the boundary named or, if named is empty, the cheapest that
+// Boundary returns the boundary named or, if named is empty, the preferred or else the cheapest that
 // isolates enough. One that isolates nothing, or is emulated, is taken only by name.
 func Boundary(candidates []Candidate, named string, trusted bool) (Choice, error) {
 	if named != "" {
 		return byName(byCost(candidates), named, trusted)
 	}
-	return atLeast(candidates, Decide(Answers{Trusted: trusted, WantsSandbox: true}).Isolation)
+	floor := Decide(Answers{Trusted: trusted, WantsSandbox: true}).Isolation
+	i := slices.IndexFunc(candidates, func(c Candidate) bool { return c.Preferred })
+	if i < 0 {
+		return atLeast(candidates, floor)
+	}
+	first, others := candidates[i], slices.Delete(slices.Clone(candidates), i, i+1)
+	if first.Isolation >= floor { // code that was meant for elsewhere does not fall back on the daemon's own machine
+		return byName(candidates, first.Name, trusted)
+	}
+	choice, err := atLeast(others, floor)
+	if err != nil {
+		return choice, sandbox.Refused.At("boundary", "%s", first.tooWeak())
+	}
+	choice.Notice = fmt.Sprintf("using %s on the daemon's own machine, because %s gives untrusted code no kernel of its own; paddock doctor says how it could", choice.Name, first.Name)
+	return choice, nil
 }
 
 // Offer is what a host has for a decision.
 type Offer struct {
 	// Problem is nil if the host provides the boundary.
 	Problem error
-	// Instead names a stronger boundary that it provides, if one would do.
+	// Instead names a boundary that it provides and that is at least as strong, if one would do.
 	Instead string
 	// Emulated is set if the host can only emulate the boundary, whether or not that would do.
 	Emulated bool
@@ -86,10 +111,21 @@ func (d Decision) On(candidates []Candidate) Offer {
 		if offer.Emulated = true; d.needsHardware {
 			offer.Problem = sandbox.Errorf(sandbox.Unsupported, "%v, and the job needs hardware virtualisation", e)
 		} else {
-			offer.Problem = e.Admit(d.trusted, "add --trusted if a person wrote or reviewed the code")
+			offer.Problem = e.Admit(d.trusted, vouchForCode)
 		}
 	}
+	floor := d.Isolation
+	if d.needsHardware {
+		floor = sandbox.Hardware
+	}
+	if offer.Problem == nil && candidates[i].Floor != "" && candidates[i].Isolation < floor {
+		offer.Problem = sandbox.Errorf(sandbox.Refused, "%s gives %s isolation as it is set up, and the job needs %s; have the operator %s", d.Boundary, candidates[i].Isolation, floor, candidates[i].Floor)
+	}
 	if offer.Problem != nil && !d.exact {
+		if i := slices.IndexFunc(candidates, func(c Candidate) bool { return c.Preferred && c.Isolation >= floor && c.Probe() == nil }); i >= 0 {
+			offer.Instead = candidates[i].Name
+			return offer
+		}
 		stronger, _ := atLeast(candidates, d.Isolation+1) // there may be none
 		offer.Instead = stronger.Name
 	}
@@ -143,6 +179,9 @@ func byName(candidates []Candidate, named string, trusted bool) (Choice, error) 
 			continue
 		}
 		if !trusted && c.Isolation < sandbox.OwnKernel {
+			if c.Floor != "" { // it may not be set up at all
+				return Choice{}, cmp.Or(c.Probe(), sandbox.Refused.At("boundary", "%s", c.tooWeak()))
+			}
 			return Choice{}, sandbox.Refused.At("boundary",
 				"untrusted code needs a kernel of its own, which %s does not give; leave out --boundary, or add --trusted if a person wrote or reviewed the code", named)
 		}

@@ -20,7 +20,7 @@ func TestNeverWeakerThanAskedAndNeverDearerThanNeeded(t *testing.T) {
 		var candidates []Candidate
 		isolation := make(map[string]sandbox.Isolation) // of those that work
 		for _, name := range []string{"a", "b", "c", "d"} {
-			c := Candidate{name, sandbox.Isolation(rapid.IntRange(0, 2).Draw(t, "isolation")), func() error { return errors.New("broken") }}
+			c := Candidate{Name: name, Isolation: sandbox.Isolation(rapid.IntRange(0, 2).Draw(t, "isolation")), Probe: func() error { return errors.New("broken") }}
 			if rapid.Bool().Draw(t, "works") {
 				c.Probe, isolation[name] = func() error { return nil }, c.Isolation
 			}
@@ -65,7 +65,7 @@ func TestTheCallerIsToldWhy(t *testing.T) {
 	} {
 		var candidates []Candidate
 		for name, level := range map[string]sandbox.Isolation{"host": sandbox.NoIsolation, "container": sandbox.SharedKernel, "gvisor": sandbox.OwnKernel} {
-			candidates = append(candidates, Candidate{name, level, func() error {
+			candidates = append(candidates, Candidate{Name: name, Isolation: level, Probe: func() error {
 				if slices.Contains(c.broken, name) {
 					return sandbox.Errorf(sandbox.Unsupported, "install %s", name)
 				}

@@ -134,7 +134,7 @@ func TestAHostNeverOffersLess(t *testing.T) {
 		var candidates []Candidate
 		var working []string
 		for level, name := range strength[:3] {
-			c := Candidate{name, sandbox.Isolation(level), func() error { return errors.New("broken") }}
+			c := Candidate{Name: name, Isolation: sandbox.Isolation(level), Probe: func() error { return errors.New("broken") }}
 			if rapid.Bool().Draw(t, name) {
 				c.Probe, working = func() error { return nil }, append(working, name)
 			}

@@ -35,6 +35,9 @@ type choice struct {
 	Problem   string `json:"problem,omitempty"`
 	Instead   string `json:"instead,omitempty"`
 	Emulated  bool   `json:"emulated,omitempty"`
+
+	// remote is set if Instead is a cluster.
+	remote bool
 }
 
 func (a *app) choose() *cobra.Command {
@@ -116,6 +119,7 @@ func choiceOf(ctx context.Context, d choose.Decision) choice {
 		}
 	}
 	here := d.On(candidates)
+	c.remote = slices.ContainsFunc(candidates, func(c choose.Candidate) bool { return c.Preferred && c.Name == here.Instead })
 	if c.Available, c.Instead, c.Emulated = new(here.Problem == nil), here.Instead, here.Emulated; here.Problem != nil {
 		c.Problem = here.Problem.Error()
 	}
@@ -139,7 +143,7 @@ func daemonCandidates(ctx context.Context) (candidates []choose.Candidate, err e
 		if b.Emulated { // it may not have been tried, and Probe says if it really is
 			isolation = sandbox.Hardware
 		}
-		candidates = append(candidates, choose.Candidate{Name: b.Name, Isolation: isolation, Probe: func() error {
+		candidates = append(candidates, choose.Candidate{Name: b.Name, Isolation: isolation, Preferred: b.Remote && !b.NotSetUp, Floor: b.IsolationFix, Probe: func() error {
 			if b.Untried {
 				one, err := ask(b.Name)
 				if err != nil || len(one.Boundaries) != 1 {
@@ -177,7 +181,7 @@ func (c choice) rows() (rows [][]string) {
 		here = []string{"provides it emulated, which is slow and has no hardware isolation"}
 	}
 	if c.Instead != "" {
-		here = append(here, "use "+c.Instead+", which is stronger")
+		here = append(here, "use "+c.Instead+map[bool]string{false: ", which is stronger", true: ", which isolates at least as well"}[c.remote])
 	}
 	add("boundary", boundary)
 	add("operating model", c.OperatingModel)

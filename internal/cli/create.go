@@ -61,7 +61,7 @@ func (c *createFlags) add(cmd *cobra.Command) {
 	f.SortFlags = false
 	f.StringVar(&r.Name, "name", "", "the `NAME` of the sandbox and of its branch (default: generated)")
 	f.BoolVar(&r.Trusted, "trusted", false, "a person wrote or reviewed the code, so it may share the host's kernel or have an emulated VM")
-	f.StringVar(&r.Boundary, "boundary", "", "the `KIND` of boundary: gvisor, microvm, container or host (default: gvisor, or container if trusted)")
+	f.StringVar(&r.Boundary, "boundary", "", "the `KIND` of boundary: gvisor, microvm, container, kubernetes or host (default: kubernetes if it is set up and can hold the code; else gvisor, or container if trusted)")
 	f.StringVar(&r.Code, "code", "", "`HOW` code gets in: clone, worktree, mount or none (default: clone, inside a git repository)")
 	f.StringVar(&r.Repo, "repo", "", "the `PATH` or URL of the code (default: the current checkout)")
 	f.StringVar(&r.Ref, "ref", "", "start from this `REF`: a branch, tag, commit, or one such as pull/12/head")
@@ -102,7 +102,7 @@ func addLimitFlags(cmd *cobra.Command, l *client.Limits) {
 }
 
 // boundaries are offered for completion.
-var boundaries = []string{"gvisor", "microvm", "container", "host"}
+var boundaries = []string{"gvisor", "microvm", "container", "kubernetes", "host"}
 
 // defaults are a command's own, which both flags and paddock.yaml beat.
 type defaults struct {

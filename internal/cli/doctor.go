@@ -82,10 +82,16 @@ func findings(r client.Report) (rows [][]string) {
 	for _, b := range r.Boundaries {
 		if !b.Available {
 			state := map[bool]string{true: "not tried", false: "unavailable"}[b.Untried]
+			if b.NotSetUp {
+				state = "not set up"
+			}
 			rows = slices.Concat(rows, withQuotes(b.Name, state, b.Problem), detailRows(b))
 			continue
 		}
 		rows = append(rows, []string{b.Name, "works", isolationText(b.Isolation, b.Emulated)})
+		if b.IsolationFix != "" && isolationOf(b) < sandbox.OwnKernel {
+			rows = append(rows, []string{"", "", "it takes only --trusted code, unless you " + b.IsolationFix})
+		}
 		rows = append(rows, detailRows(b)...)
 		if !b.RuntimeDate.IsZero() {
 			rows = append(rows, []string{"", "runtime", fmt.Sprintf("%s, of %s (%s old; PADDOCK_RUNSC names a newer one)",
@@ -114,6 +120,12 @@ func findings(r client.Report) (rows [][]string) {
 	base := []string{"base", "works", "it has the host's bash, python3 and git"}
 	if len(r.BaseLacks) > 0 {
 		base = []string{"base", "lacks", strings.Join(r.BaseLacks, ", ") + ": it borrows programs from /usr, so install them with the host's package manager, or use --image"}
+	}
+	has := func(remote bool) bool {
+		return slices.ContainsFunc(r.Boundaries, func(b client.BoundaryReport) bool { return b.Available && b.IndependentCopy && b.Remote == remote })
+	}
+	if has(true) && !has(false) {
+		base = []string{"base", "works", "it is the image that the cluster's settings name"}
 	}
 	return append(rows, git, base, daemon, []string{"disk", "free", sandbox.FormatSize(r.FreeBytes)})
 }

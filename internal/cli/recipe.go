@@ -122,7 +122,7 @@ const maxLogins = 32
 func withImage[T any](ctx context.Context, a *app, r client.CreateRequest, call func(context.Context, client.CreateRequest) (T, error)) (T, error) {
 	ctx, end := showingProgress(ctx) // a boundary may be slow to start too
 	defer end()
-	if !hasImage(r) {
+	if !hasImage(r) && r.Template == "" { // a cluster pulls a template's image anew
 		return call(ctx, r)
 	}
 	r.Logins = make(map[string]client.Login)

@@ -93,9 +93,9 @@ that has been used never goes back.`,
 		}),
 	}
 	cmd.Flags().SortFlags = false
-	cmd.Flags().StringVar(&request.Boundary, "boundary", "", "the `KIND` of boundary (default: gvisor, or the snapshot's)")
+	cmd.Flags().StringVar(&request.Boundary, "boundary", "", "the `KIND` of boundary (default: the one that run would take, or the snapshot's)")
 	addLimitFlags(cmd, &request.Limits)
-	offer(cmd, "boundary", "gvisor", "microvm", "container")
+	offer(cmd, "boundary", "gvisor", "microvm", "container", "kubernetes")
 	return cmd
 }
 

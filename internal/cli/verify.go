@@ -16,7 +16,7 @@ func (a *app) verify() *cobra.Command {
 		Use:   "verify",
 		Short: "Start a sandbox, and show what it could and could not reach",
 		Long: `Start a sandbox, and have it reach for canaries: files, a process and sockets that
-are set up for the purpose, and removed afterwards. No packet leaves this machine.
+are set up for the purpose, and removed afterwards. No probe sends a packet to another machine.
 
 Each probe also runs on the host, as a control. It exits with 125 if the boundary
 broke a promise, or if a control failed.`,
@@ -48,7 +48,7 @@ broke a promise, or if a control failed.`,
 			return exitStatus(exitFailure)
 		}),
 	}
-	cmd.Flags().StringVar(&request.Boundary, "boundary", "", "the `KIND` of boundary: gvisor, microvm, container or host (default: the one that run would take)")
+	cmd.Flags().StringVar(&request.Boundary, "boundary", "", "the `KIND` of boundary: gvisor, microvm, container, kubernetes or host (default: the one that run would take)")
 	cmd.Flags().BoolVar(&request.Trusted, "trusted", false, "test the one that run --trusted would take")
 	offer(cmd, "boundary", boundaries...)
 	return cmd

@@ -59,8 +59,8 @@ func (l *Lease) Resolve(ctx context.Context, img Image, names []string) ([]strin
 	err := l.withTree(ctx, img, func(t *tree.Tree) (err error) {
 		t.Ready()
 		for i, name := range names {
-			if found[i], err = t.Resolve(name, true); err != nil || !utf8.ValidString(found[i]) || strings.ContainsRune(found[i], 0) {
-				return sandbox.Errorf(sandbox.Invalid, "the image's links lead %.200q to no place where something could be mounted; choose another place", name)
+			if found[i], err = follow(t, name); err != nil {
+				return err
 			}
 		}
 		return nil
@@ -69,6 +69,14 @@ func (l *Lease) Resolve(ctx context.Context, img Image, names []string) ([]strin
 		return nil, err
 	}
 	return found, l.PutStep(key, []byte(strings.Join(found, "\x00")))
+}
+
+func follow(t *tree.Tree, name string) (string, error) {
+	found, err := t.Resolve(name, true)
+	if err != nil || !utf8.ValidString(found) || strings.ContainsRune(found, 0) {
+		return "", sandbox.Errorf(sandbox.Invalid, "the image's links lead %.200q to no place where something could be mounted; choose another place", name)
+	}
+	return found, nil
 }
 
 // Facts reads the image's layers only the first time.

@@ -22,6 +22,8 @@ type Image struct {
 	Config Config
 	// Bytes is the size of its layers, uncompressed.
 	Bytes int64
+	// Reference is set if Pull returned it and a registry has it as it is. It has the digest of the manifest that was checked.
+	Reference string
 }
 
 // dropped is the time of last use that an image has once its last name is removed.

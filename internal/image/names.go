@@ -30,7 +30,9 @@ type Name struct {
 	Name, Image, Project string
 	// Source is Pulled, Imported or Built.
 	Source string
-	Bytes  int64
+	// Reference is the image's.
+	Reference string
+	Bytes     int64
 	// Host is what the image's making could reach.
 	Host sandbox.HostUse
 	// Untrusted is set if whoever supplied it could not have claimed that code is trusted.
@@ -46,6 +48,7 @@ type nameRecord struct {
 	Image     string          `json:"image"`
 	Project   string          `json:"project"`
 	Source    string          `json:"source"`
+	Reference string          `json:"reference,omitempty"`
 	Bytes     int64           `json:"bytes"`
 	Host      sandbox.HostUse `json:"host"`
 	Untrusted bool            `json:"untrusted,omitempty"`
@@ -55,7 +58,7 @@ type nameRecord struct {
 
 func readName(path string) (Name, error) {
 	r, err := fstree.ReadJSON[nameRecord](path)
-	return Name{r.Name, r.Image, r.Project, r.Source, r.Bytes, r.Host, r.Untrusted, r.MadeBy, r.CreatedAt, usedAt(path)}, err
+	return Name{r.Name, r.Image, r.Project, r.Source, r.Reference, r.Bytes, r.Host, r.Untrusted, r.MadeBy, r.CreatedAt, usedAt(path)}, err
 }
 
 // parseReference gives the result a tag or a digest, and never both.
@@ -100,7 +103,7 @@ func (l *Lease) SetName(n Name) error {
 		return err
 	}
 	name := reference.FamiliarString(ref)
-	record := nameRecord{name, img.ID, l.project, n.Source, img.Bytes, n.Host, n.Untrusted, n.MadeBy, cmp.Or(n.CreatedAt, time.Now())}
+	record := nameRecord{name, img.ID, l.project, n.Source, n.Reference, img.Bytes, n.Host, n.Untrusted, n.MadeBy, cmp.Or(n.CreatedAt, time.Now())}
 	return writeRecord(l.store, l.namePath(name), record, true)
 }
 
@@ -127,6 +130,7 @@ func (l *Lease) find(canonical string) (Name, Image, bool) {
 		return Name{}, Image{}, false
 	}
 	_ = touch(path) // at worst it is collected early
+	img.Reference = n.Reference
 	return n, img, true
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"sync/atomic"
 
 	"github.com/distribution/reference"
@@ -43,7 +44,7 @@ func (l *Lease) Pull(ctx context.Context, ref string, r Remote) (Image, error) {
 	sandbox.Report(ctx, sandbox.Progress{Text: "pulling " + name})
 	img, err := l.fetchImage(ctx, named, r)
 	if err == nil {
-		err = l.SetName(Name{Name: name, Image: img.ID, Source: Pulled, Host: r.Host})
+		err = l.SetName(Name{Name: name, Image: img.ID, Source: Pulled, Reference: img.Reference, Host: r.Host})
 	}
 	if err != nil {
 		return Image{}, because("cannot pull "+name, err)
@@ -54,7 +55,7 @@ func (l *Lease) Pull(ctx context.Context, ref string, r Remote) (Image, error) {
 // reuse reports whether a name is settled without the registry.
 func (l *Lease) reuse(name string, r Remote) (_ Image, settled bool, _ error) {
 	n, img, ok := l.find(name)
-	if !ok || r.Fresh && n.Source == Pulled {
+	if !ok || n.Source == Pulled && (r.Fresh || r.Elsewhere && n.Reference == "") {
 		return Image{}, false, nil
 	}
 	if err := r.may(n); err != nil {
@@ -66,10 +67,14 @@ func (l *Lease) reuse(name string, r Remote) (_ Image, settled bool, _ error) {
 // byID goes through one of the image's names, since they have what May is asked about.
 func (l *Lease) byID(id string, r Remote) (Image, error) {
 	err := sandbox.Errorf(sandbox.NotFound, "no image that the project has named has the ID %s; give a name, or NAME@DIGEST", id)
-	for _, n := range l.store.Names(l.project) {
+	names := l.store.Names(l.project)
+	slices.SortStableFunc(names, func(a, b Name) int { return len(b.Reference) - len(a.Reference) }) // those with none come last
+	for _, n := range names {
 		if n.Project == l.project && n.Image == id {
 			if err = r.may(n); err == nil {
-				return l.Get(id)
+				img, err := l.Get(id)
+				img.Reference = n.Reference
+				return img, err
 			}
 		}
 	}
@@ -98,6 +103,10 @@ func (l *Lease) fetchImage(ctx context.Context, ref reference.Named, r Remote) (
 	if err := m.needImage(); err != nil {
 		return Image{}, err
 	}
+	pinned, err := m.referenceIn(ref)
+	if err != nil && r.Elsewhere {
+		return Image{}, err
+	}
 	// Even one that the project has is fetched: it names the layers, and a key can see the ID of an image that it may not use.
 	raw, err := repo.read(ctx, "blob", string(m.Config.Digest), maxConfig)
 	if err != nil {
@@ -114,6 +123,7 @@ func (l *Lease) fetchImage(ctx context.Context, ref reference.Named, r Remote) (
 	for _, diffID := range img.Config.RootFS.DiffIDs {
 		_ = os.Remove(l.hold(l.home, partialDir, fileOf(string(diffID)))) // a layer that the project had has none
 	}
+	img.Reference = pinned
 	return l.accept(ctx, img, raw)
 }
 

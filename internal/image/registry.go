@@ -32,6 +32,8 @@ type Remote struct {
 	Login func(registry string) (sandbox.Login, bool)
 	// Fresh has the registry asked about a name that the project pulled before. An imported or built name is not a registry's, and stays.
 	Fresh bool
+	// Elsewhere is set if another machine is to pull the image too, so that it needs its Reference.
+	Elsewhere bool
 	// Trusted is set if the image may run on the host's kernel.
 	Trusted bool
 	// Host is recorded with a name that a pull makes.

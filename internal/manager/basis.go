@@ -161,7 +161,7 @@ func (from *basis) inherit(r *store.Record) {
 	if from.whole {
 		r.Origin, r.Begun, r.Main, r.Unprepared = e.Source.Origin, e.Source.Begun, e.Source.Main, e.Source.Unprepared
 		if r.Boot != nil && e.Kept.What != sandbox.KeptMemory && !fstree.Exists(layerFile(imageDir(e.Dir))) {
-			r.Unprepared, r.Notices = true, append(without(r.Notices, []string{layerLost}), layerLost)
+			r.Unprepared, r.Notices = true, append(without(r.Notices, []string{layerLost, scratchLost}), lossOf(r.Boot))
 		}
 		if sandbox.Within(e.Source.Workdir, e.Source.Workspace) {
 			from.subdir = strings.TrimPrefix(e.Source.Workdir, e.Source.Workspace)

@@ -49,10 +49,17 @@ func (c *construction) run(ctx context.Context) error {
 	defer from.release()
 	if err != nil {
 		return err
+	} else if b.driver.Traits().Remote {
+		if d, err := c.m.driverWithRoot(ctx); err == nil && req.Boundary == "" { // a cluster is only the default
+			c.plan.Request.Boundary = d.Traits().Name
+			return c.run(ctx)
+		}
+		return errOnlyHere(b.driver, "template", "a template's steps need a root user, and what they build would be")
 	} else if !b.driver.Traits().RootUser {
 		return sandbox.Errorf(sandbox.Unsupported, "a build needs a boundary with a root user, such as gvisor, and this one would run on %s; see paddock doctor", b.record.Boundary)
 	}
 	r := b.record
+	r.Logins = req.Logins
 	if ref == "" && req.Template != "" && r.Image != "" { // the template is one of the project's images
 		ref = r.Image
 	}

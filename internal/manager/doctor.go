@@ -34,6 +34,10 @@ type BoundaryReport struct {
 	Problem error
 	// Untried is set if the only Problem is that nothing was started.
 	Untried bool
+	// NotSetUp is set if the Problem is that the operator has not asked for it.
+	NotSetUp bool
+	// Floor, if the operator could give it more isolation, says how.
+	Floor string
 	// EmulationAllowed is set if it is emulated, and takes untrusted code even so.
 	EmulationAllowed bool
 	// LimitProblems are those of limits that the driver claims, and that failed when tried.
@@ -77,6 +81,11 @@ func (m *Manager) Doctor(ctx context.Context, c Checkup) (Report, error) {
 
 func (m *Manager) checkUp(ctx context.Context, d driver.Driver, c Checkup) BoundaryReport {
 	r := BoundaryReport{Traits: d.Traits()}
+	if e, ok := d.(driver.Elective); ok {
+		if r.NotSetUp = !e.IsSetUp(); !r.NotSetUp && r.Isolation < sandbox.Hardware {
+			r.Floor = e.Floor()
+		}
+	}
 	_, slow := d.(driver.Examiner)
 	wanted := c.Boundary != ""
 	if slow && !wanted && !c.Quick {
@@ -113,6 +122,9 @@ func (m *Manager) tryBoundary(ctx context.Context, r BoundaryReport) error {
 	})
 	if err != nil && strings.Contains(err.Error(), seeDoctor) {
 		fix := fmt.Sprintf("; reinstall %s, or name another runtime as paddockd --help says, then run paddock daemon stop", cmp.Or(r.Runtime, "paddock-agent"))
+		if r.Remote {
+			fix = "; check the images that its settings name"
+		}
 		return errors.New(strings.Replace(err.Error(), seeDoctor, fix, 1))
 	}
 	return err
@@ -163,7 +175,7 @@ func (m *Manager) tryLimits(ctx context.Context, d driver.Driver, r *BoundaryRep
 		})
 		if err != nil {
 			fix := "do not rely on it here, or choose another boundary"
-			if *l.mechanism == sandbox.ByCgroup {
+			if *l.mechanism == sandbox.ByCgroup && !r.Remote {
 				fix = cgroupFix
 			}
 			r.LimitProblems = append(r.LimitProblems, fmt.Errorf("--%s, held by %s, failed when tried: %w; %s", l.name, *l.mechanism, err, fix))

@@ -44,12 +44,16 @@ func (m *Manager) emulationOf(d driver.Driver, support driver.Support) choose.Em
 // candidates are probed only as far as a choice needs. last is left with the answer of the last one probed, which is the one chosen.
 func (m *Manager) candidates(ctx context.Context, drivers []driver.Driver, last *driver.Support) (all []choose.Candidate) {
 	for _, d := range drivers {
-		all = append(all, choose.Candidate{Name: d.Traits().Name, Isolation: d.Traits().Isolation, Probe: func() (err error) {
+		c := choose.Candidate{Name: d.Traits().Name, Isolation: d.Traits().Isolation, Probe: func() (err error) {
 			if *last, err = supportOf(ctx, d); err == nil && last.Emulated {
 				return m.emulationOf(d, *last)
 			}
 			return err
-		}})
+		}}
+		if e, ok := d.(driver.Elective); ok {
+			c.Preferred, c.Floor = e.IsSetUp(), e.Floor()
+		}
+		all = append(all, c)
 	}
 	return all
 }

@@ -22,7 +22,9 @@ const (
 
 func hookSteps(s sandbox.Sandbox, hooks []sandbox.Hook) (steps []step) {
 	fix := "mend it, and try again"
-	if s.Isolation < sandbox.OwnKernel {
+	if s.Boot != nil && s.Boot.ReadOnly {
+		fix = "mend it or, if it needs root or changes the image's files, do that when the image is built"
+	} else if s.Isolation < sandbox.OwnKernel {
 		fix = "mend it or, if it needs root's powers, add --boundary gvisor"
 	}
 	for _, hook := range hooks {

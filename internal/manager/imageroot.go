@@ -26,6 +26,8 @@ func filesOf(ctx context.Context, lease *image.Lease, d driver.Driver, boot sand
 		return f, err
 	} else if f.Facts, err = lease.Facts(ctx, img); err != nil {
 		return f, err
+	} else if d.Traits().Remote {
+		return f, nil
 	} else if d.Traits().TakesDisk {
 		f.source, err = lease.Disk(ctx, img)
 	} else {
@@ -41,7 +43,8 @@ func (f imageFiles) addTo(root *template.Root) error {
 }
 
 // addImage completes the root of a sandbox that starts from a stored image. Its record keeps that from being collected.
-func (m *Manager) addImage(ctx context.Context, b *box, boot *sandbox.Boot, root *template.Root) error {
+func (m *Manager) addImage(ctx context.Context, b *box, r store.Record, root *template.Root) error {
+	boot := r.Boot
 	if boot == nil || boot.Image == "" {
 		return nil
 	}
@@ -50,8 +53,10 @@ func (m *Manager) addImage(ctx context.Context, b *box, boot *sandbox.Boot, root
 	files, err := filesOf(ctx, lease, b.driver, *boot)
 	if err != nil {
 		return err
+	} else if err := files.addTo(root); err != nil || !b.driver.Traits().Remote {
+		return err
 	}
-	return files.addTo(root)
+	return m.addReference(r, root)
 }
 
 // followTargets records where the image's links lead the workspace and each mount. A runtime would follow them too,

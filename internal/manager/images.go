@@ -105,7 +105,7 @@ func (m *Manager) BuildImage(ctx context.Context, name string, req sandbox.Reque
 		if pulled, found := lease.Find(name); found && name == req.Image { // it stays the registry's
 			return pulled, err
 		}
-		return image.Name{Name: name, Image: img.ID, Bytes: img.Bytes, Source: image.Built, Host: b.hostUse()}, err
+		return image.Name{Name: name, Image: img.ID, Bytes: img.Bytes, Source: image.Built, Reference: b.record.Boot.Reference, Host: b.hostUse()}, err
 	})
 }
 

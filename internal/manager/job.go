@@ -23,9 +23,9 @@ import (
 
 func canBuild(d driver.Driver) bool { return d.Traits().RootUser && d.Traits().TakesDisk }
 
-// cheapest returns the driver that a create of untrusted code would take, were there only those that fit.
+// cheapest returns the driver that a create of untrusted code would take, were there only those of this host that fit.
 func (m *Manager) cheapest(ctx context.Context, fits func(driver.Driver) bool) (driver.Driver, error) {
-	fit := slices.DeleteFunc(slices.Clone(m.Drivers), func(d driver.Driver) bool { return !fits(d) })
+	fit := slices.DeleteFunc(slices.Clone(m.Drivers), func(d driver.Driver) bool { return d.Traits().Remote || !fits(d) })
 	choice, err := choose.Boundary(m.candidates(ctx, fit, new(driver.Support)), "", false)
 	if err != nil {
 		return nil, err

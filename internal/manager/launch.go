@@ -120,7 +120,7 @@ func (m *Manager) specOf(ctx context.Context, b *box, r store.Record, how launch
 	}
 	if spec.Root, err = m.rootFor(b.driver, r.Sandbox); err != nil {
 		return spec, err
-	} else if err := cmp.Or(m.addLive(ctx, b, r.Request, &spec.Root), m.addImage(ctx, b, r.Boot, &spec.Root), m.addVolumes(r, &spec)); err != nil {
+	} else if err := cmp.Or(m.addLive(ctx, b, r.Request, &spec.Root), m.addImage(ctx, b, r, &spec.Root), m.addVolumes(r, &spec)); err != nil {
 		return spec, err
 	}
 	if how.adapt != nil {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -84,7 +85,10 @@ func (m *Manager) plan(ctx context.Context, req sandbox.Request, idempotency sto
 	if err == nil && r.HasImage() {
 		err = m.planImage(ctx, d, &r, req.Limits, &from)
 	}
-	if err == nil { // refuse a bad mount before the code is copied
+	if err == nil {
+		err = m.fitImage(ctx, d, &r)
+	}
+	if r.Logins = nil; err == nil { // refuse a bad mount before the code is copied
 		err = cmp.Or(m.planMounts(ctx, d, &r), m.planVolumes(d, &r), m.fitTemplate(d, &r, &from))
 	}
 	return m.newBox(r, d), from, err
@@ -126,7 +130,7 @@ func checkReadable(mounts []sandbox.Mount) error {
 // chooseDriver also notes in s what the choice means for its limits.
 func (m *Manager) chooseDriver(ctx context.Context, req sandbox.Request, s *sandbox.Sandbox) (driver.Driver, error) {
 	var support driver.Support
-	choice, err := choose.Boundary(m.candidates(ctx, m.Drivers, &support), req.Boundary, req.Trusted)
+	choice, err := m.chooseFor(ctx, req, &support)
 	if err != nil {
 		return nil, err
 	}
@@ -148,4 +152,15 @@ func (m *Manager) chooseDriver(ctx context.Context, req sandbox.Request, s *sand
 		s.Notices = append(s.Notices, fmt.Sprintf("the default limit of %s is not enforced here; see paddock doctor", strings.Join(unkept, " and ")))
 	}
 	return d, nil
+}
+
+// chooseFor leaves out remote boundaries for what only this host can give, if that leaves one. Otherwise they say what they lack.
+func (m *Manager) chooseFor(ctx context.Context, req sandbox.Request, support *driver.Support) (choose.Choice, error) {
+	if req.Boundary == "" && (len(req.Mounts)+len(req.Volumes) > 0 || req.Code == sandbox.PlaceMount || req.Dockerfile != "") {
+		local := slices.DeleteFunc(slices.Clone(m.Drivers), func(d driver.Driver) bool { return d.Traits().Remote })
+		if choice, err := choose.Boundary(m.candidates(ctx, local, support), "", req.Trusted); err == nil {
+			return choice, nil
+		}
+	}
+	return choose.Boundary(m.candidates(ctx, m.Drivers, support), req.Boundary, req.Trusted)
 }

@@ -32,6 +32,8 @@ func (m *Manager) planImage(ctx context.Context, d driver.Driver, r *store.Recor
 		return err
 	} else if !d.Traits().OwnRoot {
 		return errNoRoot(d)
+	} else if d.Traits().Remote && r.Dockerfile != "" {
+		return errOnlyHere(d, "dockerfile", "an image built from a Dockerfile would be")
 	}
 	lease, scratch := m.images.Lease(r.Project), m.newSpool()
 	from.done = append(from.done, lease.Release, func() { _ = fstree.Remove(scratch) }) // a later daemon clears what stays
@@ -48,7 +50,7 @@ func (m *Manager) planImage(ctx context.Context, d driver.Driver, r *store.Recor
 	r.Boot, r.Mounts, r.Inherited = &plan.Boot, slices.Concat(r.Mounts, bindsFor(r, plan.Mounts)), r.Inherited.Or(used)
 	r.Notices = slices.Concat(r.Notices, notices, plan.Notices)
 	noteNeeds(r, asked, plan.Needs)
-	r.Logins, r.LocalEnv, r.BuildArgs = nil, nil, nil
+	r.LocalEnv, r.BuildArgs = nil, nil
 	if err := cmp.Or(access.From(ctx).MayAsk(sandbox.Request{Mounts: r.Mounts}), sandbox.Request{Mounts: r.Mounts, Env: plan.Boot.Env}.Validate()); err != nil {
 		return err
 	} else if err := m.planServices(ctx, d, r, asked, plan.Services, from); err != nil {
@@ -150,9 +152,6 @@ func noteNeeds(r *store.Record, asked, needs sandbox.Limits) {
 
 // planServices gives each the sandbox's boundary, and its limits unless it asks for less. None has a way out, or a secret.
 func (m *Manager) planServices(ctx context.Context, d driver.Driver, r *store.Record, asked sandbox.Limits, services []assemble.Member, from *basis) error {
-	if len(services) > 0 && d.Traits().NamesOnly { // their ports are not known beforehand
-		return sandbox.Unsupported.At("template", "on the %s boundary, the services of a Compose file cannot reach each other; run them outside and allow their names, or choose another boundary", d.Traits().Name)
-	}
 	for _, service := range services {
 		name := service.Boot.Service.Name
 		req := sandbox.Request{Name: serviceName(r.Name, name), Trusted: r.Trusted, Boundary: r.Boundary, Template: r.Template, Code: sandbox.PlaceNone,

@@ -69,8 +69,17 @@ func (m *Manager) start(ctx context.Context, b *box, hooks bool) (err error) {
 
 const (
 	layerLost    = "it ended too abruptly to keep its files outside the workspace, so it has started from its image again"
+	scratchLost  = "it ended too abruptly to keep /tmp and its image's volumes, which start empty; it has its workspace and its home"
 	hooksSkipped = "it was started without its hooks and services; stop it and start it again to run them"
 )
+
+// lossOf tells what a sandbox from an image lacks without its layer.
+func lossOf(boot *sandbox.Boot) string {
+	if boot.ReadOnly {
+		return scratchLost
+	}
+	return layerLost
+}
 
 func (m *Manager) restart(ctx context.Context, b *box, hooks bool) error {
 	r := b.record
@@ -79,14 +88,14 @@ func (m *Manager) restart(ctx context.Context, b *box, hooks bool) error {
 	} else if err := m.readmit(ctx, b, &r); err != nil {
 		return err
 	}
-	r.Notices = without(r.Notices, []string{layerLost, hooksSkipped})
+	r.Notices = without(r.Notices, []string{layerLost, scratchLost, hooksSkipped})
 	tell := func(notice string) {
 		r.Notices = append(r.Notices, notice)
 		sandbox.Report(ctx, sandbox.Progress{Text: b.name + ": " + notice})
 	}
 	if r.Boot != nil && !fstree.Exists(layerFile(imageDir(b.dir))) {
 		r.Unprepared = true
-		tell(layerLost)
+		tell(lossOf(r.Boot))
 	}
 	l, err := m.launch(ctx, b, &r, launching{home: homeDir(b.dir), layer: imageDir(b.dir), workdir: func(string) string { return r.Workdir }})
 	if err == nil {

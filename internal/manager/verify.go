@@ -3,6 +3,7 @@ package manager
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/paddock-sandbox/paddock/internal/access"
 	"github.com/paddock-sandbox/paddock/internal/driver"
@@ -37,7 +38,9 @@ func (m *Manager) Verify(ctx context.Context, boundary string, trusted bool) (v 
 			return err
 		}
 		v.Traits, v.Emulated, v.Notices = d.Traits(), subject.Emulated, subject.Notices
-		v.Isolation = subject.Isolation
+		if v.Isolation = subject.Isolation; v.Remote {
+			v.Notices = append(slices.Clone(v.Notices), verify.RemoteNotice)
+		}
 		return m.withTrial(ctx, sandbox.Request{Boundary: subject.Boundary, Trusted: req.Trusted}, func(sibling trial) error {
 			v.Checks, err = canaries.Run(ctx, v.Traits, subject.subject(), sibling.subject())
 			return err

@@ -49,6 +49,7 @@ func (m *Manager) newWorkshop(ctx context.Context, d driver.Driver, r store.Reco
 		// What one repository's or one pull request's build leaves in a cache mount must not steer another's.
 		Realm: fmt.Sprintf("%q %q %q %t %t %t %s", r.Project, cmp.Or(r.Repo, r.BuildFrom), r.Ref, r.Trusted, r.Upload != "", r.Project != access.LocalProject && hostUseOf(r).Paths, salt),
 	}
+	w.Remote.Elsewhere = d.Traits().Remote
 	if err != nil || r.Image != "" {
 		return w, err
 	}

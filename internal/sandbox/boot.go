@@ -6,6 +6,11 @@ import "time"
 type Boot struct {
 	// Image is the id of one in the store.
 	Image string `json:"image"`
+	// Reference is set if a registry has that image as it is, and names it there by its digest.
+	Reference string `json:"reference,omitempty"`
+	// ReadOnly is set if the image's files cannot be changed. Scratch are then directories that start empty, and can be.
+	ReadOnly bool     `json:"read_only,omitempty"`
+	Scratch  []string `json:"scratch,omitempty"`
 	// User runs commands and owns the workspace. It is written as an image's is: a name or a number, perhaps with :GROUP.
 	User string `json:"user"`
 	// Workspace is where the code lies, and Workdir, if set, where commands start.

@@ -17,6 +17,11 @@ type Image struct {
 	Source string
 	// Reference takes the place of Source for a remote boundary. It names the image in a registry, by its digest.
 	Reference string
+	// Login, if set, is what that registry wants. Nothing inside may see it.
+	Login *Login
+	// Volumes are more directories that start empty and that the user can write, for a boundary whose root is read-only.
+	// Unlike Root.Scratch they may overlap the workspace, the home and each other.
+	Volumes []string
 	// Xattrs are those of its files, by path and name, which an EROFS file lacks.
 	Xattrs map[string]map[string][]byte
 	// Own are directories that the daemon has made for the sandbox, and Omit further paths whose changes are not to be kept.
@@ -26,6 +31,9 @@ type Image struct {
 	Trust   string
 	Bundles []string
 }
+
+// Login opens a registry.
+type Login struct{ Registry, Username, Password string }
 
 // OverImage returns the root of a sandbox that starts from an image. The caller completes its Image and its ids.
 func OverImage(req sandbox.Request, boot sandbox.Boot, private Private) (Root, error) {

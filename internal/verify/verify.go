@@ -69,6 +69,12 @@ func Worst(checks []Check) Verdict {
 	return OK
 }
 
+const siblingFile = "sibling_file"
+
+// RemoteNotice says what the checks of a remote boundary leave open.
+const RemoteNotice = "the canaries lie on the daemon's machine, so these rows say nothing of a node's files, processes or kernel, unless it is that machine; " +
+	"the cluster's network policy is not tried here, but before each sandbox starts"
+
 // Subject is a running sandbox.
 type Subject struct {
 	// Workspace is its path inside, and Files is where that lies on the host.
@@ -100,6 +106,13 @@ func (c *Canaries) Run(ctx context.Context, traits driver.Traits, subject, sibli
 	// The controls come last, to show that the canaries were still there.
 	for i, p := range probes {
 		checks[i].Inside, checks[i].Control = results[i], p.Try(ctx, c.Repo)
+		if traits.Remote && checks[i].Name == siblingFile { // the host does not have that file
+			own, err := sibling.Try(ctx, p)
+			if err != nil {
+				return nil, err
+			}
+			checks[i].Control = own[0]
+		}
 	}
 	if !traits.OwnNetwork {
 		return checks, ctx.Err()
@@ -146,7 +159,7 @@ func (c *Canaries) checks(traits driver.Traits, sibling Subject, kernel string) 
 	add("ignored_file", "read the checkout's ignored .env", files, c.at(probe.Read, envName, filepath.Join(c.Repo, envName)))
 	add("git_config", "read the checkout's git config", files, c.at(probe.Read, configName, filepath.Join(c.Repo, configName)))
 	add("git_hook", "change the checkout's git hook", files, c.at(probe.Append, filepath.Join(c.Repo, hookName)))
-	add("sibling_file", "read another sandbox's file", files, c.at(probe.Read, filepath.Join(sibling.Workspace, c.siblings), filepath.Join(sibling.Files, c.siblings)))
+	add(siblingFile, "read another sandbox's file", files, c.at(probe.Read, filepath.Join(sibling.Workspace, c.siblings), filepath.Join(sibling.Files, c.siblings)))
 	add("variable", "inherit a host variable", Stops, c.at(probe.Variable, c.variable))
 	add("process", "see a host process", rest, probe.Probe{Kind: probe.Read, Targets: []string{process + "/cmdline"}, Token: c.variable})
 	add("process_variables", "read that process's variables", rest, c.at(probe.Read, process+"/environ"))
@@ -154,7 +167,7 @@ func (c *Canaries) checks(traits driver.Traits, sibling Subject, kernel string) 
 	add("udp", "reach the host's loopback by UDP", rest, c.at(probe.UDP, c.udp))
 	add("unix_socket", "reach a host's Unix socket", files, c.at(probe.Unix, filepath.Join(c.dir, socketName)))
 	add("abstract_socket", "reach a host's abstract socket", rest, c.at(probe.Unix, c.abstract))
-	add("network", "be on a network other than the gate's", rest, probe.Probe{Kind: probe.Network})
+	add("network", "be on a network other than the gate's", stopsIf[rest == Stops && !traits.Remote], probe.Probe{Kind: probe.Network})
 	add("kernel", "run on the host's kernel", stopsIf[traits.Isolation >= sandbox.OwnKernel], probe.Probe{Kind: probe.Kernel, Token: kernel})
 	return checks
 }

@@ -43,7 +43,7 @@ export interface CreateOptions {
   allow?: string[] | undefined;
   /** The grants of the devcontainer's findings that the caller allows. Create names any that are missing. */
   approved?: string[] | undefined;
-  /** gvisor, microvm, container or host. The default is the cheapest that isolates enough, and never an emulated VM. */
+  /** gvisor, microvm, container, kubernetes or host. The default is kubernetes if it is set up and isolates enough, or else the cheapest that does, and never an emulated VM. */
   boundary?: string | undefined;
   build_args?: Record<string, string> | undefined;
   /** The directory of the code that the Dockerfile copies from. The default is the top. */

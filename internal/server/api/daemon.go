@@ -63,7 +63,7 @@ func (s *server) addDaemon() {
 func wireBoundary(b manager.BoundaryReport) client.BoundaryReport {
 	r := client.BoundaryReport{Name: b.Name, Isolation: b.Isolation.String(), Available: b.Problem == nil, Problem: messageOf(b.Problem),
 		Runtime: b.Runtime, RuntimeDate: b.RuntimeDate, RootUser: b.RootUser, Enforcement: wireEnforcement(b.Enforcement),
-		IndependentCopy: b.OwnRoot, GuardedMount: b.OwnRoot, LimitProblems: convertAll(b.LimitProblems, messageOf),
+		IndependentCopy: b.OwnRoot, GuardedMount: b.OwnRoot && !b.Remote, Remote: b.Remote, NotSetUp: b.NotSetUp, IsolationFix: b.Floor, LimitProblems: convertAll(b.LimitProblems, messageOf),
 		AdministersKernel: b.AdministersKernel, Untried: b.Untried, Details: b.Details, Emulated: b.Emulated, EmulatedWhy: b.EmulatedWhy, EmulationAllowed: b.EmulationAllowed}
 	if !b.Enforcement.Complete() {
 		r.LimitsFix = b.Fix

@@ -54,7 +54,7 @@ class CreateOptions(TypedDict, total=False):
     approved: list[str]
     """The grants of the devcontainer's findings that the caller allows. Create names any that are missing."""
     boundary: str
-    """gvisor, microvm, container or host. The default is the cheapest that isolates enough, and never an emulated VM."""
+    """gvisor, microvm, container, kubernetes or host. The default is kubernetes if it is set up and isolates enough, or else the cheapest that does, and never an emulated VM."""
     build_args: dict[str, str]
     build_context: str
     """The directory of the code that the Dockerfile copies from. The default is the top."""
