@@ -34,6 +34,7 @@ const (
 	byProtocol = "protocol"
 	bySecret   = "secret"
 	byGit      = "git"
+	byPort     = "port"
 )
 
 // Secret is a credential, and one place where it may go.
@@ -154,6 +155,17 @@ func (g *Gate) Blocked() []sandbox.Blocked {
 func (g *Gate) NoteDropped(protocol string, t egress.Target) {
 	g.record(new(journal.Entry), decision(protocol, t, egress.Verdict{Rule: byProtocol, Reason: "only TCP passes, and this is " + strings.ToUpper(protocol)}))
 }
+
+// NoteTaken logs that an agent cannot listen for a target, if that is one which the rules allow.
+func (g *Gate) NoteTaken(t egress.Target) {
+	if slices.Contains(g.Policy().PortsOf(t.Name), t.Port) {
+		g.record(new(journal.Entry), decision("tcp", t, egress.Verdict{Rule: byPort,
+			Reason: "a server in the sandbox has this port on every address, so connections to it stay inside; have that listen on 127.0.0.1, or on another port"}))
+	}
+}
+
+// Policy returns that of the rules which were last set.
+func (g *Gate) Policy() egress.Policy { return g.rules.Load().Policy }
 
 func decision(protocol string, t egress.Target, v egress.Verdict) sandbox.Decision {
 	return sandbox.Decision{Protocol: protocol, Host: t.Host(), Port: int(t.Port), Allowed: v.Allow, Rule: v.Rule, Reason: v.Reason, Fix: v.Fix}

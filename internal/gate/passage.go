@@ -89,6 +89,9 @@ func (p *Passage) Serve(inside Conn) {
 // Abandon gives up a passage whose handshake with the sandbox never finished.
 func (p *Passage) Abandon() { p.end("the sandbox did not finish connecting") }
 
+// Break ends a passage whose way to the sandbox is gone.
+func (p *Passage) Break() { p.end("the way to the sandbox was closed") }
+
 // end resets both sides. The first reason, which may be empty, is the one that is logged.
 func (p *Passage) end(reason string) {
 	p.aborted.Store(true)

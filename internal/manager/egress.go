@@ -48,7 +48,11 @@ func (m *Manager) planEgress(ctx context.Context, d driver.Driver, r *store.Reco
 	}
 	r.Allow, r.Notices = nil, append(r.Notices, notes...)
 	internal, err := m.addRules(ctx, r, rules)
-	r.Internal, r.Notices = internal || len(r.AddHosts) > 0, append(r.Notices, egress.Overrides(rulesIn(r.Allow))...)
+	if err != nil {
+		return err
+	}
+	notes, err = m.checkByName(d, *r, rules)
+	r.Internal, r.Notices = internal || len(r.AddHosts) > 0, slices.Concat(r.Notices, notes, egress.Overrides(rulesIn(r.Allow)))
 	return err
 }
 
@@ -135,30 +139,50 @@ func (m *Manager) EgressLog(ctx context.Context, ref string) (sandbox.EgressLog,
 func (m *Manager) AllowEgress(ctx context.Context, ref string, texts []string) (sandbox.Egress, error) {
 	return m.changeRules(ctx, ref, audit.EgressAllow, texts, func(b *box, rules []egress.Rule) (notes []string, err error) {
 		r := b.record
-		if err := m.widen(ctx, b, &r, rules); err != nil {
+		if notes, err = m.widen(ctx, b, &r, rules); err != nil {
 			return nil, err
 		}
-		notes = without(egress.Overrides(rulesIn(r.Allow)), egress.Overrides(rulesIn(b.record.Allow)))
+		notes = append(notes, without(egress.Overrides(rulesIn(r.Allow)), egress.Overrides(rulesIn(b.record.Allow)))...)
 		if !m.intercepts(b.record.Sandbox) && egress.Inspects(rules) && b.live != nil {
 			notes = append(notes, "a command that is already running will not trust the gate's CA, which a rule with methods needs; start it again")
 		}
 		if err = m.store.Put(ctx, r); err == nil {
 			b.change(r, b.live)
 			m.setGate(b)
+			m.followRules(b)
 		}
 		return notes, err
 	})
 }
 
 // widen is addRules for a sandbox that exists. The caller holds op.
-func (m *Manager) widen(ctx context.Context, b *box, r *store.Record, rules []egress.Rule) error {
+func (m *Manager) widen(ctx context.Context, b *box, r *store.Record, rules []egress.Rule) (notes []string, _ error) {
 	if b.live != nil && b.live.network.failure != nil {
-		return b.live.network.failure
+		return nil, b.live.network.failure
 	}
 	internal, err := m.addRules(ctx, r, rules)
+	if err != nil {
+		return nil, err
+	}
 	// What one key was granted must not pass to the others. The operator may open what it likes to them.
 	r.Internal = r.Internal || internal && !access.From(ctx).Host
-	return err
+	return m.checkByName(b.driver, *r, rules)
+}
+
+// checkByName refuses those of a record's new rules that cannot work on a boundary which carries only connections to names.
+func (m *Manager) checkByName(d driver.Driver, r store.Record, rules []egress.Rule) (notes []string, _ error) {
+	if !d.Traits().NamesOnly {
+		return nil, nil
+	}
+	policy := m.policyOf(r)
+	for _, rule := range rules {
+		if note, err := policy.ByNameOnly(rule, m.outside.Own()); err != nil {
+			return nil, sandbox.Unsupported.At("allow", "on the %s boundary, %v", d.Traits().Name, err)
+		} else if note != "" {
+			notes = append(notes, note)
+		}
+	}
+	return notes, nil
 }
 
 // RevokeEgress takes rules away, and returns once the connections that no other rule allows have ended.
@@ -255,6 +279,7 @@ func (m *Manager) withdraw(b *box, rules []string) (done func(), _ error) {
 				b.withdrawn = slices.Delete(b.withdrawn, i, i+1)
 			}
 		})
+		m.followRules(b)
 	}, nil
 }
 

@@ -84,7 +84,7 @@ func (m *Manager) replaceWithHeaders(ctx context.Context, b *box, rules []egress
 	revoked := without(r.Allow, spell(rules))
 	added := slices.DeleteFunc(slices.Clone(rules), func(rule egress.Rule) bool { return slices.Contains(r.Allow, rule.String()) })
 	if r.Allow = without(r.Allow, revoked); len(added) > 0 {
-		if err := m.widen(ctx, b, &r, added); err != nil {
+		if _, err := m.widen(ctx, b, &r, added); err != nil {
 			return err
 		}
 	}
@@ -93,6 +93,7 @@ func (m *Manager) replaceWithHeaders(ctx context.Context, b *box, rules []egress
 	}
 	b.change(r, b.live) // on a full disk, what it takes away must go all the same
 	m.setGate(b)
+	m.followRules(b)
 	err := m.store.Put(ctx, r)
 	if len(added) > 0 {
 		m.Audit.Note(ctx, b.entry(audit.EgressAllow, strings.Join(spell(added), "  ")), err)

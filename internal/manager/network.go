@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/paddock-sandbox/paddock/internal/driver"
@@ -104,7 +105,7 @@ func (m *Manager) intercepts(s sandbox.Sandbox) bool {
 func (m *Manager) addNetwork(b *box, s sandbox.Sandbox, root *template.Root, restored bool) {
 	var named []string
 	for _, rule := range rulesIn(s.Allow) {
-		if rule.Name != "" && !rule.Subdomains {
+		if rule.Name != "" && !rule.Subdomains && !b.driver.Traits().NamesOnly { // there, a name takes ports once it has an address
 			named = append(named, rule.Name)
 		}
 	}
@@ -141,16 +142,30 @@ func (m *Manager) envOf(s sandbox.Sandbox) map[string]string {
 	return env
 }
 
+// unplugged is the log's reason for the connections that unplug ends.
+const unplugged = "the sandbox was stopped, paused or copied, or the daemon stopped"
+
 // network is the part of a running instance that joins it to its gate.
 type network struct {
 	// failure is why the instance has no way to the gate. box.op guards it.
 	failure error
+	// streamed is the line of an instance that has no device, while there is one.
+	streamed atomic.Pointer[wire.Streamed]
 
 	mu sync.Mutex
 	// cancel ends the latest plugIn. served is closed once its connections have ended, and wire is then its last.
 	cancel context.CancelFunc
 	served chan struct{}
 	wire   *wire.Wire
+}
+
+// begin returns what unplug ends, and what it then waits for.
+func (n *network) begin(ctx context.Context) (_ context.Context, served chan<- struct{}) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	ctx, n.cancel = context.WithCancel(ctx)
+	n.served = make(chan struct{})
+	return ctx, n.served
 }
 
 // unplug returns once every connection has been reset, and no other can begin.
@@ -178,12 +193,10 @@ func (m *Manager) plugIn(b *box, l *live) (await func() error) {
 	}
 	m.setGate(b)
 	up := make(chan error, 1)
-	if instance, ok := l.instance.(driver.Wired); ok && l.conn.Wired {
-		ctx, cancel := context.WithCancel(l.ctx)
-		served := make(chan struct{})
-		l.network.mu.Lock()
-		l.network.cancel, l.network.served = cancel, served
-		l.network.mu.Unlock()
+	if instance, ok := l.instance.(driver.Streamed); ok {
+		return m.plugInStreams(b, l, instance)
+	} else if instance, ok := l.instance.(driver.Wired); ok && l.conn.Wired {
+		ctx, served := l.network.begin(l.ctx)
 		m.background.Go(func() { m.serveWire(ctx, b, l, instance, up, served) })
 	} else {
 		up <- errors.New("it was started without one")
@@ -216,7 +229,7 @@ func (m *Manager) serveWire(ctx context.Context, b *box, l *live, instance drive
 		}
 		w, err = wire.Open(ctx, instance.DialWire, b.gate, b.names)
 	}
-	b.gate.EndAll("the sandbox was stopped, paused or copied, or the daemon stopped")
+	b.gate.EndAll(unplugged)
 	l.network.wire = w
 	if close(served); w == nil {
 		return

@@ -152,6 +152,9 @@ func noteNeeds(r *store.Record, asked, needs sandbox.Limits) {
 
 // planServices gives each the sandbox's boundary, and its limits unless it asks for less. None has a way out, or a secret.
 func (m *Manager) planServices(ctx context.Context, d driver.Driver, r *store.Record, asked sandbox.Limits, services []assemble.Member, from *basis) error {
+	if len(services) > 0 && d.Traits().NamesOnly { // their ports are not known beforehand
+		return sandbox.Unsupported.At("template", "on the %s boundary, the services of a Compose file cannot reach each other; run them outside and allow their names, or choose another boundary", d.Traits().Name)
+	}
 	for _, service := range services {
 		name := service.Boot.Service.Name
 		req := sandbox.Request{Name: serviceName(r.Name, name), Trusted: r.Trusted, Boundary: r.Boundary, Template: r.Template, Code: sandbox.PlaceNone,

@@ -16,7 +16,30 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/egress"
 )
 
-// A name's address is 198.19.0.0 plus its slot, in a range that is set aside for tests of networks.
+// block is the first three bytes of an address. A name's address is that plus its slot.
+type block [3]byte
+
+var (
+	// onDevice is in a range that is set aside for tests of networks.
+	onDevice = block{198, 19, 0}
+	// onLoopback begins past the address of the sandbox's resolver.
+	onLoopback = block{127, 19, 1}
+)
+
+func (b block) address(slot int) netip.Addr {
+	return netip.AddrFrom4([4]byte{b[0], b[1], b[2] + byte(slot>>8), byte(slot)})
+}
+
+// slot is negative for an address before the block, or in another network.
+func (b block) slot(addr netip.Addr) int {
+	if addr = addr.Unmap(); !addr.Is4() {
+		return -1
+	} else if a := addr.As4(); a[0] == b[0] && a[1] == b[1] {
+		return (int(a[2])-int(b[2]))<<8 + int(a[3])
+	}
+	return -1
+}
+
 const (
 	maxSlots = 16384
 	// keptSlots are never given to another name.
@@ -50,14 +73,12 @@ func (n *Names) Begin(likely []string) string {
 	n.mu.Unlock()
 	var lines strings.Builder
 	for _, name := range likely {
-		if addr := n.AddressOf(name); slotOf(addr) < keptSlots {
-			fmt.Fprintln(&lines, addr, name)
+		if slot := n.slotFor(name); slot < keptSlots {
+			fmt.Fprintln(&lines, onDevice.address(slot), name)
 		}
 	}
 	return lines.String()
 }
-
-func slotOf(addr netip.Addr) int { return int(addr.As4()[2])<<8 | int(addr.As4()[3]) }
 
 func (n *Names) loadLocked() {
 	if n.slots != nil {
@@ -74,8 +95,10 @@ func (n *Names) loadLocked() {
 	n.next = len(n.slots)
 }
 
-// AddressOf gives a name an address, unless it has one.
-func (n *Names) AddressOf(name string) netip.Addr {
+// AddressOf gives a name an address behind the device, unless it has one.
+func (n *Names) AddressOf(name string) netip.Addr { return onDevice.address(n.slotFor(name)) }
+
+func (n *Names) slotFor(name string) int {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.loadLocked()
@@ -90,7 +113,15 @@ func (n *Names) AddressOf(name string) netip.Addr {
 		n.slots[slot], n.byName[name], n.next = name, slot, slot+1
 		n.store(slot, name)
 	}
-	return netip.AddrFrom4([4]byte{198, 19, byte(slot >> 8), byte(slot)})
+	return slot
+}
+
+// bySlot has "" for a slot that is empty.
+func (n *Names) bySlot() []string {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.loadLocked()
+	return slices.Clone(n.slots)
 }
 
 // store may fail, as on a full disk. Only a later daemon would miss the name.
@@ -104,16 +135,12 @@ func (n *Names) store(slot int, name string) {
 	}
 }
 
-// nameOf returns "" for an address that was not given out.
-func (n *Names) nameOf(addr netip.Addr) string {
-	if addr = addr.Unmap(); !addr.Is4() {
-		return ""
-	}
-	b := addr.As4()
+// nameIn returns "" for an address that was not given out.
+func (n *Names) nameIn(b block, addr netip.Addr) string {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.loadLocked()
-	if slot := slotOf(addr); b[0] == 198 && b[1] == 19 && slot < len(n.slots) {
+	if slot := b.slot(addr); slot >= 0 && slot < len(n.slots) {
 		return n.slots[slot]
 	}
 	return ""

@@ -132,7 +132,7 @@ func (t *tcpStack) receive(data []byte) {
 func (t *tcpStack) connect(ctx context.Context, w *Wire, r *tcp.ForwarderRequest, syn []byte) {
 	id := r.ID()
 	addr, _ := netip.AddrFromSlice(id.LocalAddress.AsSlice()) // it came from a header
-	passage, err := w.gate.Dial(ctx, w.names.target(addr, id.LocalPort))
+	passage, err := w.gate.Dial(ctx, w.names.targetIn(onDevice, addr, id.LocalPort))
 	if errors.Is(err, gate.ErrDenied) && syn != nil {
 		sender, _ := netip.AddrFromSlice(id.RemoteAddress.AsSlice())
 		w.device.write(unreachable(packet{from: sender, to: addr}, syn, noRoute))

@@ -1,6 +1,7 @@
 // Package wire is the daemon's end of a sandbox's network device. It turns
 // packets into what a gate decides: lookups and TCP streams. No packet is ever
-// forwarded, and DNS is answered without asking anybody.
+// forwarded, and DNS is answered without asking anybody. For a sandbox that has
+// no device, Streamed takes the same from its agent.
 package wire
 
 import (
@@ -106,22 +107,22 @@ func (w *Wire) receive(ctx context.Context, data []byte) {
 		if udp := header.UDP(p.payload); len(udp) < header.UDPMinimumSize {
 			return
 		} else if p.to != gateAddress || udp.DestinationPort() != dnsPort {
-			w.gate.NoteDropped("udp", w.names.target(p.to, udp.DestinationPort()))
+			w.gate.NoteDropped("udp", w.names.targetIn(onDevice, p.to, udp.DestinationPort()))
 			w.device.write(unreachable(p, data, closedPort))
-		} else if answer := w.answer(udp.Payload()); answer != nil {
+		} else if answer, _ := (resolver{w.gate, w.names, onDevice}).answer(udp.Payload()); answer != nil {
 			w.device.write(datagram(p, udp, answer))
 		}
 	case uint8(header.ICMPv4ProtocolNumber), uint8(header.ICMPv6ProtocolNumber):
 		if len(p.payload) > 0 && (p.payload[0] == byte(header.ICMPv4Echo) || p.payload[0] == byte(header.ICMPv6EchoRequest)) {
-			w.gate.NoteDropped("icmp", w.names.target(p.to, 0))
+			w.gate.NoteDropped("icmp", w.names.targetIn(onDevice, p.to, 0))
 			w.device.write(unreachable(p, data, closedPort))
 		}
 	}
 }
 
-// target is what a sandbox means by an address.
-func (n *Names) target(addr netip.Addr, port uint16) egress.Target {
-	if name := n.nameOf(addr); name != "" {
+// targetIn is what a sandbox means by an address.
+func (n *Names) targetIn(b block, addr netip.Addr, port uint16) egress.Target {
+	if name := n.nameIn(b, addr); name != "" {
 		return egress.Target{Name: name, Port: port}
 	}
 	return egress.Target{Addr: addr.Unmap(), Port: port}

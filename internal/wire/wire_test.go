@@ -144,17 +144,17 @@ func TestNamesOutliveADaemonAndAreBounded(t *testing.T) {
 	NewNames(file).AddressOf("earlier.example.com")
 	first := netip.MustParseAddr(strings.TrimSuffix(NewNames(file).Begin([]string{"first.example.com"}), " first.example.com\n"))
 	names := NewNames(file)
-	if got := names.nameOf(first); got != "first.example.com" || names.AddressOf("second.example.com") == first {
+	if got := names.nameIn(onDevice, first); got != "first.example.com" || names.AddressOf("second.example.com") == first {
 		t.Fatalf("the next daemon takes %s for %q", first, got)
 	}
 	for i := range maxSlots {
 		name := fmt.Sprintf("n%d.example.com", i)
-		if got := names.nameOf(names.AddressOf(name)); got != name {
+		if got := names.nameIn(onDevice, names.AddressOf(name)); got != name {
 			t.Fatalf("%s came back as %q", name, got)
 		}
 	}
-	if info, err := os.Stat(file); err != nil || info.Size() != maxSlots*slotSize || len(names.byName) != maxSlots-1 || NewNames(file).nameOf(first) != "first.example.com" {
-		t.Errorf("it holds %d names, and %s is %q: %v", len(names.byName), first, names.nameOf(first), err)
+	if info, err := os.Stat(file); err != nil || info.Size() != maxSlots*slotSize || len(names.byName) != maxSlots-1 || NewNames(file).nameIn(onDevice, first) != "first.example.com" {
+		t.Errorf("it holds %d names, and %s is %q: %v", len(names.byName), first, names.nameIn(onDevice, first), err)
 	}
 }
 

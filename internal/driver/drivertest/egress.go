@@ -2,6 +2,7 @@ package drivertest
 
 import (
 	"fmt"
+	"net/netip"
 	"regexp"
 	"slices"
 	"strings"
@@ -42,6 +43,23 @@ func (b box) logged(line string) {
 	}
 }
 
+// loggedDenial wants only the lookup where nothing listens at a port that has no rule.
+func (b box) loggedDenial(host string, port int) {
+	b.r.Helper()
+	if b.r.traits.NamesOnly {
+		b.logged("denied dns " + host + ":0 by default")
+	} else {
+		b.logged(fmt.Sprintf("denied tcp %s:%d by default", host, port))
+	}
+}
+
+func (b box) cannotAllow(rule, fix string) {
+	b.r.Helper()
+	_, err := b.r.api.AllowEgress(b.r.ctx, b.ID, rule)
+	equal(b.r, "the rule "+rule, client.CodeOf(err), client.CodeUnsupported)
+	b.r.contains("its fix", fmt.Sprint(err), fix)
+}
+
 // cannotConnect wants the connecting itself to fail, and not by a timeout.
 func (b box) cannotConnect(script string) {
 	b.r.Helper()
@@ -73,14 +91,22 @@ func closedUntilOpened(r *rig) {
 		{"[2001:db8::5]:5432", "2001:db8::5", "[2001:db8::5]:5432", "dial [2001:db8::5]:5432"},
 		{"host.paddock.internal:5432", "host.paddock.internal", "host.paddock.internal:5432", "dial 127.0.0.1:5432"},
 	} {
+		if _, err := netip.ParseAddr(c.host); err == nil && r.traits.NamesOnly {
+			b.cannotAllow(c.rule, map[bool]string{true: "'*:443'", false: "--add-host NAME="}[c.rule == "*"])
+			continue
+		}
 		script := "echo ping | ./probe talk " + c.address
 		b.cannotConnect(script)
 		equal(r, "what the gate asked for "+c.address+" with no rule", r.internet.Take(), "")
-		b.logged("denied tcp " + c.host + ":5432 by default")
+		b.loggedDenial(c.host, 5432)
 		b.allow(c.rule)
 		equal(r, c.address+" with its rule", b.sh(script), "hello\nping")
 		equal(r, "what the gate asked", r.internet.Take(), c.asked)
 		b.logged("allowed tcp " + c.host + ":5432 by " + c.rule)
+	}
+	if r.traits.NamesOnly {
+		addressesByName(r, b)
+		return
 	}
 
 	b.allow("169.254.0.0/16:80")
@@ -89,6 +115,24 @@ func closedUntilOpened(r *rig) {
 	r.contains("UDP", b.try("./probe ask "+publicAddress+":53").Stderr, "connection refused")
 	equal(r, "what the gate asked for those", r.internet.Take(), "")
 	r.contains("an allowed port that is closed", b.try("./probe dial tcp db.example.com:1").Stderr, "connection refused")
+}
+
+// addressesByName is the rest of closedUntilOpened, where no connection to a bare address reaches the gate.
+func addressesByName(r *rig, b box) {
+	b.allow("db.example.com:1")
+	r.contains("an allowed port that is closed", b.try("./probe talk db.example.com:1").Stderr, "connection reset")
+	r.internet.Take()
+	b.allow("*:80")
+	b.cannotConnect("./probe talk metadata.google.internal:80")
+	b.logged("denied dns metadata.google.internal:0 by address")
+	equal(r, "what the gate asked for that", r.internet.Take(), "")
+
+	_, err := r.tryCreate(client.CreateRequest{Allow: []string{"10.2.0.5:5432"}})
+	equal(r, "a create with a rule for an address", client.CodeOf(err), client.CodeUnsupported)
+	r.contains("its fix", fmt.Sprint(err), "--add-host NAME=10.2.0.5 --allow NAME:5432")
+	named, _ := r.gated(client.CreateRequest{Allow: []string{"10.2.0.0/16:5432"}, AddHosts: map[string]string{"db": "10.2.0.5"}})
+	equal(r, "a range that holds an added host", named.sh("./probe talk db:5432"), "hello")
+	equal(r, "what the gate asked", r.internet.Take(), "dial 10.2.0.5:5432")
 }
 
 func lookupsCarryNothing(r *rig) {
@@ -107,6 +151,10 @@ func lookupsCarryNothing(r *rig) {
 }
 
 func anyPortInside(r *rig) {
+	if r.traits.NamesOnly {
+		portsAreShared(r)
+		return
+	}
 	b, ok := r.gated(client.CreateRequest{Allow: []string{"example.com:*"}})
 	if !ok {
 		return
@@ -118,6 +166,22 @@ func anyPortInside(r *rig) {
 		b.open("./probe listen :" + port).expect("\n")
 		equal(r, "the port outside, while it is taken inside", b.sh("./probe dial tcp localhost:"+port+"; ./probe talk example.com:"+port), "hello")
 	}
+}
+
+// portsAreShared is anyPortInside where a name that has been looked up takes the ports of its rules, on an address of its own.
+func portsAreShared(r *rig) {
+	b, _ := r.gated(client.CreateRequest{Allow: []string{"example.com:53", "example.com:8080", "late.example.org:9090"}})
+	b.cannotAllow("example.com:*", "'example.com:443'")
+	b.sh("getent hosts denied.example.net; for port in 53 80 443 8080; do ./probe bind :$port; done")
+	for _, port := range []string{"53", "8080"} {
+		r.echo(publicAddress + ":" + port)
+		b.open("./probe talk example.com:" + port).expect("hello\n")
+		b.open("./probe listen 127.0.0.1:" + port).expect("\n")
+		equal(r, "the port outside, while it is taken on localhost", b.sh("./probe dial tcp localhost:"+port+"; ./probe talk example.com:"+port), "hello")
+	}
+	b.open("./probe listen :9090").expect("\n")
+	r.contains("a name whose one port is taken on every address", b.try("./probe dial tcp late.example.org:9090").Stderr, "lookup late.example.org")
+	testenv.Eventually(r, "the log says why", func() bool { return slices.Contains(b.decisions(), "denied tcp late.example.org:9090 by port") })
 }
 
 func revoking(r *rig) {
@@ -151,7 +215,11 @@ func revoking(r *rig) {
 	b.logged("allowed tcp a.example.com:7 by a.example.com:7")
 	removal, err := r.api.Discard(r.ctx, b.ID)
 	r.must(err)
-	equal(r, "what was blocked", fmt.Sprint(removal.Blocked), "[{a.example.com 7 default no rule allows it a.example.com:7 2}]")
+	blocked := "[{a.example.com 7 default no rule allows it a.example.com:7 2}]"
+	if r.traits.NamesOnly {
+		blocked = "[{a.example.com 0 default no rule allows it a.example.com 2}]"
+	}
+	equal(r, "what was blocked", fmt.Sprint(removal.Blocked), blocked)
 }
 
 func revokingDuringSetUp(r *rig) {
@@ -186,11 +254,15 @@ func bulkAndBounds(r *rig) {
 	r.must(err)
 	last := log.Decisions[len(log.Decisions)-1]
 	equal(r, "the bytes each way", fmt.Sprint(last.BytesSent, last.BytesReceived), fmt.Sprint(size, size+len("hello\n")))
-	if held := b.sh(fmt.Sprint("./probe hold example.com:7 ", gate.MaxConnections+9)); held != fmt.Sprint(gate.MaxConnections) && held != fmt.Sprint(gate.MaxConnections-1) {
+	hold, fix := "./probe hold example.com:7 %d", "--allow 'registry.example.com:8443'"
+	if r.traits.NamesOnly { // a connection is accepted before it is decided, and a lookup has no port
+		hold, fix = "for _ in $(seq %d); do exec {fd}<>/dev/tcp/example.com/7 && read -u $fd && echo; done 2>/dev/null | wc -l", "--allow 'registry.example.com'"
+	}
+	if held := b.sh(fmt.Sprintf(hold, gate.MaxConnections+9)); held != fmt.Sprint(gate.MaxConnections) && held != fmt.Sprint(gate.MaxConnections-1) {
 		r.Errorf("it held %s connections", held) // the one before may still be closing
 	}
 	b.logged("denied tcp example.com:7 by limit")
 
 	_, err = r.tryCreate(client.CreateRequest{Setup: []string{"cat </dev/tcp/registry.example.com/8443"}})
-	r.contains("a set-up that was blocked", fmt.Sprint(err), "--allow 'registry.example.com:8443'")
+	r.contains("a set-up that was blocked", fmt.Sprint(err), fix)
 }
