@@ -71,7 +71,10 @@ func (s *state) configure() error {
 	values := map[string]string{
 		"Dir": s.Dir, "Tools": s.Tools, "CNI": cniDir, "Registry": cluster.Registry, "Pause": pauseImage, "Busybox": cluster.Busybox,
 		"PodCIDR": cluster.PodCIDR, "DNSIP": cluster.DNSIP,
-		"DefaultClass": cluster.DefaultClass, "LateClass": cluster.LateClass, "GVisorClass": cluster.GVisorClass,
+		"DefaultClass": cluster.DefaultClass, "LateClass": cluster.LateClass, "GVisorClass": "",
+	}
+	if s.GVisor {
+		values["GVisorClass"] = cluster.GVisorClass
 	}
 	for _, name := range []string{"containerd.toml", "kubelet.yaml", "registry.yaml", "addons.yaml"} {
 		if err := s.render(name, name, values); err != nil {

@@ -35,6 +35,9 @@ func newState(dir string, f features) (*state, error) {
 	if os.Geteuid() != 0 {
 		return nil, errNotRoot
 	}
+	if inside() {
+		return nil, errInside
+	}
 	if dir == "" {
 		return nil, errNoState
 	}
@@ -69,7 +72,7 @@ func newState(dir string, f features) (*state, error) {
 func checkInstalled(tools string, f features) error {
 	files, command := []string{"conda/installed", "crds"}, "install"
 	if f.GVisor {
-		files, command = append(files, "bin/containerd-shim-runsc-v1"), "install --gvisor"
+		files, command = append(files, gvisorShim, "bin/runsc"), "install --gvisor"
 	}
 	for _, file := range files {
 		if _, err := os.Stat(filepath.Join(tools, file)); err != nil {
@@ -138,6 +141,9 @@ func (s *state) launch(ctx context.Context, tied bool) error {
 
 // down keeps the record if anything is left, so that it can be tried again.
 func (s *state) down() error {
+	if inside() {
+		return errInside
+	}
 	if s.Started != "" && s.running() == nil {
 		// The kernel then ends every other process of the namespace, and with them go the mounts and the network.
 		if err := syscall.Kill(s.PID, syscall.SIGKILL); err != nil && !errors.Is(err, syscall.ESRCH) {

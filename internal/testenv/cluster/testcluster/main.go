@@ -83,6 +83,9 @@ func newRoot() *cobra.Command {
 	add("exec -- COMMAND...", "Run a command in a cluster's namespaces", cobra.MinimumNArgs(1), loaded(enter))
 	add("enforcer start|stop", "Enforce NetworkPolicies, or ignore them", cobra.MatchAll(cobra.ExactArgs(1), cobra.OnlyValidArgs),
 		loaded(func(ctx context.Context, s *state, args []string) error {
+			if s.NoNode {
+				return errors.New("a cluster with no node has no enforcer; start one without --no-node")
+			}
 			if err := s.running(); err != nil {
 				return err
 			}

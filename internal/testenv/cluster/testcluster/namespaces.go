@@ -16,7 +16,18 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/testenv/cluster"
 )
 
-var errInternal = errors.New("this command is only for a cluster's own use; run up")
+var (
+	errInternal = errors.New("this command is only for a cluster's own use; run up")
+	errInside   = errors.New("this runs inside a cluster, where process numbers and cgroups differ; run it outside")
+)
+
+// marker is in the /run of every cluster.
+const marker = "/run/testcluster"
+
+func inside() bool {
+	_, err := os.Stat(marker)
+	return err == nil
+}
 
 // beInit is the first process of the namespaces. It only reaps, which a process that waits for its own children cannot.
 func beInit(ctx context.Context, s *state, _ []string) error {
@@ -30,6 +41,9 @@ func beInit(ctx context.Context, s *state, _ []string) error {
 		return fmt.Errorf("make a cgroup namespace: %w", err)
 	}
 	if err := s.makeMounts(); err != nil {
+		return err
+	}
+	if err := os.WriteFile(marker, nil, 0o644); err != nil {
 		return err
 	}
 	if err := makeNetwork(ctx); err != nil {
@@ -111,7 +125,7 @@ var kubeletSysctls = map[string]string{
 
 // beKubelet covers kubeletSysctls with plain files, in the mount namespace that it was started with.
 func beKubelet(_ context.Context, s *state, args []string) error {
-	if name, _ := os.Hostname(); name != cluster.NodeName {
+	if !inside() {
 		return errInternal
 	}
 	if err := unix.Mount("", "/proc", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {

@@ -110,6 +110,9 @@ func (s *state) cluster() cluster.Cluster {
 }
 
 func (s *state) running() error {
+	if inside() {
+		return errInside
+	}
 	if s.PID == 0 || startTime(s.PID) != s.Started {
 		return fmt.Errorf("the cluster in %s has ended; see %s, then run down", s.Dir, s.logFile("init"))
 	}

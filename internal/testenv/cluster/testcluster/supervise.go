@@ -22,7 +22,7 @@ type supervisor struct {
 }
 
 func supervise(ctx context.Context, s *state, _ []string) error {
-	if os.Getppid() != 1 {
+	if os.Getppid() != 1 || !inside() {
 		return errInternal
 	}
 	syscall.CloseOnExec(3)
@@ -34,9 +34,9 @@ func supervise(ctx context.Context, s *state, _ []string) error {
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	sv := supervisor{s, fail}
-	steps := []func(context.Context) error{sv.startAPI, sv.addCRDs, sv.startControllers, sv.startAgentSandbox, sv.awaitControllers}
+	steps := []func(context.Context) error{sv.startAPI, sv.addCRDs, sv.startControllers, sv.awaitControllers}
 	if !s.NoNode {
-		steps = []func(context.Context) error{sv.startRuntime, sv.startAPI, sv.addCRDs, sv.startControllers, sv.startNode, sv.startAgentSandbox, sv.awaitControllers, sv.awaitNode}
+		steps = append(steps, sv.startNode, sv.awaitDNS, sv.serveEnforcer)
 	}
 	for _, step := range steps {
 		if err := step(ctx); err != nil {
@@ -108,20 +108,15 @@ func (sv supervisor) startControllers(ctx context.Context) error {
 	sv.start(ctx, "kube-scheduler", append(shared, "--kubeconfig=scheduler.conf")...)
 	sv.start(ctx, "kube-controller-manager", append(shared, "--kubeconfig=controller-manager.conf", "--root-ca-file=ca.crt",
 		"--use-service-account-credentials", "--service-account-private-key-file=tokens.key", "--flex-volume-plugin-dir=/var/lib/kubelet/volumeplugins")...)
+	if !sv.NoAgentSandbox {
+		sv.start(ctx, "agent-sandbox-controller", "--kubeconfig=admin.conf", "--extensions", "--leader-elect=false",
+			"--metrics-bind-address=0", "--health-probe-bind-address=0")
+	}
 	return nil
 }
 
 func (sv supervisor) awaitControllers(ctx context.Context) error {
 	return sv.kubectl(ctx, "the controller manager", "get", "serviceaccount/default", "configmap/kube-root-ca.crt")
-}
-
-func (sv supervisor) startAgentSandbox(ctx context.Context) error {
-	if sv.NoAgentSandbox {
-		return nil
-	}
-	sv.start(ctx, "agent-sandbox-controller", "--kubeconfig=admin.conf", "--extensions", "--leader-elect=false",
-		"--metrics-bind-address=0", "--health-probe-bind-address=0")
-	return nil
 }
 
 // addCRDs comes before the controller manager, whose garbage collector looks for new kinds only twice a minute.
@@ -135,14 +130,16 @@ func (sv supervisor) addCRDs(ctx context.Context) error {
 	return sv.kubectl(ctx, "the CRDs", "wait", "--for=condition=Established", "crd", "--all")
 }
 
-func (sv supervisor) startRuntime(ctx context.Context) error {
+func (sv supervisor) startNode(ctx context.Context) error {
 	sv.start(ctx, "containerd", "--config=containerd.toml")
 	sv.start(ctx, "docker-registry", "serve", "registry.yaml")
-	return nil
-}
-
-func (sv supervisor) startNode(ctx context.Context) error {
 	if err := pushImages(ctx); err != nil {
+		return err
+	}
+	if err := await(ctx, "containerd", func(context.Context) error {
+		_, err := os.Stat("/run/containerd/containerd.sock")
+		return err
+	}); err != nil {
 		return err
 	}
 	kubelet := exec.CommandContext(ctx, self, "kubelet", "--state", sv.Dir, "--", "--config=kubelet.yaml", "--kubeconfig=kubelet.conf", "--node-ip="+cluster.NodeIP)
@@ -157,8 +154,8 @@ func (sv supervisor) startNode(ctx context.Context) error {
 	return sv.kubectl(ctx, "the add-ons", "apply", "--server-side", "--validate=false", "--filename=addons.yaml")
 }
 
-// awaitNode returns once a Service's name resolves, which takes the registry, a pod and kube-proxy.
-func (sv supervisor) awaitNode(ctx context.Context) error {
+// awaitDNS returns once a Service's name resolves, which takes the registry, a pod and kube-proxy.
+func (sv supervisor) awaitDNS(ctx context.Context) error {
 	resolver := net.Resolver{PreferGo: true, Dial: func(ctx context.Context, network, _ string) (net.Conn, error) {
 		return new(net.Dialer).DialContext(ctx, network, cluster.DNSIP+":53")
 	}}
@@ -171,5 +168,5 @@ func (sv supervisor) awaitNode(ctx context.Context) error {
 		events, eventsErr := sv.cluster().Try(ctx, "", "events", "--namespace=kube-system")
 		return errors.Join(err, eventsErr, errors.New(events))
 	}
-	return sv.serveEnforcer(ctx)
+	return nil
 }

@@ -86,3 +86,11 @@ spec:
     - name: program
       hostPath:
         path: {{quote .Tools "/conda/bin/coredns"}}
+{{- if .GVisorClass}}
+---
+apiVersion: node.k8s.io/v1
+kind: RuntimeClass
+metadata:
+  name: {{.GVisorClass}}
+handler: runsc
+{{- end}}
