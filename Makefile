@@ -1,6 +1,6 @@
 # make run     builds what is missing and runs a small job in gVisor (CMD='...' runs yours)
 # make test    builds what is missing and runs the tests
-# make build   puts the four programs in bin/
+# make build   puts the programs in bin/
 # make crash   kills the daemon at 200 random points of a mixed workload (SEED=n picks them)
 # make test-cgroup2 runs the limit tests of gvisor and container on cgroup v2, inside a microVM
 # make test-cluster runs the Kubernetes tests in a one-node cluster of their own (it needs root)
@@ -18,7 +18,7 @@ VERSION := $(shell git describe --tags --always --dirty 2>/dev/null || echo unkn
 # With cgo the agent would need a C library in every sandbox.
 BUILD := CGO_ENABLED=0 $(GO) build -trimpath
 LDFLAGS := -s -w -X github.com/paddock-sandbox/paddock/internal/version.Version=$(VERSION)
-PROGRAMS := bin/paddock bin/paddockd bin/paddock-agent bin/paddock-runsc
+PROGRAMS := bin/paddock bin/paddockd bin/paddock-agent bin/paddock-pod bin/paddock-runsc
 
 .PHONY: run test test-cgroup2 test-cluster crash build images check types clients bench install clean
 

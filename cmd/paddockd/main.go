@@ -119,6 +119,11 @@ func serve(ctx context.Context, s settings, flags *pflag.FlagSet) (err error) {
 	if s.Drivers, err = newDrivers(cgroups, s.Home); err != nil {
 		return err
 	}
+	closeCluster, err := s.addKubernetes()
+	if err != nil {
+		return err
+	}
+	defer closeCluster()
 	if cache := os.Getenv("PADDOCK_VM_CACHE"); cache != "" {
 		s.Caches = []string{cache}
 	}

@@ -54,6 +54,9 @@ func (d Dir) Data() string { return d.join("data") }
 // VMs holds what microVMs share: kernels, disks and snapshots.
 func (d Dir) VMs() string { return d.join("vm") }
 
+// Kubernetes is the operator's description of a cluster, which may be absent.
+func (d Dir) Kubernetes() string { return d.join("kubernetes.yaml") }
+
 // Approvals holds what the user has allowed each checkout. Only the client uses it.
 func (d Dir) Approvals() string { return d.join("approvals") }
 

@@ -1,8 +1,11 @@
-// Package kube provides the kubernetes boundary.
 package kube
 
 import (
+	"time"
+
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/paddock-sandbox/paddock/internal/sandbox"
 )
 
 // Config is the operator's file, kubernetes.yaml.
@@ -30,6 +33,8 @@ type Config struct {
 	Access Access `json:"access"`
 	// ScheduleTimeout is how long a pod may be unschedulable before its create is refused.
 	ScheduleTimeout Span `json:"schedule_timeout"`
+	// StartTimeout bounds all of a pod's start, with the pull of its image.
+	StartTimeout Span `json:"start_timeout"`
 	// DeadlineSlack is how long after its sandbox's lifetime the cluster ends a pod, and so how far that can be extended.
 	DeadlineSlack Span `json:"deadline_slack"`
 }
@@ -54,7 +59,7 @@ type Runtime struct {
 
 // Network is how the daemon reaches pods, and sees that nothing else does.
 type Network struct {
-	// Reach is direct, to a pod's address, or exec, through the API server. The default is direct only in the cluster.
+	// Reach is exec, through the API server, which is the default, or direct, to a pod's address.
 	Reach string `json:"reach"`
 	// DaemonLabels pick the daemon's pod in Namespace, and DaemonAddresses are the CIDRs that it otherwise connects from.
 	DaemonLabels    map[string]string `json:"daemon_labels"`
@@ -92,5 +97,23 @@ type Access struct {
 // Size is written as on the command line, such as 512M.
 type Size int64
 
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (s *Size) UnmarshalText(text []byte) error {
+	n, err := sandbox.ParseSize(string(text))
+	*s = Size(n)
+	return err
+}
+
 // Span is written as on the command line, such as 30s.
-type Span int64
+type Span time.Duration
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (s *Span) UnmarshalText(text []byte) error {
+	d, err := sandbox.ParseSpan(string(text))
+	if *s = Span(d); err == nil && d < time.Second {
+		return sandbox.Errorf(sandbox.Invalid, "write a duration of a second or more, such as 30s")
+	}
+	return err
+}
+
+func (s Span) String() string { return sandbox.FormatSpan(time.Duration(s)) }

@@ -1,0 +1,173 @@
+package kube
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	nodev1 "k8s.io/api/node/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/paddock-sandbox/paddock/internal/sandbox"
+	"github.com/paddock-sandbox/paddock/internal/version"
+)
+
+// requestTimeout bounds each call but a watch, a log and an exec.
+const requestTimeout = 30 * time.Second
+
+// api has clients for the few groups that the driver uses. client-go's whole set would double the daemon.
+type api struct {
+	config                       *rest.Config
+	http                         *http.Client
+	scheme                       *runtime.Scheme
+	core, networking, node, rbac group
+}
+
+func newAPI(c Config, log *slog.Logger) (*api, error) {
+	config, err := rest.InClusterConfig()
+	if err != nil || c.Kubeconfig+c.Context != "" {
+		rules := clientcmd.NewDefaultClientConfigLoadingRules()
+		rules.ExplicitPath, rules.MigrationRules = c.Kubeconfig, nil
+		config, err = clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: c.Context}).ClientConfig()
+	}
+	if err != nil {
+		return nil, fmt.Errorf("find the cluster: %w; name a kubeconfig in kubernetes.yaml", err)
+	}
+	config.UserAgent, config.QPS, config.Burst, config.WarningHandler = "paddockd/"+version.Version, 200, 400, warnings{log}
+	a := &api{config: config, scheme: runtime.NewScheme()}
+	if a.http, err = rest.HTTPClientFor(config); err != nil {
+		return nil, fmt.Errorf("use the kubeconfig: %w", err)
+	}
+	errs := []error{corev1.AddToScheme(a.scheme), networkingv1.AddToScheme(a.scheme), nodev1.AddToScheme(a.scheme), rbacv1.AddToScheme(a.scheme)}
+	for into, gv := range map[*group]schema.GroupVersion{
+		&a.core: corev1.SchemeGroupVersion, &a.networking: networkingv1.SchemeGroupVersion, &a.node: nodev1.SchemeGroupVersion, &a.rbac: rbacv1.SchemeGroupVersion,
+	} {
+		*into, err = a.group(gv, runtime.ContentTypeProtobuf)
+		errs = append(errs, err)
+	}
+	return a, errors.Join(errs...)
+}
+
+type warnings struct{ log *slog.Logger }
+
+func (w warnings) HandleWarningHeader(_ int, _, text string) {
+	w.log.Warn("the cluster warns", "warning", text)
+}
+
+// group is a client of one version of one group, whose types are in the scheme.
+type group struct{ *rest.RESTClient }
+
+func (a *api) group(gv schema.GroupVersion, contentType string) (group, error) {
+	config := rest.CopyConfig(a.config)
+	config.GroupVersion, config.APIPath, config.ContentType = &gv, "/apis", contentType
+	if config.NegotiatedSerializer = serializer.NewCodecFactory(a.scheme).WithoutConversion(); gv.Group == "" {
+		config.APIPath = "/api"
+	}
+	client, err := rest.RESTClientForConfigAndClient(config, a.http)
+	return group{client}, err
+}
+
+func (a *api) version(ctx context.Context) (string, error) {
+	var info struct {
+		GitVersion string `json:"gitVersion"`
+	}
+	data, err := a.core.Get().AbsPath("/version").SetHeader("Accept", runtime.ContentTypeJSON).DoRaw(ctx)
+	if err == nil {
+		err = json.Unmarshal(data, &info)
+	}
+	return info.GitVersion, err
+}
+
+// at begins a request. namespace is empty for what belongs to the whole cluster.
+func (g group) at(verb, namespace, resource string) *rest.Request {
+	return g.Verb(verb).NamespaceIfScoped(namespace, namespace != "").Resource(resource).Timeout(requestTimeout)
+}
+
+func (g group) get(ctx context.Context, namespace, resource, name string, into runtime.Object) error {
+	return g.at(http.MethodGet, namespace, resource).Name(name).Do(ctx).Into(into)
+}
+
+func (g group) create(ctx context.Context, namespace, resource string, object runtime.Object) error {
+	return g.at(http.MethodPost, namespace, resource).Body(object).Do(ctx).Error()
+}
+
+// apply makes an object, or puts back the fields that are set in it. Its TypeMeta must be.
+func (g group) apply(ctx context.Context, resource string, object metav1.Object) error {
+	body, err := json.Marshal(object)
+	if err != nil {
+		return err
+	}
+	return g.at(http.MethodPatch, object.GetNamespace(), resource).Name(object.GetName()).SetHeader("Content-Type", string(types.ApplyPatchType)).
+		Param("fieldManager", "paddock").Param("force", "true").Body(body).Do(ctx).Error()
+}
+
+func (g group) merge(ctx context.Context, namespace, resource, name string, patch []byte) error {
+	return g.at(http.MethodPatch, namespace, resource).Name(name).SetHeader("Content-Type", string(types.MergePatchType)).Body(patch).Do(ctx).Error()
+}
+
+func (g group) delete(ctx context.Context, namespace, resource, name string) error {
+	return g.at(http.MethodDelete, namespace, resource).Name(name).Do(ctx).Error()
+}
+
+// isGone reports whether err means that an object is no more. The right to ask goes with its namespace.
+func (a *api) isGone(ctx context.Context, namespace string, err error) bool {
+	if apierrors.IsForbidden(err) {
+		var ns corev1.Namespace
+		if err = a.core.get(ctx, "", "namespaces", namespace, &ns); err == nil {
+			return ns.DeletionTimestamp != nil
+		}
+	}
+	return apierrors.IsNotFound(err)
+}
+
+// isEarly reports whether a call failed only because the cluster's controllers had not yet caught up, as with a new namespace.
+func isEarly(err error) bool {
+	says := func(words string) bool { return strings.Contains(err.Error(), words) }
+	return apierrors.IsConflict(err) || apierrors.IsForbidden(err) && (says("status unknown for quota") || says("error looking up service account"))
+}
+
+// patiently repeats a call, for a while, as long as it fails in a way that passes.
+func patiently(ctx context.Context, passes func(error) bool, call func() error) error {
+	for began := time.Now(); ; {
+		err := call()
+		if err == nil || !passes(err) || time.Since(began) > requestTimeout/2 {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case <-time.After(20*time.Millisecond + time.Since(began)/4):
+		}
+	}
+}
+
+// explain gives a failed call the class and the fix that a caller needs.
+func explain(doing string, err error) error {
+	if _, ours := errors.AsType[*sandbox.Error](err); ours || err == nil || errors.Is(err, context.Canceled) {
+		return err
+	}
+	said := sandbox.Plain(err.Error())
+	switch _, overQuota, isQuota := strings.Cut(said, "exceeded quota: "); {
+	case isQuota:
+		return sandbox.Errorf(sandbox.QuotaExceeded, "the project's quota in the cluster is full (%s); remove or stop a sandbox, ask for less, or have the operator raise quota", overQuota)
+	case apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause), isEarly(err):
+	case apierrors.IsForbidden(err), apierrors.IsUnauthorized(err), apierrors.IsInvalid(err), apierrors.IsBadRequest(err), apierrors.IsNotFound(err):
+		return sandbox.Errorf(sandbox.Unsupported, "the cluster would not let the daemon %s: %s; its operator must mend that, as docs/kubernetes.md says", doing, said)
+	}
+	return sandbox.Errorf(sandbox.Unavailable, "the daemon could not %s: %s; try again", doing, said)
+}
