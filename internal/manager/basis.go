@@ -80,7 +80,7 @@ func (m *Manager) planTemplate(ctx context.Context, req *sandbox.Request, from *
 	from.template, from.whole, from.done = e, req.Code == "" && req.Repo+req.Upload == "", append(from.done, e.Release)
 	was, kept := e.Source, e.Source.Enforcement.Kept(e.Source.Limits)
 	req.Template, req.Env = e.Name, merged(was.Env, req.Env)
-	req.Limits = sandbox.Limits{CPUs: cmp.Or(req.Limits.CPUs, kept.CPUs), Memory: cmp.Or(req.Limits.Memory, kept.Memory), Disk: cmp.Or(req.Limits.Disk, kept.Disk), Pids: cmp.Or(req.Limits.Pids, kept.Pids)}
+	req.Limits = req.Limits.Or(kept)
 	own := req.Mounts
 	req.Mounts = slices.DeleteFunc(slices.Clone(was.Mounts), func(old sandbox.Mount) bool {
 		return slices.ContainsFunc(own, func(m sandbox.Mount) bool { return path.Clean(m.Target) == old.Target })

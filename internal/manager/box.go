@@ -286,6 +286,8 @@ func (b *box) running() (*live, error) {
 		return nil, stoppedError(b.name, b.record.Reason)
 	case b.record.State == sandbox.Paused:
 		return nil, pausedError{b.name, b.record.Kept}
+	case b.live == nil && b.record.Pending == "" && b.driver.Traits().Remote:
+		return nil, errUnreachable(b.name)
 	case b.live == nil || b.live.admitting.Err() != nil:
 		return nil, sandbox.Errorf(sandbox.NotRunning, "sandbox %s is ending", b.name)
 	}

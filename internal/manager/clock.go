@@ -204,7 +204,10 @@ func (m *Manager) Extend(ctx context.Context, ref string, by time.Duration) (san
 		err = sandbox.Refused.At("seconds", "that would make its lifetime %s, and the project's quota allows %s; ask for less", sandbox.FormatSpan(r.Clocks.Lifetime), sandbox.FormatSpan(most))
 	} else if time.Until(r.ExpiresAt) > sandbox.MaxLifetime+time.Second {
 		err = sandbox.Invalid.At("seconds", "that would put its end more than 365 days ahead; ask for less")
-	} else if err = m.store.Put(ctx, r); err == nil {
+	} else if err = b.canLast(r); err == nil {
+		err = m.store.Put(ctx, r)
+	}
+	if err == nil {
 		b.change(r, b.live)
 		m.shareClocks(ctx, b)
 	}

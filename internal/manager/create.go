@@ -178,6 +178,9 @@ func (m *Manager) raise(ctx context.Context, b *box, r *store.Record, from *basi
 	if from.spare != nil {
 		l, awaitNetwork, r.StartedUp = b.live, func() error { return nil }, from.spare.record.StartedUp
 		r.Workspace, r.Workdir = from.spare.record.Workspace, from.workdir(r, from.spare.record.Workspace)
+		if err := l.bound(ctx, *r); err != nil {
+			return nil, nil, err
+		}
 		if from.template != nil && !from.whole { // it is a prepared one
 			notices, err := l.loadLayer(ctx, imageDir(from.template.Dir))
 			if r.Notices = append(r.Notices, notices...); err != nil {

@@ -65,6 +65,9 @@ func (m *Manager) launch(ctx context.Context, b *box, r *store.Record, how launc
 	} else if err := cmp.Or(m.clear(ctx, b), os.Mkdir(spec.Dir, 0o700)); err != nil {
 		return nil, err
 	}
+	if b.driver.Traits().Remote { // its start takes nothing of this host's
+		b.place.Started()
+	}
 	instance, setup, err := b.driver.Start(ctx, spec)
 	if err != nil {
 		return nil, fmt.Errorf("start the %s sandbox: %w", b.driver.Traits().Name, withLogQuoted{err})

@@ -84,7 +84,10 @@ func (m *Manager) withLease(ctx context.Context, ref string, term time.Duration,
 	r := b.record
 	r.Clocks.Idle = term
 	m.setLease(&r, term)
-	if err = m.store.Put(ctx, r); err == nil {
+	if err = b.canLast(r); err == nil {
+		err = m.store.Put(ctx, r)
+	}
+	if err == nil {
 		b.change(r, b.live)
 		m.shareClocks(ctx, b)
 		_, err = b.running() // the old lease may have ended during the write

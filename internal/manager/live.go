@@ -63,6 +63,8 @@ type ending struct {
 	cause sandbox.Cause
 	// err, if set, is what callers get in place of the reason.
 	err error
+	// unlinked is set if only the link has ended, so that the instance is to be adopted again.
+	unlinked bool
 }
 
 // connect waits for an instance's agent. setup is nil for one that is adopted.

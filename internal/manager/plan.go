@@ -71,7 +71,7 @@ func (m *Manager) plan(ctx context.Context, req sandbox.Request, idempotency sto
 	if err = cmp.Or(err, m.checkReserve()); err != nil {
 		return nil, from, err
 	}
-	r.Idempotency, r.Name, r.Boundary, r.Limits = idempotency, cmp.Or(r.Name, sandbox.NameFor(r.ID)), d.Traits().Name, r.Limits.WithDefaults()
+	r.Idempotency, r.Name, r.Boundary, r.Limits = idempotency, cmp.Or(r.Name, sandbox.NameFor(r.ID)), d.Traits().Name, withDriversDefaults(d, r.Limits)
 	from.code, err = m.planCode(ctx, d, &r)
 	if from.code.done != nil {
 		from.done = append(from.done, from.code.done)
@@ -148,7 +148,7 @@ func (m *Manager) chooseDriver(ctx context.Context, req sandbox.Request, s *sand
 	if choice.Notice != "" {
 		s.Notices = append(s.Notices, choice.Notice)
 	}
-	if unkept := support.Enforcement.Unkept(req.Limits.WithDefaults()); len(unkept) > 0 && d.Traits().Isolation > sandbox.NoIsolation {
+	if unkept := support.Enforcement.Unkept(withDriversDefaults(d, req.Limits)); len(unkept) > 0 && d.Traits().Isolation > sandbox.NoIsolation {
 		s.Notices = append(s.Notices, fmt.Sprintf("the default limit of %s is not enforced here; see paddock doctor", strings.Join(unkept, " and ")))
 	}
 	return d, nil

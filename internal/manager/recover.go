@@ -60,9 +60,10 @@ func (m *Manager) recover(ctx context.Context) error {
 func (m *Manager) recoverEach(ctx context.Context, wanted func(*box) bool) {
 	var group errgroup.Group
 	group.SetLimit(32)
+	began := time.Now()
 	for _, b := range slices.DeleteFunc(m.all(), func(b *box) bool { return !wanted(b) }) {
 		group.Go(func() error {
-			if err := m.recoverOne(ctx, b); err != nil {
+			if err := m.recoverOne(ctx, b, began); err != nil {
 				m.Log.Error("recover a sandbox", "sandbox", b.id, "error", err)
 			}
 			m.stopIfDue(b) // no caller may find running what should have ended meanwhile
@@ -76,7 +77,7 @@ const unfinishedRemoval = "an earlier daemon had begun to remove it"
 
 func keepAll(string) bool { return false }
 
-func (m *Manager) recoverOne(ctx context.Context, b *box) error {
+func (m *Manager) recoverOne(ctx context.Context, b *box, began time.Time) error {
 	b.op.Lock()
 	defer b.op.Unlock()
 	if b.isRemoved() { // with the sandbox that it served
@@ -112,6 +113,14 @@ func (m *Manager) recoverOne(ctx context.Context, b *box) error {
 	case m.checkCeiling(b.driver) != nil:
 		return m.halt(ctx, b, ending{reason: "the operator set a ceiling on egress, which its boundary cannot hold"})
 	}
+	if b.driver.Traits().Remote && b.record.State == sandbox.Running {
+		m.occupy(b)
+		if time.Since(began) > recoveryTime { // a cluster that does not answer must not hold up the daemon's start
+			m.relinkLater(b, 0)
+			return nil
+		}
+		return m.relink(ctx, b, 0)
+	}
 	l, err := adopt(ctx, b)
 	if err != nil && b.record.State == sandbox.Paused {
 		return m.clear(ctx, b)
@@ -121,9 +130,24 @@ func (m *Manager) recoverOne(ctx context.Context, b *box) error {
 		l.release(ending{})
 		return m.halt(ctx, b, ending{reason: "it is emulated, which this daemon does not allow for untrusted code; have the operator " + choose.Consent})
 	}
+	m.occupy(b)
+	return m.takeUp(ctx, b, l)
+}
+
+// occupy counts a sandbox that runs already, whether or not there is room.
+func (m *Manager) occupy(b *box) {
 	m.mu.Lock()
+	defer m.mu.Unlock()
 	b.place, b.counted = m.queue.Occupy(), true
-	m.mu.Unlock()
+}
+
+// takeUp takes charge of an instance that has been adopted.
+func (m *Manager) takeUp(ctx context.Context, b *box, l *live) error {
+	if graded, ok := l.instance.(driver.Graded); ok {
+		r := b.record
+		r.Isolation = graded.Isolation()
+		b.change(r, nil)
+	}
 	if fstree.Exists(imageDir(b.dir)) {
 		l.calm.thawed.Store(time.Now().UnixNano())
 	}

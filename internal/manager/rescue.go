@@ -33,6 +33,9 @@ type rescuer struct {
 // untrusted code serves better. Failing that, what was admitted to emulation once needs no new consent to have its work saved.
 func (m *Manager) rescuerOf(ctx context.Context, b *box) (rescuer, error) {
 	own := b.driver
+	if err := checkFloor(own, b.record.Sandbox); err != nil {
+		return rescuer{}, err
+	}
 	if own.Traits().Isolation < sandbox.Hardware || b.isAway() { // only its own can reach files that are away
 		return rescuer{Driver: own}, nil
 	}

@@ -164,7 +164,7 @@ func (m *Manager) takeSpare(b *box, from *basis, named bool) *box {
 		was, l := s.snapshot()
 		return was.Project == r.Project && was.Template == r.Template && was.Boundary == r.Boundary && was.Emulated == r.Emulated && was.Limits == r.Limits && slices.Equal(was.Mounts, r.Mounts) &&
 			(from.template == nil || from.template.ID == s.template) && s.memory == from.memory &&
-			l.ctx.Err() == nil && slices.Equal(l.hidden, root.Hidden) && (l.network.failure == nil || len(r.Allow) == 0)
+			l.ctx.Err() == nil && l.fits(r) && slices.Equal(l.hidden, root.Hidden) && (l.network.failure == nil || len(r.Allow) == 0)
 	})
 	if !found {
 		return b
@@ -174,6 +174,10 @@ func (m *Manager) takeSpare(b *box, from *basis, named bool) *box {
 	}
 	if from.whole {
 		r.Kept = s.record.Kept
+	}
+	if b.driver.Traits().Remote { // its variables are its image's
+		_, l := s.snapshot()
+		root.Env = l.env
 	}
 	from.spare, from.env, from.unused = s.box, root.Env, func() {
 		if m.pools.add(s); m.closing.Err() != nil {

@@ -136,7 +136,7 @@ func (m *Manager) abandon(ctx context.Context, b *box) error {
 // checkAgain fails if the host can no longer give a sandbox what it had.
 func (m *Manager) checkAgain(ctx context.Context, d driver.Driver, r *store.Record) error {
 	support, err := supportOf(ctx, d)
-	if err = cmp.Or(err, m.checkCeiling(d), m.admitAgain(d, support, r.Trusted)); err != nil {
+	if err = cmp.Or(err, checkFloor(d, r.Sandbox), m.checkCeiling(d), m.admitAgain(d, support, r.Trusted)); err != nil {
 		return err
 	}
 	if lost := support.Enforcement.Unkept(r.Enforcement.Kept(r.Limits)); len(lost) > 0 {

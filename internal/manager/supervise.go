@@ -11,7 +11,7 @@ import (
 // supervise watches an instance from outside until the manager lets go of it.
 // Each watch returns why the sandbox must stop, or nothing once l.ctx has ended.
 func (m *Manager) supervise(b *box, l *live, limits sandbox.Limits) {
-	watches := []func() ending{l.watchLink, l.watchDeadlines}
+	watches := []func() ending{func() ending { return l.watchLink(b.driver.Traits().Remote) }, l.watchDeadlines}
 	if meter, ok := l.instance.(driver.MemoryMeter); ok {
 		watches = append(watches, func() ending { return l.watchMemory(meter, limits.Memory) })
 	}
@@ -44,12 +44,18 @@ func (m *Manager) haltOnRelease(b *box, l *live) {
 	if b.live != l {
 		return
 	}
-	if err := m.halt(l.ctx, b, l.ending); err != nil {
+	if l.ending.unlinked && b.record.State == sandbox.Running {
+		b.detach()
+		defer close(l.gone)
+		if err := m.relink(m.closing, b, 0); err != nil {
+			m.Log.Error("link to a sandbox again", "sandbox", b.id, "error", err)
+		}
+	} else if err := m.halt(l.ctx, b, l.ending); err != nil {
 		m.Log.Error("stop a sandbox", "sandbox", b.id, "error", err)
 	}
 }
 
-func (l *live) watchLink() ending {
+func (l *live) watchLink(remote bool) ending {
 	select {
 	case <-l.ctx.Done():
 		return ending{}
@@ -58,6 +64,8 @@ func (l *live) watchLink() ending {
 	}
 	if l.ctx.Err() != nil {
 		return ending{}
+	} else if remote {
+		return l.whyUnlinked()
 	}
 	return whyEnded(l.instance)
 }

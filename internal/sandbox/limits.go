@@ -33,6 +33,11 @@ func (l Limits) WithDefaults() Limits {
 	return l
 }
 
+// Or fills in the unset limits from others.
+func (l Limits) Or(others Limits) Limits {
+	return Limits{CPUs: cmp.Or(l.CPUs, others.CPUs), Memory: cmp.Or(l.Memory, others.Memory), Disk: cmp.Or(l.Disk, others.Disk), Pids: cmp.Or(l.Pids, others.Pids)}
+}
+
 // Validate refuses a limit that is out of range.
 func (l Limits) Validate() error {
 	switch {

@@ -1,0 +1,89 @@
+package manager
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/paddock-sandbox/paddock/internal/driver"
+	"github.com/paddock-sandbox/paddock/internal/sandbox"
+)
+
+// A remote instance can outlive its link. Its sandbox then stays running, with no instance attached, and is adopted
+// again as it would be by a new daemon. Its commands go on meanwhile.
+
+const (
+	// newsTime is how long a remote instance's end may take to be reported.
+	newsTime = 10 * time.Second
+	// recoveryTime is how long a new daemon adopts remote sandboxes before it serves. It goes on afterwards.
+	recoveryTime = 10 * time.Second
+	// relinkAtMost is the longest wait between two tries.
+	relinkAtMost = 15 * time.Second
+)
+
+// whyUnlinked is whyEnded for a remote instance.
+func (l *live) whyUnlinked() ending {
+	answered := make(chan bool, 1)
+	go func() {
+		again, err := l.instance.Dial()
+		if answered <- err == nil; err == nil {
+			again.Close()
+		}
+	}()
+	unlinked := ending{reason: "its link broke", unlinked: true, err: sandbox.Errorf(sandbox.Unavailable,
+		"the link to sandbox %s broke; its commands carry on, and paddock ps %[1]s lists them for paddock attach", l.name)}
+	for waited := time.After(newsTime); ; {
+		select {
+		case <-l.instance.Done():
+			return whyEnded(l.instance)
+		case <-l.ctx.Done():
+			return ending{}
+		case <-waited:
+			return unlinked
+		case ok := <-answered:
+			if ok && l.sleep(100*time.Millisecond) { // an agent that breaks each link must not keep the daemon busy
+				return unlinked
+			}
+		}
+	}
+}
+
+func errUnreachable(name string) error {
+	return sandbox.Errorf(sandbox.Unavailable, "sandbox %s cannot be reached just now, and its commands carry on; try again, or end them with paddock stop %[1]s", name)
+}
+
+// relink adopts a running sandbox that has no instance attached, or has that tried again later. The caller holds op.
+func (m *Manager) relink(ctx context.Context, b *box, waited time.Duration) error {
+	l, err := adopt(ctx, b)
+	switch {
+	case err == nil:
+		return m.takeUp(ctx, b, l)
+	case errors.Is(err, driver.ErrGone):
+		return m.halt(ctx, b, ending{reason: err.Error()})
+	case !time.Now().Before(b.record.ExpiresAt):
+		return m.halt(ctx, b, ending{reason: overdue(b.record.Sandbox, time.Now())})
+	case waited == 0:
+		m.Log.Warn("a sandbox cannot be reached, and is tried again", "sandbox", b.id, "error", err)
+	}
+	m.relinkLater(b, min(relinkAtMost, time.Second+2*waited))
+	return nil
+}
+
+func (m *Manager) relinkLater(b *box, wait time.Duration) {
+	m.spawn(func() {
+		select {
+		case <-m.closing.Done():
+			return
+		case <-time.After(wait):
+		}
+		if m.lock(b) != nil {
+			return
+		}
+		defer b.op.Unlock()
+		if b.record.State != sandbox.Running || b.live != nil {
+			return
+		} else if err := m.relink(m.closing, b, wait); err != nil {
+			m.Log.Error("link to a sandbox again", "sandbox", b.id, "error", err)
+		}
+	})
+}
