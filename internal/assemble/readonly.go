@@ -18,6 +18,9 @@ const (
 	maxScratch = 32
 )
 
+// reserved are the directories of the agent and of the runtime.
+var reserved = []string{template.OwnDir, "/proc", "/sys", "/dev"}
+
 // readOnly is a Boot on its way to a boundary that takes the image as it is.
 type readOnly struct {
 	sandbox.Boot
@@ -71,19 +74,24 @@ func (r *readOnly) placeMounts() error {
 	if r.Scratch = slices.Compact(slices.Sorted(slices.Values(r.Scratch))); len(r.Scratch) > maxScratch {
 		return sandbox.Unsupported.At("image", "the image and its devcontainer have %d volumes, and on a cluster may have %d; declare fewer", len(r.Scratch), maxScratch)
 	}
-	dirs := slices.Concat([]string{template.OwnDir, r.Workspace, template.Home, "/tmp", "/var/tmp"}, r.Scratch)
+	dirs := slices.Concat([]string{r.Workspace, template.Home, "/tmp", "/var/tmp"}, r.Scratch)
 	names := slices.Concat(dirs, []string{"/etc/hosts", "/etc/hostname", "/etc/resolv.conf"})
-	places, err := r.survey(names...)
+	places, err := r.survey(slices.Concat(names, reserved)...)
 	if err != nil {
 		return err
-	} else if places[0].Exists && !places[0].IsDir || places[0].Path != template.OwnDir {
-		return sandbox.Unsupported.At("image", "the image has a file or a link at %s, where Paddock's agent goes; remove that from the image", template.OwnDir)
 	}
-	for i := 1; i < len(names); i++ {
-		name, p, isDir := names[i], places[i], i < len(dirs)
-		switch {
-		case slices.ContainsFunc([]string{template.OwnDir, "/proc", "/sys", "/dev"}, func(own string) bool { return sandbox.Within(p.Path, own) || sandbox.Within(own, p.Path) }),
-			isDir && p.Path == "/etc":
+	for i, p := range places[len(names):] {
+		if p.Exists && !p.IsDir || p.Path != reserved[i] {
+			return sandbox.Unsupported.At("image", "the image has a file or a link at %s, which the boundary needs; remove that from the image", reserved[i])
+		}
+	}
+	isKept := func(name string) bool {
+		return sandbox.Within(name, r.Workspace) || sandbox.Within(name, template.Home)
+	}
+	for i, name := range names {
+		switch p, isDir := places[i], i < len(dirs); {
+		case slices.ContainsFunc(reserved, func(own string) bool { return sandbox.Within(p.Path, own) || sandbox.Within(own, p.Path) }),
+			isDir && p.Path == "/etc", p.Path != name && isKept(p.Path) && !isKept(name):
 			return sandbox.Unsupported.At("image", "the image would have %.200q mounted at %.200q, which the boundary needs; remove that volume or link from the image", name, p.Path)
 		case isDir && p.Exists && !p.IsDir:
 			return sandbox.Unsupported.At("image", "the image has a file at %.200q, where a directory is mounted; remove it from the image", name)
@@ -107,7 +115,7 @@ func (r *readOnly) placeWorkdir() error {
 		return err
 	}
 	p := places[0]
-	covered := slices.ContainsFunc(slices.Concat(mounted, []string{template.OwnDir, "/proc", "/sys", "/dev"}), func(dir string) bool { return sandbox.Within(p.Path, dir) })
+	covered := slices.ContainsFunc(slices.Concat(mounted, reserved), func(dir string) bool { return sandbox.Within(p.Path, dir) })
 	switch {
 	case covered || p.Shut || p.Exists && !p.IsDir:
 		r.tell("commands start in the workspace, since the user cannot enter %.200s here", r.Workdir)

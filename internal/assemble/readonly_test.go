@@ -30,7 +30,8 @@ func TestReadOnly(t *testing.T) {
 		"full volume":     {config: volume("/data"), files: files{{Name: "data/seed"}}, user: "7", scratch: "/data", notice: "/data starts empty"},
 		"volume on agent": {config: volume("/.paddock/agent"), refusal: "which the boundary needs"},
 		"volume on all":   {config: volume("/"), refusal: "which the boundary needs"},
-		"link for agent":  {files: files{{Name: ".paddock", Link: "/proc/self/cwd/own"}}, refusal: "where Paddock's agent goes"},
+		"link for agent":  {files: files{{Name: ".paddock", Link: "/proc/self/cwd/own"}}, refusal: "a link at /.paddock"},
+		"link over code":  {config: volume("/data"), files: files{{Name: "data", Link: "/workspace"}}, refusal: "which the boundary needs"},
 		"link to agent":   {files: files{{Name: "tmp", Link: "/.paddock"}}, refusal: "which the boundary needs"},
 		"file for home":   {files: files{{Name: "home/user"}}, refusal: "has a file at"},
 	} {

@@ -81,14 +81,14 @@ func (m *Manager) Doctor(ctx context.Context, c Checkup) (Report, error) {
 
 func (m *Manager) checkUp(ctx context.Context, d driver.Driver, c Checkup) BoundaryReport {
 	r := BoundaryReport{Traits: d.Traits()}
-	if e, ok := d.(driver.Elective); ok {
-		if r.NotSetUp = !e.IsSetUp(); !r.NotSetUp && r.Isolation < sandbox.Hardware {
-			r.Floor = e.Floor()
-		}
-	}
 	_, slow := d.(driver.Examiner)
 	wanted := c.Boundary != ""
-	if slow && !wanted && !c.Quick {
+	if e, ok := d.(driver.Elective); ok {
+		r.NotSetUp, wanted = !e.IsSetUp(), wanted || !c.Quick
+		if !r.NotSetUp && r.Isolation < sandbox.Hardware {
+			r.Floor = e.Floor()
+		}
+	} else if slow && !wanted && !c.Quick {
 		usual, err := m.cheapest(ctx, func(driver.Driver) bool { return true })
 		wanted = err == nil && usual.Traits().Name == r.Name
 	}
