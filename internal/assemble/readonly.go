@@ -1,6 +1,7 @@
 package assemble
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -52,6 +53,7 @@ func ReadOnly(ctx context.Context, lease *image.Lease, boot sandbox.Boot) (sandb
 		account.UID, account.GID, r.User = standIn, standIn, fmt.Sprintf("%d:%[1]d", standIn)
 		r.tell("nothing runs as root here, so the image runs as user %d; install what it needs when it is built", standIn)
 	}
+	account.GID = cmp.Or(account.GID, account.UID)
 	r.Scratch = slices.Concat(r.Scratch, slices.Collect(maps.Keys(img.Config.Config.Volumes)))
 	if err := r.placeMounts(); err != nil {
 		return boot, nil, err

@@ -26,6 +26,9 @@ func (d *Driver) Destroy(ctx context.Context, dir string) error {
 	if err != nil {
 		return err
 	}
+	if err := d.withdrawLogin(ctx, n); err != nil {
+		return err
+	}
 	sightings, stop := s.pods.sightings(n.Name)
 	defer stop()
 	if p, found := s.pods.get(n.Name); found && n.Key != "" && statusOf(p, sandboxContainer).State.Running != nil {

@@ -165,6 +165,14 @@ func (d *Driver) DefaultLimits() sandbox.Limits { return d.config.defaultLimits(
 var errNoCluster = sandbox.Errorf(sandbox.Unsupported,
 	"no cluster is set up; install the Helm chart, or describe a cluster in kubernetes.yaml in PADDOCK_HOME and restart the daemon, as docs/kubernetes.md says")
 
+// IsSetUp implements driver.Elective.
+func (d *Driver) IsSetUp() bool { return d.api != nil }
+
+// Floor implements driver.Elective.
+func (*Driver) Floor() string {
+	return "install a RuntimeClass of gVisor or Kata, and declare it as runtime.class and runtime.isolation (own_kernel or hardware) in kubernetes.yaml or the chart's values"
+}
+
 // Probe implements driver.Driver.
 func (d *Driver) Probe() (driver.Support, error) {
 	if d.api == nil {

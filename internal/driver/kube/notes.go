@@ -39,6 +39,8 @@ type podNote struct {
 	Workload string    `json:"workload"`
 	UID      types.UID `json:"uid,omitempty"`
 	Key      pod.Key   `json:"key,omitempty"`
+	// HasLogin is set if a Secret has the same name too.
+	HasLogin bool `json:"has_login,omitempty"`
 	// Isolation is what it was found to have.
 	Isolation string `json:"isolation,omitempty"`
 	// Deadline is when the cluster ends it.

@@ -28,7 +28,7 @@ func placed(root template.Root) template.Root {
 	if root.Home = cmp.Or(root.Home, template.Home); root.Home == root.Workspace {
 		root.Home = ""
 	}
-	scratch := slices.Compact(slices.Sorted(slices.Values(append([]string{"/tmp", "/var/tmp"}, root.Scratch...))))
+	scratch := slices.Compact(slices.Sorted(slices.Values(slices.Concat([]string{"/tmp", "/var/tmp"}, root.Scratch, scratchOf(root)))))
 	root.Scratch = slices.DeleteFunc(scratch, func(dir string) bool { return dir == root.Workspace || dir == root.Home })
 	return root
 }

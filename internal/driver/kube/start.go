@@ -46,10 +46,12 @@ func (d *Driver) Start(ctx context.Context, spec driver.Spec) (driver.Instance, 
 	if err != nil {
 		return nil, link.Setup{}, err
 	}
-	n := podNote{note: note{noteVersion, s.name, s.project, spec.ID + "-" + sandbox.NewID()[:5]}, Workload: c.workload.kind()}
+	n := podNote{note: note{noteVersion, s.name, s.project, spec.ID + "-" + sandbox.NewID()[:5]}, Workload: c.workload.kind(), HasLogin: loginOf(spec.Root) != nil}
 	if err := n.write(spec.Dir); err != nil {
 		return nil, link.Setup{}, err
 	} else if err := d.needClaim(ctx, s, spec, claim); err != nil {
+		return nil, link.Setup{}, err
+	} else if err := cmp.Or(d.copyPullSecrets(ctx, s), d.lendLogin(ctx, s, n, claim, loginOf(spec.Root))); err != nil {
 		return nil, link.Setup{}, err
 	} else if err := c.workload.create(ctx, s, d.podFor(s, n, spec, claim)); err != nil {
 		return nil, link.Setup{}, err
@@ -62,7 +64,7 @@ func (n podNote) write(dir string) error { return fstree.WriteJSON(filepath.Join
 func (d *Driver) podFor(s *space, n podNote, spec driver.Spec, claim claimNote) *corev1.Pod {
 	p := &corev1.Pod{ObjectMeta: d.meta(n.note, spec.ID, spec.Dir), Spec: d.podSpec(spec, claim)}
 	p.Annotations["cluster-autoscaler.kubernetes.io/safe-to-evict"] = "false"
-	if spec.Role == "" {
+	if fitImage(p, spec.Root); spec.Role == "" {
 		return p
 	}
 	for _, other := range s.pods.all() {
