@@ -137,9 +137,6 @@ func (m *Manager) fetchPrepared(ctx context.Context, b *box, l *live, r store.Re
 	return err
 }
 
-// measureTimeout bounds the wait for a sandbox to measure its own files.
-const measureTimeout = 5 * time.Second
-
 // sizeFile holds the last measurement of files that are away, since starting an instance to take another costs too much.
 func sizeFile(dir string) string { return path.Join(dir, "size.json") }
 
@@ -149,29 +146,31 @@ type awaySize struct {
 	Bytes   int64 `json:"bytes"`
 }
 
-// measureAway returns the size of a sandbox's files by its agent's word, or else as it last was. l may be nil.
-func (b *box) measureAway(ctx context.Context, l *live) int64 {
-	last, _ := fstree.ReadJSON[awaySize](sizeFile(b.dir)) // none has been taken
-	if l == nil {
-		return last.Bytes
+// measureAway returns the size of a sandbox's files by its agent's word, if that comes in time, or else as it last was. l may be nil.
+func (b *box) measureAway(ctx context.Context, l *live, patience time.Duration) int64 {
+	if l != nil {
+		ctx, cancel := context.WithTimeout(ctx, patience)
+		defer cancel()
+		var top int64
+		home, err := l.conn.MeasureTree(ctx, template.Home)
+		if r, _ := b.snapshot(); err == nil && hasWorkspace(r) {
+			top, err = l.conn.MeasureTree(ctx, r.Workspace)
+		}
+		if err == nil {
+			b.awayBytes.Store(home + top)
+		}
 	}
-	ctx, cancel := context.WithTimeout(ctx, measureTimeout)
-	defer cancel()
-	var top int64
-	home, err := l.conn.MeasureTree(ctx, template.Home)
-	if r, _ := b.snapshot(); err == nil && hasWorkspace(r) {
-		top, err = l.conn.MeasureTree(ctx, r.Workspace)
+	if bytes := b.awayBytes.Load(); bytes > 0 {
+		return bytes
 	}
-	if err != nil {
-		return last.Bytes
-	}
-	return home + top
+	last, _ := fstree.ReadJSON[awaySize](sizeFile(b.dir)) // none may have been taken
+	return last.Bytes
 }
 
 // noteSize measures a sandbox whose own instance is about to be ended. The caller holds op.
 func (b *box) noteSize(ctx context.Context) {
 	if l := b.live; b.isAway() && l != nil && l.rescued == "" && b.record.Pending == "" {
-		_ = fstree.WriteJSON(sizeFile(b.dir), awaySize{awayVersion, b.measureAway(ctx, l)}) // it is only a figure
+		_ = fstree.WriteJSON(sizeFile(b.dir), awaySize{awayVersion, b.measureAway(ctx, l, 2*time.Second)}) // it is only a figure
 	}
 }
 

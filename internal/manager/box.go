@@ -41,6 +41,8 @@ type box struct {
 	names   *wire.Names
 	links   *preview.Links
 	tunnels atomic.Int32
+	// awayBytes is the last size of the files that a driver.Keeper has.
+	awayBytes atomic.Int64
 	// gateMu is held from reading its rules until the gate has them. withdrawn are those that are being revoked.
 	gateMu    sync.Mutex
 	withdrawn []string

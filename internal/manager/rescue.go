@@ -20,7 +20,7 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/workspace"
 )
 
-// A rescue runs the host's git on a workspace, within the boundary that rescuerOf names, with an empty home and none of the sandbox's
+// A rescue runs base's git on a workspace, within the boundary that rescuerOf names, with an empty home and none of the sandbox's
 // mounts or variables. It takes no place on the host, since work must be saved when that is full, and each project has its own few turns.
 
 // rescuer is where a rescue runs.
@@ -115,6 +115,7 @@ func (m *Manager) rescueIn(ctx context.Context, b, host *box, emulated bool) (*l
 		}
 		if b.isAway() {
 			spec.Store, spec.Root.UID, spec.Root.GID = storeDir(b.dir), sent.Owner.UID, sent.Owner.GID
+			spec.Root.Env["HOME"] = "/tmp" // the sandbox's home shows too, and its .gitconfig may be what broke the save
 			if spec.Until = time.Now().Add(saveTimeout + 2*link.TreeTimeout); b.live == nil {
 				spec.Role = ""
 			}

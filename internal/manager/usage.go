@@ -101,7 +101,10 @@ func (b *box) measureLocked(ctx context.Context) (u sandbox.Usage, err error) {
 
 // diskUsed counts what it can. A limit is held by watchDisk, which passes over nothing.
 func diskUsed(ctx context.Context, b *box, l *live) int64 {
-	if l != nil {
+	if b.isAway() {
+		here, _ := fstree.Size(b.dir)
+		return here + b.measureAway(ctx, l, 10*time.Second)
+	} else if l != nil {
 		if meter, ok := l.instance.(driver.DiskMeter); ok {
 			if used, err := meter.DiskUsed(ctx, b.dir); err == nil {
 				return used
@@ -109,9 +112,6 @@ func diskUsed(ctx context.Context, b *box, l *live) int64 {
 		}
 	}
 	used, _ := fstree.Size(b.dir)
-	if b.isAway() {
-		used += b.measureAway(ctx, l)
-	}
 	return used
 }
 
