@@ -62,6 +62,11 @@ func parse(file string, data []byte) (c Config, _ error) {
 			return c, err
 		}
 	}
+	for key, cpus := range map[string]float64{"defaults.cpus": c.Defaults.CPUs, "requests.cpus": c.Requests.CPUs} {
+		if at, given := places[key]; given && cpus == 0 {
+			return c, &config.Error{At: at, Message: key + " is 0, and every pod has some; give a number above that, or remove it"}
+		}
+	}
 	c = c.withDefaults()
 	if err := c.check(); err != nil {
 		return c, &config.Error{At: cmp.Or(places[sandbox.FieldOf(err)], places[""]), Message: err.Error()}
@@ -73,7 +78,12 @@ func (c Config) withDefaults() Config {
 	word := func(text, usual string) string { return cmp.Or(strings.ToLower(text), usual) }
 	c.Version, c.Name, c.Workload = cmp.Or(c.Version, configVersion), cmp.Or(c.Name, "paddock"), word(c.Workload, WorkloadAuto)
 	c.Namespace, c.Network.Reach = cmp.Or(c.Namespace, c.Name), word(c.Network.Reach, ReachExec)
-	c.Runtime.Isolation = word(c.Runtime.Isolation, sandbox.SharedKernel.String())
+	c.Runtime.Isolation = strings.ReplaceAll(word(c.Runtime.Isolation, sandbox.SharedKernel.String()), "-", "_")
+	c.Runtime.Tolerations = slices.Clone(c.Runtime.Tolerations)
+	for i := range c.Runtime.Tolerations {
+		t := &c.Runtime.Tolerations[i]
+		t.Operator, t.Effect = spelt(t.Operator, operators), spelt(t.Effect, effects)
+	}
 	usual := sandbox.Limits{}.WithDefaults()
 	c.Defaults = Limits{Room{cmp.Or(c.Defaults.CPUs, 2), cmp.Or(c.Defaults.Memory, Size(usual.Memory))}, cmp.Or(c.Defaults.Disk, Size(usual.Disk))}
 	c.Requests = Room{cmp.Or(c.Requests.CPUs, 0.1), cmp.Or(c.Requests.Memory, Size(256*sandbox.MiB))}
@@ -83,6 +93,19 @@ func (c Config) withDefaults() Config {
 	maps.Copy(quota, c.Quota)
 	c.Quota = quota
 	return c
+}
+
+var (
+	operators = []corev1.TolerationOperator{"", corev1.TolerationOpEqual, corev1.TolerationOpExists}
+	effects   = []corev1.TaintEffect{"", corev1.TaintEffectNoSchedule, corev1.TaintEffectPreferNoSchedule, corev1.TaintEffectNoExecute}
+)
+
+// spelt returns a word in the case that Kubernetes wants.
+func spelt[T ~string](word T, valid []T) T {
+	if i := slices.IndexFunc(valid, func(v T) bool { return strings.EqualFold(string(v), string(word)) }); i >= 0 {
+		return valid[i]
+	}
+	return word
 }
 
 func (c Config) isolation() sandbox.Isolation {
@@ -121,6 +144,16 @@ func (c Config) check() error {
 	}
 	if err := c.defaultLimits().Validate(); err != nil {
 		return bad("defaults."+strings.TrimSuffix(sandbox.FieldOf(err), "_bytes"), "in defaults, %v", err)
+	}
+	for _, t := range c.Runtime.Tolerations {
+		if !slices.Contains(operators, t.Operator) || !slices.Contains(effects, t.Effect) {
+			return bad("runtime.tolerations", "a toleration's operator is Equal or Exists, and its effect NoSchedule, PreferNoSchedule or NoExecute; correct this one")
+		}
+	}
+	for name, amount := range c.Quota {
+		if amount.Sign() < 0 {
+			return bad("quota."+string(name), "quota.%s is below zero; give how much a project may have", name)
+		}
 	}
 	errs := []error{
 		checkName("name", c.Name, validation.IsDNS1123Label), checkName("namespace", c.Namespace, validation.IsDNS1123Label),

@@ -13,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/paddock-sandbox/paddock/internal/driver"
+	"github.com/paddock-sandbox/paddock/internal/driver/kube/pod"
 	"github.com/paddock-sandbox/paddock/internal/rollback"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 )
@@ -148,9 +149,9 @@ func endingOf(p *corev1.Pod, gone bool) (_ driver.Ending, ended bool) {
 		case t.Reason == "OOMKilled" && s.Name == sandboxContainer:
 			return driver.Ending{OutOfMemory: true, Log: "it ran out of memory"}, true
 		default:
-			_, message, _ := strings.Cut(t.Message, "\n") // the first line of its log is its key
-			if t.Reason == "StartError" {
-				message = t.Message
+			message := t.Message
+			if _, err := pod.ReadKey(strings.NewReader(message)); err == nil {
+				_, message, _ = strings.Cut(message, "\n")
 			}
 			return because(fmt.Sprintf("its pod's container %s ended with status %d", s.Name, t.ExitCode), message)
 		}
