@@ -31,7 +31,7 @@ func TestWhyAPodEnded(t *testing.T) {
 		{Log: "its pod was evicted: low on memory"}:                                 {Status: corev1.PodStatus{Reason: "Evicted", Message: "low on\nmemory."}},
 		{Log: "its pod reached the deadline that the cluster keeps for it"}:         {Status: corev1.PodStatus{Reason: "DeadlineExceeded"}},
 		{Log: "it ran out of memory", OutOfMemory: true}:                            {Status: ended(corev1.ContainerStateTerminated{Reason: "OOMKilled", ExitCode: 137})},
-		{Log: "its pod's container sandbox ended with status 2: panic"}:             {Status: ended(corev1.ContainerStateTerminated{ExitCode: 2, Message: "paddock-pod 1 key 00\npanic\n"})},
+		{Log: "its pod's container sandbox ended with status 2: panic"}:             {Status: ended(corev1.ContainerStateTerminated{ExitCode: 2, Message: "paddock-pod 1 key " + strings.Repeat("0", 64) + "\npanic\n"})},
 		{Log: "its pod's container sandbox ended with status 1: exec format error"}: {Status: ended(corev1.ContainerStateTerminated{ExitCode: 1, Message: "exec format error"})},
 	} {
 		if got, over := endingOf(&p, false); got != want || over != (want != driver.Ending{}) {
