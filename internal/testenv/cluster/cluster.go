@@ -52,6 +52,8 @@ type Cluster struct {
 	// Enforcer says whether the cluster was started with NetworkPolicy enforced.
 	Enforcer             bool
 	AgentSandbox, GVisor bool
+	// Alone says that the cluster was started for this command, so that nobody else uses it.
+	Alone bool
 }
 
 // Environ returns the variables from which Need learns of c.
@@ -83,7 +85,7 @@ func Need(t testing.TB) Cluster {
 	has := func(name string) bool { return os.Getenv("PADDOCK_CLUSTER_"+name) == "true" }
 	return Cluster{
 		State: state, Kubeconfig: os.Getenv("KUBECONFIG"), CAFile: os.Getenv("PADDOCK_CLUSTER_CA"),
-		Node: has("NODE"), Enforcer: has("ENFORCER"), AgentSandbox: has("AGENT_SANDBOX"), GVisor: has("GVISOR"),
+		Node: has("NODE"), Enforcer: has("ENFORCER"), AgentSandbox: has("AGENT_SANDBOX"), GVisor: has("GVISOR"), Alone: has("ALONE"),
 	}
 }
 

@@ -115,6 +115,7 @@ func runOnce(ctx context.Context, dir string, f features, args []string) (err er
 	// Another process enters, since this one could not remove cgroups that it is in.
 	cmd := exec.CommandContext(ctx, self, append([]string{"exec", "--state", s.Dir, "--"}, args...)...)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
+	cmd.Env = append(os.Environ(), "PADDOCK_CLUSTER_ALONE=true")
 	cmd.Cancel, cmd.WaitDelay = func() error { return cmd.Process.Signal(syscall.SIGTERM) }, gracePeriod
 	err = statusOf(cmd.Run())
 	if s.running() != nil {
