@@ -32,11 +32,11 @@ type Config struct {
 	// Access, if set, is bound in each project's namespace.
 	Access Access `json:"access"`
 	// ScheduleTimeout is how long a pod may be unschedulable before its create is refused.
-	ScheduleTimeout Span `json:"schedule_timeout"`
+	ScheduleTimeout Span `json:"schedule_timeout,omitzero"`
 	// StartTimeout bounds all of a pod's start, with the pull of its image.
-	StartTimeout Span `json:"start_timeout"`
+	StartTimeout Span `json:"start_timeout,omitzero"`
 	// DeadlineSlack is how long after its sandbox's lifetime the cluster ends a pod, and so how far that can be extended.
-	DeadlineSlack Span `json:"deadline_slack"`
+	DeadlineSlack Span `json:"deadline_slack,omitzero"`
 }
 
 // Images are those that the cluster pulls for Paddock itself.
@@ -65,7 +65,7 @@ type Network struct {
 	DaemonLabels    map[string]string `json:"daemon_labels"`
 	DaemonAddresses []string          `json:"daemon_addresses"`
 	// PolicyTimeout is how long a NetworkPolicy may take to hold for a new pod.
-	PolicyTimeout Span `json:"policy_timeout"`
+	PolicyTimeout Span `json:"policy_timeout,omitzero"`
 }
 
 // Storage is where workspaces live.
@@ -78,14 +78,14 @@ type Storage struct {
 
 // Room is an amount of processor and memory.
 type Room struct {
-	CPUs   float64 `json:"cpus"`
-	Memory Size    `json:"memory"`
+	CPUs   float64 `json:"cpus,omitzero"`
+	Memory Size    `json:"memory,omitzero"`
 }
 
 // Limits are those of a sandbox.
 type Limits struct {
 	Room
-	Disk Size `json:"disk"`
+	Disk Size `json:"disk,omitzero"`
 }
 
 // Access names a ClusterRole, and the daemon's ServiceAccount in Namespace.
@@ -115,5 +115,8 @@ func (s *Span) UnmarshalText(text []byte) error {
 	}
 	return err
 }
+
+// MarshalText implements encoding.TextMarshaler.
+func (s Span) MarshalText() ([]byte, error) { return []byte(s.String()), nil }
 
 func (s Span) String() string { return sandbox.FormatSpan(time.Duration(s)) }
