@@ -5,7 +5,7 @@ import "context"
 // Pooler is a Driver that may keep instances started ahead by itself, in place of the manager's spares.
 // Start takes one if Spec.Pool names a pool whose instances are just what it would have made.
 type Pooler interface {
-	// KeepsPools may be asked once Probe has succeeded.
+	// KeepsPools may be asked once Probe, and any Examine, has succeeded.
 	KeepsPools() bool
 	// SetPools has it keep these and no others, not even an earlier daemon's. It is cheap if nothing has changed,
 	// and must be called every few minutes, since pools that nobody asks for end by themselves.

@@ -36,6 +36,7 @@ type api struct {
 	http                         *http.Client
 	scheme                       *runtime.Scheme
 	core, networking, node, rbac group
+	custom                       map[schema.GroupVersion]group
 }
 
 func newAPI(c Config, log *slog.Logger) (*api, error) {
@@ -60,7 +61,7 @@ func newAPI(c Config, log *slog.Logger) (*api, error) {
 		*into, err = a.group(gv, runtime.ContentTypeProtobuf)
 		errs = append(errs, err)
 	}
-	return a, errors.Join(errs...)
+	return a, errors.Join(append(errs, a.addAgentSandbox())...)
 }
 
 type warnings struct{ log *slog.Logger }

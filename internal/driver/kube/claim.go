@@ -23,11 +23,17 @@ func (d *Driver) planClaim(spec driver.Spec) (claimNote, error) {
 	if found || err != nil {
 		return c, err
 	}
+	c = ownersOf(spec)
 	c.note = note{noteVersion, d.namespaceOf(spec.Project), spec.Project, spec.ID + "-" + sandbox.NewID()[:5]}
+	return c, nil
+}
+
+// ownersOf returns the note of a new claim, but for its name.
+func ownersOf(spec driver.Spec) (c claimNote) {
 	if c.UID, c.GID = sandbox.UserID, sandbox.UserID; spec.Root.UID != 0 {
 		c.UID, c.GID = int64(spec.Root.UID), int64(cmp.Or(spec.Root.GID, spec.Root.UID))
 	}
-	return c, nil
+	return c
 }
 
 func (c claimNote) write(store string) error {

@@ -34,7 +34,7 @@ func (d *Driver) Destroy(ctx context.Context, dir string) error {
 	if p, found := s.pods.get(n.Name); found && n.Key != "" && statusOf(p, sandboxContainer).State.Running != nil {
 		d.dismiss(ctx, addressOf(p, doorContainer), n.Key)
 	}
-	if err := w.remove(ctx, n.Namespace, n.Name); err != nil && !d.api.isGone(ctx, n.Namespace, err) {
+	if err := w.remove(ctx, n); err != nil && !d.api.isGone(ctx, n.Namespace, err) {
 		return explain("delete the sandbox's pod", err)
 	}
 	for wait := time.Duration(0); ; wait = time.Second {

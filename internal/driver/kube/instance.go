@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -23,6 +24,7 @@ type instance struct {
 	at       address
 	began    time.Time
 	unfollow func()
+	warm     bool
 
 	// mu guards note.Deadline.
 	mu   sync.Mutex
@@ -155,5 +157,10 @@ func (i *instance) EndAfter(ctx context.Context, until time.Time) error {
 		return err
 	}
 	i.note.Deadline = n.Deadline
-	return explain("set its pod's deadline", i.d.api.core.merge(ctx, n.Namespace, "pods", n.Name, fmt.Appendf(nil, `{"spec":{"activeDeadlineSeconds":%d}}`, lasts)))
+	w, err := i.d.workloadOf(n.Workload)
+	if err != nil {
+		return err
+	}
+	err = i.d.api.core.merge(ctx, n.Namespace, "pods", n.Name, fmt.Appendf(nil, `{"spec":{"activeDeadlineSeconds":%d}}`, lasts))
+	return explain("set its pod's deadline", cmp.Or(err, w.endAfter(ctx, n)))
 }

@@ -34,8 +34,9 @@ const (
 	labelSandbox = "paddock.dev/sandbox"
 	labelRole    = "paddock.dev/role"
 
-	annotationDir      = "paddock.dev/dir"
-	annotationOrphaned = "paddock.dev/orphaned"
+	annotationDir       = "paddock.dev/dir"
+	annotationOrphaned  = "paddock.dev/orphaned"
+	annotationEvictable = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 )
 
 // Driver implements driver.Driver. The zero value has no cluster, and says how to give it one.
@@ -54,6 +55,7 @@ type Driver struct {
 	examining turn
 	cluster   atomic.Pointer[cluster]
 	witness   witness
+	pools     warmPools
 
 	mu     sync.Mutex
 	spaces map[string]*space // by namespace
@@ -63,6 +65,8 @@ type Driver struct {
 type cluster struct {
 	version  string
 	workload workload
+	// keepsPools is set if the workload is Agent Sandbox, with its extensions.
+	keepsPools bool
 }
 
 // Open does not wait for the cluster. state is the directory in which it keeps its key, and beneath which sandboxes lie.
@@ -231,7 +235,7 @@ func (d *Driver) examined(ctx context.Context) (*cluster, error) {
 		}
 	}
 	c := &cluster{version: version}
-	if c.workload, err = d.chooseWorkload(ctx); err != nil {
+	if err := d.chooseWorkload(ctx, c); err != nil {
 		return nil, err
 	}
 	d.cluster.Store(c)

@@ -39,6 +39,8 @@ type podNote struct {
 	Workload string    `json:"workload"`
 	UID      types.UID `json:"uid,omitempty"`
 	Key      pod.Key   `json:"key,omitempty"`
+	// Claim is the SandboxClaim by which it came from a pool.
+	Claim string `json:"claim,omitempty"`
 	// HasLogin is set if a Secret has the same name too.
 	HasLogin bool `json:"has_login,omitempty"`
 	// Isolation is what it was found to have.
@@ -88,6 +90,9 @@ func (d *Driver) isOrphan(o metav1.Object, file string) bool {
 	} else if !filepath.IsAbs(dir) {
 		dir = filepath.Join(d.state, dir)
 	}
-	n, _, err := readNote[note](dir, file)
-	return err == nil && n.Name != o.GetName()
+	n, _, err := readNote[struct {
+		note
+		Claim string `json:"claim"`
+	}](dir, file)
+	return err == nil && n.Name != o.GetName() && n.Claim != o.GetName()
 }

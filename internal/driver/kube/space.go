@@ -30,6 +30,7 @@ type space struct {
 	open    atomic.Bool
 	pods    *watched[*corev1.Pod]
 	claims  *watched[*corev1.PersistentVolumeClaim]
+	custom  customWatches
 }
 
 func (d *Driver) namespaceOf(project string) string {

@@ -47,7 +47,9 @@ func (d *Driver) Start(ctx context.Context, spec driver.Spec) (driver.Instance, 
 		return nil, link.Setup{}, err
 	}
 	n := podNote{note: note{noteVersion, s.name, s.project, spec.ID + "-" + sandbox.NewID()[:5]}, Workload: c.workload.kind(), HasLogin: loginOf(spec.Root) != nil}
-	if err := n.write(spec.Dir); err != nil {
+	if i, setup, err := d.startWarm(ctx, s, n, spec); !errors.Is(err, errCold) {
+		return i, setup, err
+	} else if err := n.write(spec.Dir); err != nil {
 		return nil, link.Setup{}, err
 	} else if err := d.needClaim(ctx, s, spec, claim); err != nil {
 		return nil, link.Setup{}, err
@@ -63,7 +65,7 @@ func (n podNote) write(dir string) error { return fstree.WriteJSON(filepath.Join
 
 func (d *Driver) podFor(s *space, n podNote, spec driver.Spec, claim claimNote) *corev1.Pod {
 	p := &corev1.Pod{ObjectMeta: d.meta(n.note, spec.ID, spec.Dir), Spec: d.podSpec(spec, claim)}
-	p.Annotations["cluster-autoscaler.kubernetes.io/safe-to-evict"] = "false"
+	p.Annotations[annotationEvictable] = "false"
 	if fitImage(p, spec.Root); spec.Role == "" {
 		return p
 	}

@@ -66,6 +66,7 @@ func (d *Driver) sweep(ctx context.Context) error {
 		for _, claim := range s.claims.all() {
 			errs = append(errs, d.sweepClaim(ctx, claim))
 		}
+		errs = append(errs, d.sweepCustom(ctx, s))
 	}
 	return errors.Join(slices.DeleteFunc(errs, apierrors.IsNotFound)...)
 }

@@ -29,12 +29,16 @@ type follower[T object] func(state T, gone bool)
 
 // watch runs until the driver is closed.
 func watch[T object](d *Driver, g group, namespace, resource string, kind T) *watched[T] {
+	return watchSelected(d, g, namespace, resource, labelDaemon+"="+d.config.Name, kind)
+}
+
+func watchSelected[T object](d *Driver, g group, namespace, resource, selector string, kind T) *watched[T] {
 	w := &watched[T]{namespace: namespace, followers: make(map[string]map[*follower[T]]bool)}
 	var informer cache.Controller
 	w.store, informer = cache.NewInformerWithOptions(cache.InformerOptions{
 		ObjectType: kind,
 		ListerWatcher: cache.NewFilteredListWatchFromClient(g, resource, namespace, func(o *metav1.ListOptions) {
-			o.LabelSelector = labelDaemon + "=" + d.config.Name
+			o.LabelSelector = selector
 		}),
 		Transform: func(o any) (any, error) {
 			if o, ok := o.(T); ok {

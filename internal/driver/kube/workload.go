@@ -5,8 +5,6 @@ import (
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
-
-	"github.com/paddock-sandbox/paddock/internal/sandbox"
 )
 
 // workload is a kind of object that stands for one pod, of the same name.
@@ -16,19 +14,16 @@ type workload interface {
 	// create returns once p is asked for.
 	create(ctx context.Context, s *space, p *corev1.Pod) error
 	// remove begins the end of the object and its pod. It returns the API server's own error.
-	remove(ctx context.Context, namespace, name string) error
-}
-
-func (d *Driver) chooseWorkload(context.Context) (workload, error) {
-	if d.config.Workload == WorkloadAgentSandbox {
-		return nil, sandbox.Errorf(sandbox.Unsupported, "the cluster has no Agent Sandbox; install it, or write workload: pod")
-	}
-	return plainPod{d}, nil
+	remove(ctx context.Context, n podNote) error
+	// endAfter brings the object's own end, if it has one, in line with its pod's Deadline.
+	endAfter(ctx context.Context, n podNote) error
 }
 
 func (d *Driver) workloadOf(kind string) (workload, error) {
-	if w := (plainPod{d}); kind == w.kind() {
-		return w, nil
+	for _, w := range []workload{plainPod{d}, agentSandbox{d}} {
+		if kind == w.kind() {
+			return w, nil
+		}
 	}
 	return nil, fmt.Errorf("its workload is a %s: %w", kind, errNewer)
 }
@@ -41,6 +36,8 @@ func (w plainPod) create(ctx context.Context, s *space, p *corev1.Pod) error {
 	return explain("make a pod", w.d.make(ctx, s, func() error { return w.d.api.core.create(ctx, s.name, "pods", p) }))
 }
 
-func (w plainPod) remove(ctx context.Context, namespace, name string) error {
-	return w.d.api.core.delete(ctx, namespace, "pods", name)
+func (w plainPod) remove(ctx context.Context, n podNote) error {
+	return w.d.api.core.delete(ctx, n.Namespace, "pods", n.Name)
 }
+
+func (plainPod) endAfter(context.Context, podNote) error { return nil }
