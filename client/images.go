@@ -22,7 +22,7 @@ type Recipe struct {
 	Approved     []string          `json:"approved,omitempty" doc:"The grants of the devcontainer's findings that the caller allows. Create names any that are missing."`
 	LocalEnv     map[string]string `json:"local_env,omitempty" doc:"The values of the caller's variables that the devcontainer asks for."`
 	LocalFolder  string            `json:"local_folder,omitempty" doc:"The devcontainer's localWorkspaceFolder. The default is the top of repo."`
-	Logins       map[string]Login  `json:"logins,omitempty" doc:"Credentials by registry, for this call alone."`
+	Logins       map[string]Login  `json:"logins,omitempty" doc:"Credentials by registry, for this call alone. On kubernetes, the one for the image is kept as long as the sandbox."`
 }
 
 // Login opens a registry. An empty one says that the caller has none.

@@ -151,7 +151,7 @@ func atLeast(candidates []Candidate, floor sandbox.Isolation) (Choice, error) {
 	var cheapest string
 	var why error
 	for _, c := range byCost(candidates) {
-		if c.Isolation < floor {
+		if c.Isolation < floor || c.Floor != "" && !c.Preferred { // the second is not set up, which is no fault
 			continue
 		}
 		err := c.Probe()

@@ -12,8 +12,8 @@ import (
 // withCluster has a cluster that gives so much, and is not set up if that is nothing.
 func withCluster(gives sandbox.Isolation, broken ...string) (all []Candidate) {
 	for _, c := range []Candidate{
-		{Name: container, Isolation: sandbox.SharedKernel}, {Name: gvisor, Isolation: sandbox.OwnKernel},
 		{Name: kubernetes, Isolation: max(gives, sandbox.SharedKernel), Preferred: gives > sandbox.NoIsolation, Floor: "declare a RuntimeClass"},
+		{Name: container, Isolation: sandbox.SharedKernel}, {Name: gvisor, Isolation: sandbox.OwnKernel},
 	} {
 		c.Probe = func() error {
 			if slices.Contains(broken, c.Name) || c.Name == kubernetes && !c.Preferred {
