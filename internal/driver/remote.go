@@ -10,6 +10,7 @@ import (
 
 // Keeper is a Driver whose Traits are Remote. It keeps a sandbox's workspace and home on storage of its own,
 // which Start makes, empty, unless Spec.Store names some already, and which outlasts Destroy.
+// Every instance on that storage has the user and the group of the first, whatever its Root says.
 // It reads neither Spec.Workspace nor Spec.Home: files come and go over the link.
 type Keeper interface {
 	// Discard deletes the storage that store names, and then store. No instance may be using it.

@@ -35,16 +35,9 @@ type away struct {
 	Project  string          `json:"project"`
 	Limits   sandbox.Limits  `json:"limits"`
 	Host     sandbox.HostUse `json:"host,omitzero"`
-	// Owner is whose the files are there.
-	Owner insideOwner `json:"owner"`
+	Trusted  bool            `json:"trusted,omitempty"`
 	// Prepared is when they were made, if those of a prepared template are among them.
 	Prepared link.Period `json:"prepared,omitzero"`
-}
-
-// insideOwner is the user of an instance, as its Spec had it.
-type insideOwner struct {
-	UID int `json:"uid"`
-	GID int `json:"gid"`
 }
 
 func awayFile(dir string) string { return filepath.Join(dir, "away.json") }
@@ -61,6 +54,9 @@ func (b *box) isAway() bool { return b.driver.Traits().Remote }
 
 // hasWorkspace is false for a service whose image was given none.
 func hasWorkspace(r store.Record) bool { return r.Boot == nil || r.Boot.Workspace != "" }
+
+// hasHome is false if an image has its workspace in the home's place.
+func hasHome(r store.Record) bool { return r.Workspace != template.Home }
 
 // checkRemote refuses what takes a directory of the daemon's host.
 func checkRemote(d driver.Driver, req sandbox.Request) error {
@@ -85,13 +81,13 @@ func (m *Manager) sendFiles(ctx context.Context, b *box, r *store.Record, l *liv
 	if err = rollback.Checkpoint(ctx, "send the files"); err == nil && hasWorkspace(*r) {
 		made, err = l.putTree(ctx, workspace.Files(b.dir), r.Workspace)
 	}
-	if err == nil {
+	if err == nil && hasHome(*r) {
 		_, err = l.putTree(ctx, homeDir(b.dir), template.Home)
 	}
 	if err != nil {
 		return made, l.explainHeld(err)
 	}
-	a := away{Version: awayVersion, Boundary: r.Boundary, Project: b.project, Limits: b.limits, Host: b.hostUse().Or(r.Inherited), Owner: l.owner}
+	a := away{Version: awayVersion, Boundary: r.Boundary, Project: b.project, Limits: b.limits, Host: b.hostUse().Or(r.Inherited), Trusted: r.Trusted}
 	if r.PreparedTemplate != "" {
 		a.Prepared = made
 	}

@@ -9,11 +9,13 @@ import (
 	"io/fs"
 	"path"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/paddock-sandbox/paddock/internal/catalog"
 	"github.com/paddock-sandbox/paddock/internal/driver"
 	"github.com/paddock-sandbox/paddock/internal/fstree"
+	"github.com/paddock-sandbox/paddock/internal/layer"
 	"github.com/paddock-sandbox/paddock/internal/link"
 	"github.com/paddock-sandbox/paddock/internal/prepare"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
@@ -107,17 +109,13 @@ func ifRepository(take saver) saver {
 // fetchCopy gives a draft the workspace and the home of a sandbox in whatever state, and leaves that as it was.
 func (m *Manager) fetchCopy(ctx context.Context, b *box, e *catalog.Entry) error {
 	fetch := func(l *live) error {
-		trees := []fetching{{from: template.Home, to: homeDir(e.Dir)}}
-		if hasWorkspace(b.record) {
-			trees = append(trees, fetching{from: b.topIn(l), to: workspace.Files(e.Dir)})
+		home, err := m.fetchHome(ctx, b, l, b.record, e.Dir)
+		var top layer.Unpacked
+		if err == nil && hasWorkspace(b.record) {
+			top, err = m.fetchTree(ctx, b, l, fetching{from: b.topIn(l), to: workspace.Files(e.Dir)})
 		}
-		for _, f := range trees {
-			u, err := m.fetchTree(ctx, b, l, f)
-			if e.Bytes, e.Closed = e.Bytes+u.Bytes, e.Closed || u.Closed; err != nil {
-				return err
-			}
-		}
-		return nil
+		e.Bytes, e.Closed = e.Bytes+home.Bytes+top.Bytes, home.Closed || top.Closed
+		return err
 	}
 	if b.live != nil {
 		return fetch(b.live)
@@ -125,11 +123,22 @@ func (m *Manager) fetchCopy(ctx context.Context, b *box, e *catalog.Entry) error
 	return m.beside(ctx, b, fetch)
 }
 
+// fetchHome gives the directory of a sandbox or a draft the home, less a workspace that an image has there.
+func (m *Manager) fetchHome(ctx context.Context, b *box, l *live, r store.Record, dir string) (layer.Unpacked, error) {
+	f := fetching{from: template.Home, to: homeDir(dir)}
+	if !hasHome(r) {
+		return layer.Unpacked{}, nil
+	} else if within, ok := strings.CutPrefix(r.Workspace, template.Home+"/"); ok {
+		f.pick.Skip = []string{within + "/"}
+	}
+	return m.fetchTree(ctx, b, l, f)
+}
+
 // fetchPrepared puts on the host what the set-up has changed of the files that were made in the period placed.
 func (m *Manager) fetchPrepared(ctx context.Context, b *box, l *live, r store.Record, placed link.Period, result *prepare.Result) error {
 	if !b.isAway() {
 		return nil
-	} else if _, err := m.fetchTree(ctx, b, l, fetching{from: template.Home, to: homeDir(b.dir)}); err != nil || !hasWorkspace(r) {
+	} else if _, err := m.fetchHome(ctx, b, l, r, b.dir); err != nil || !hasWorkspace(r) {
 		return err
 	}
 	pick := link.Selection{Skip: []string{".git/objects/", ".git/lfs/", ".git/modules/"}, Unchanged: placed} // no template keeps a .git
@@ -153,7 +162,7 @@ func (b *box) measureAway(ctx context.Context, l *live, patience time.Duration) 
 		defer cancel()
 		var top int64
 		home, err := l.conn.MeasureTree(ctx, template.Home)
-		if r, _ := b.snapshot(); err == nil && hasWorkspace(r) {
+		if r, _ := b.snapshot(); err == nil && hasWorkspace(r) && !sandbox.Within(r.Workspace, template.Home) {
 			top, err = l.conn.MeasureTree(ctx, r.Workspace)
 		}
 		if err == nil {
@@ -190,7 +199,7 @@ func (m *Manager) recordAway(ctx context.Context, id string) (bool, error) {
 	now := time.Now().UTC()
 	r := store.Record{Found: true, Pending: store.PendingRemove, Inherited: a.Host, Sandbox: sandbox.Sandbox{
 		ID: id, Project: a.Project, State: sandbox.Stopped, Reason: "its record was lost", Workspace: template.Workspace, Workdir: template.Workspace, CreatedAt: now, UsedAt: now, ExpiresAt: now,
-		Request: sandbox.Request{Name: id, Boundary: a.Boundary, Template: sandbox.BaseTemplate, Code: sandbox.PlaceNone, Limits: a.Limits, Clocks: sandbox.Clocks{}.WithDefaults()}}}
+		Request: sandbox.Request{Name: id, Boundary: a.Boundary, Trusted: a.Trusted, Template: sandbox.BaseTemplate, Code: sandbox.PlaceNone, Limits: a.Limits, Clocks: sandbox.Clocks{}.WithDefaults()}}}
 	if err := m.store.Put(ctx, r); err != nil {
 		return true, err
 	}

@@ -94,7 +94,6 @@ func (m *Manager) launch(ctx context.Context, b *box, r *store.Record, how launc
 		return nil, explainStart(b.driver, instance, err)
 	}
 	l.env, l.hidden, l.mounts = setup.Env, spec.Root.Hidden, spec.Root.Live
-	l.owner = insideOwner{spec.Root.UID, spec.Root.GID}
 	noteVolumes(r, spec.Root)
 	var notices []string
 	if err = l.checkGuards(ctx, spec.Root.Live); err == nil && how.layer != "" {

@@ -44,8 +44,6 @@ type live struct {
 	// env is what its commands start from, and hidden are the directories that its root hides.
 	env    map[string]string
 	hidden []string
-	// owner is its user, unless it was adopted.
-	owner insideOwner
 	// mounts are the directories of the host's that it was started with. Those of one that was adopted are not known.
 	mounts []template.Live
 

@@ -92,12 +92,7 @@ func (m *Manager) rescueIn(ctx context.Context, b, host *box, emulated bool) (*l
 	if checkLimits(host.driver, req.Limits) != nil {
 		req.Limits = b.limits
 	}
-	var sent away
 	if b.isAway() {
-		var err error
-		if sent, err = readAway(b.dir); err != nil {
-			return nil, req.Limits, err
-		}
 		req.Limits.Disk = b.limits.Disk // its storage is there already
 	} else if host.driver.Traits().OwnRoot {
 		_, req.Mounts = template.Missing("git", req, m.Private)
@@ -114,7 +109,7 @@ func (m *Manager) rescueIn(ctx context.Context, b, host *box, emulated bool) (*l
 			spec.Workspace, spec.Role = workspace.Files(b.dir), "-beside"
 		}
 		if b.isAway() {
-			spec.Store, spec.Root.UID, spec.Root.GID = storeDir(b.dir), sent.Owner.UID, sent.Owner.GID
+			spec.Store = storeDir(b.dir)
 			spec.Root.Env["HOME"] = "/tmp" // the sandbox's home shows too, and its .gitconfig may be what broke the save
 			if spec.Until = time.Now().Add(saveTimeout + 2*link.TreeTimeout); b.live == nil {
 				spec.Role = ""
