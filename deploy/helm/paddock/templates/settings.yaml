@@ -1,0 +1,5 @@
+apiVersion: v1
+kind: ConfigMap
+metadata: {{- include "paddock.metadata" . | nindent 2 }}
+data:
+  kubernetes.yaml: {{ include "paddock.settings" . | toJson }}

@@ -1,0 +1,79 @@
+# Begins the name of each project's namespace, NAME-PROJECT. No two daemons of a cluster may share one.
+# The default is the release's name.
+name: ""
+
+images:
+  # What make images was given as REGISTRY and TAG.
+  registry: ""
+  tag: ""
+  # A whole reference, such as one with a digest, replaces those for its image.
+  daemon: ""
+  agent: ""
+  base: ""
+  # Secrets in the release's namespace. The daemon copies them to each project's.
+  pullSecrets: []
+
+# These go into kubernetes.yaml as they are: workload, runtime, network, storage, defaults, requests, quota,
+# schedule_timeout and deadline_slack. Untrusted code needs a runtime such as
+#   runtime: {class: gvisor, isolation: own_kernel}
+kubernetes: {}
+
+daemon:
+  # With false, the chart makes only the account, the rights and the settings of a daemon outside the cluster.
+  enabled: true
+  # The daemon's own defaults go by the size of its host, where no sandbox runs here.
+  capacity: 1000
+  parallelStarts: 32
+  queue: 256
+  queueWait: 5m
+  auditDays: 90
+  logLevel: info
+  resources:
+    requests: {cpu: 250m, memory: 512Mi}
+    limits: {memory: 4Gi}
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  priorityClassName: ""
+  podAnnotations: {}
+  # Kubernetes expands $(VARIABLE) in extraArgs, and in no other value.
+  extraArgs: []
+  extraEnv: []
+  extraVolumes: []
+  extraVolumeMounts: []
+
+# The daemon's database, keys, uploaded code and saved work. The claim outlasts helm uninstall.
+state:
+  size: 50Gi
+  storageClass: ""
+  existingClaim: ""
+
+service:
+  type: ClusterIP
+  port: 7420
+  annotations: {}
+
+# A Secret of type kubernetes.io/tls. Without one, keys cross the network in the clear, unless a proxy in front ends TLS.
+tlsSecret: ""
+
+# A Secret whose entry "key" holds 32 or more random characters, which encrypt stored secrets.
+# Without one, the key lies beside them on the state's volume.
+secretKeySecret: ""
+
+egress:
+  # No sandbox reaches more than these rules allow. [none] closes all.
+  ceiling: []
+  # What E2B's SDKs get when they ask for the internet.
+  e2b: []
+  upstreamProxy: ""
+  # A ConfigMap whose entry "ca.crt" holds more certificates for the gate and sandboxes to trust.
+  upstreamCAConfigMap: ""
+
+previews:
+  # DOMAIN, or DOMAIN:PORT. Previews are served only if it is set.
+  domain: ""
+  # Their port on the Service.
+  port: 7421
+  # A Secret of type kubernetes.io/tls for *.DOMAIN, or else the addresses of the proxies that end TLS.
+  tlsSecret: ""
+  proxies: []
