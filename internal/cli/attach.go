@@ -29,7 +29,7 @@ Ctrl-] three times.`,
 			if err != nil {
 				return err
 			}
-			result, err := (&session{app: a, id: args[0], stream: stream}).join(ctx, signals)
+			result, err := (&session{app: a, id: args[0], stream: a.tether(args[0], stream)}).join(ctx, signals)
 			if errors.Is(err, errLeft) {
 				notice("left process %d running", process)
 				return nil

@@ -22,7 +22,7 @@ var errLeft = errors.New("left the command")
 type session struct {
 	*app
 	id     string
-	stream *client.Stream
+	stream *tether
 	// owner is set if the command is ours: it gets our signals and ends with us.
 	owner bool
 }
@@ -41,7 +41,7 @@ func (a *app) foreground(ctx context.Context, id string, start client.StartReque
 	if a.IsRemote() { // its clock is another, and the command may have run before it was stamped
 		a.started = stream.Process.StartedAt.Add(-time.Since(a.started))
 	}
-	result, err := (&session{app: a, id: id, stream: stream, owner: true}).join(ctx, signals)
+	result, err := (&session{app: a, id: id, stream: a.tether(id, stream), owner: true}).join(ctx, signals)
 	if errors.Is(err, errLeft) {
 		err = exitStatus(sandbox.ExitKilled)
 	}
@@ -67,10 +67,10 @@ func conclude[T any](a *app, result T, exit client.Exit, err error) error {
 }
 
 func (s *session) join(ctx context.Context, signals <-chan os.Signal) (result client.ExecResult, err error) {
-	defer s.stream.Close()
+	defer s.stream.close()
 	ctx, leave := context.WithCancelCause(ctx)
 	defer leave(nil)
-	p := s.stream.Process
+	p := s.stream.process
 	restore, raw := func() {}, false
 	if p.Terminal && p.Running && !s.json {
 		restore, raw = makeRaw()
@@ -87,10 +87,20 @@ func (s *session) join(ctx context.Context, signals <-chan os.Signal) (result cl
 		result = outcome
 	}
 	restore()
+	if err != nil && s.owner && s.stream.rejoined.Load() {
+		s.abandon(ctx)
+	}
 	if result.Note != "" {
 		notice("%s", result.Note)
 	}
 	return result, err
+}
+
+// abandon ends a command that was rejoined, which hanging up does not.
+func (s *session) abandon(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), impatientSpell)
+	defer cancel()
+	_ = s.Kill(ctx, s.id, s.stream.process.ID) // it may have exited, or the daemon gone again
 }
 
 // A command that ignores this many signals, each this soon after the last, is given up on.
@@ -109,10 +119,10 @@ func (s *session) await(ctx context.Context, signals <-chan os.Signal, done <-ch
 			return context.Cause(ctx)
 		case signal := <-signals:
 			name, asksToEnd := describeSignal(signal)
-			if !s.owner || asksToEnd && ignored.extend(impatientSpell) >= impatience {
+			if !s.owner || asksToEnd && (s.stream.away.Load() || ignored.extend(impatientSpell) >= impatience) {
 				return statusAfter(signal)
 			}
-			go s.Signal(ctx, s.id, s.stream.Process.ID, name) //nolint:errcheck // It may have just exited.
+			go s.Signal(ctx, s.id, s.stream.process.ID, name) //nolint:errcheck // It may have just exited.
 		}
 	}
 }
@@ -139,7 +149,7 @@ func (s *session) receive(ctx context.Context, result *client.ExecResult) error 
 		outputs[client.Stdout], outputs[client.Stderr] = &stdout, &stderr
 	}
 	for {
-		switch event, err := s.stream.Next(); {
+		switch event, err := s.stream.next(ctx); {
 		case err != nil:
 			return err
 		case event.Exit != nil:
@@ -152,10 +162,10 @@ func (s *session) receive(ctx context.Context, result *client.ExecResult) error 
 		case outputs[event.Stream] != nil:
 			_, err = outputs[event.Stream].Write(event.Data)
 			switch {
-			case errors.Is(err, syscall.EPIPE) && s.owner && !s.stream.Process.Terminal:
+			case errors.Is(err, syscall.EPIPE) && s.owner && !s.stream.process.Terminal:
 				// Passing it on lets the command end, or not, as it would here.
 				delete(outputs, event.Stream)
-				_ = s.CloseStream(ctx, s.id, s.stream.Process.ID, event.Stream) // a failure shows in Next
+				_ = s.CloseStream(ctx, s.id, s.stream.process.ID, event.Stream) // a failure shows in Next
 			case errors.Is(err, syscall.EPIPE):
 				return statusAfter(syscall.SIGPIPE)
 			case err != nil:
@@ -185,7 +195,7 @@ func (s *session) sendInput(ctx context.Context, raw bool, leave func(error)) {
 				return
 			}
 		}
-		if _, writeErr := s.stream.Write(buf[:n]); writeErr != nil {
+		if s.stream.write(buf[:n]) != nil {
 			return
 		}
 		switch {
@@ -193,8 +203,8 @@ func (s *session) sendInput(ctx context.Context, raw bool, leave func(error)) {
 			continue
 		case !errors.Is(err, io.EOF) && !errors.Is(err, syscall.EBADF) && !errors.Is(err, syscall.EIO): // nohup leaves it unreadable
 			leave(fmt.Errorf("read the command's input: %w", err))
-		case s.owner || !s.stream.Process.Terminal: // a visitor with no input must not log a shell out
-			_ = s.stream.CloseInput() // a failure shows in Next
+		case s.owner || !s.stream.process.Terminal: // a visitor with no input must not log a shell out
+			s.stream.endInput()
 		}
 		return
 	}
@@ -206,7 +216,7 @@ func (s *session) followSize(ctx context.Context) {
 	go func() {
 		for {
 			if size, ok := ownSize(); ok {
-				_ = s.Resize(ctx, s.id, s.stream.Process.ID, size) // it may have just exited
+				_ = s.Resize(ctx, s.id, s.stream.process.ID, size) // it may have just exited
 			}
 			select {
 			case <-changes:
