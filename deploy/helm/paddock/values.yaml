@@ -14,7 +14,7 @@ images:
   pullSecrets: []
 
 # These go into kubernetes.yaml as they are: workload, runtime, network, storage, defaults, requests, quota,
-# schedule_timeout and deadline_slack. Untrusted code needs a runtime such as
+# schedule_timeout, start_timeout and deadline_slack. Untrusted code needs a runtime such as
 #   runtime: {class: gvisor, isolation: own_kernel}
 kubernetes: {}
 
