@@ -56,6 +56,10 @@ rules:
   - apiGroups: [""]
     resources: [pods/log]
     verbs: [get]
+  # They say why a pod does not start.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list]
   {{- if $exec }}
   - apiGroups: [""]
     resources: [pods/exec]
@@ -91,6 +95,9 @@ rules:
   - apiGroups: [""]
     resources: [pods/log]
     verbs: [get]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list]
   {{- if $exec }}
   - apiGroups: [""]
     resources: [pods/exec]
