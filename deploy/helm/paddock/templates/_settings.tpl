@@ -5,7 +5,7 @@
 {{- /* The text of kubernetes.yaml. */ -}}
 {{- define "paddock.settings" -}}
 {{- $network := dict "reach" (include "paddock.reach" .) -}}
-{{- if .Values.daemon.enabled -}}
+{{- if and .Values.daemon.enabled (eq $network.reach "direct") -}}
 {{- $_ := set $network "daemon_labels" (include "paddock.selector" . | fromYaml) -}}
 {{- end -}}
 {{- dict
