@@ -13,6 +13,7 @@ import (
 )
 
 // Installed is a daemon as an operator runs it. The cases share it, and one project of it.
+// It serves previews under localhost, at a port of this machine's loopback.
 type Installed struct {
 	// Client has a key with every scope, and the grants trusted and host_network.
 	Client client.Config
@@ -30,7 +31,6 @@ const (
 	hearsTheGate  = "it replaces the gate's resolver, dialer or roots"
 	hasTheHost    = "it needs the daemon to share the caller's files"
 	countsFiles   = "it counts the templates or sandboxes of the whole daemon"
-	visitsLinks   = "it visits previews on the daemon's loopback"
 )
 
 // needsOwnDaemon says why a case cannot run against an installed daemon.
@@ -58,16 +58,12 @@ var needsOwnDaemon = map[string]string{
 	"snapshots":                                   countsFiles,
 	"prepared templates":                          countsFiles,
 	"pools":                                       countsFiles,
-	"a preview reaches every kind of server":      visitsLinks,
-	"a private preview, and its WebSocket":        visitsLinks,
-	"a preview outlasts a daemon":                 visitsLinks,
-	"what wakes a paused preview":                 visitsLinks,
 }
 
 // restartsDaemon are the cases that stop and start an installed daemon. They run together, and no other meanwhile.
 var restartsDaemon = []string{
 	"sandboxes and commands outlive a daemon", "exits are recorded across a restart", "a killed runtime and a reboot",
-	"revoking ends connections", "pause and resume", "a large repository",
+	"revoking ends connections", "pause and resume", "a large repository", "a preview outlasts a daemon",
 }
 
 // An installed daemon has no stand-in for the internet, so each sandbox with a rule is given echoHosts as added hosts.

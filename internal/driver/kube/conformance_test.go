@@ -3,23 +3,36 @@ package kube_test
 import (
 	"flag"
 	"fmt"
+	"io"
 	"log/slog"
+	"net"
+	"strings"
 	"testing"
 
+	"github.com/paddock-sandbox/paddock/client"
 	"github.com/paddock-sandbox/paddock/internal/access"
 	"github.com/paddock-sandbox/paddock/internal/driver/drivertest"
 	"github.com/paddock-sandbox/paddock/internal/driver/kube"
 	"github.com/paddock-sandbox/paddock/internal/driver/kube/kubetest"
 	"github.com/paddock-sandbox/paddock/internal/testenv"
 	"github.com/paddock-sandbox/paddock/internal/testenv/cluster"
+	"github.com/paddock-sandbox/paddock/internal/testenv/internet"
 )
 
 var (
 	underGVisor = flag.Bool("gvisor", false, "run the conformance suite as untrusted code under the cluster's gVisor, with reach: exec for daemons in this process")
+	withChart   = flag.Bool("chart", true, "run what can be of the conformance suite against a daemon that the chart installs")
 	atOnce      = flag.Int("at-once", 6, "how many cases of the conformance suite run together")
 )
 
 func TestClusterPods(t *testing.T) { conform(t, "pod") }
+
+func TestClusterAgentSandboxes(t *testing.T) {
+	if !cluster.Need(t).AgentSandbox {
+		t.Skip("skipped: the cluster was started without Agent Sandbox")
+	}
+	conform(t, "agent-sandbox")
+}
 
 func conform(t *testing.T, workload string) {
 	config := kubetest.Config(t)
@@ -32,7 +45,43 @@ func conform(t *testing.T, workload string) {
 	}
 	d := open(t, config, testenv.Dir(t))
 	t.Cleanup(d.Close)
-	drivertest.RunRemote(t, d, drivertest.Remote{Outside: emptied(t, config.Name+"-"+access.LocalProject), AtOnce: *atOnce})
+	remote := drivertest.Remote{Outside: emptied(t, config.Name+"-"+access.LocalProject), AtOnce: *atOnce}
+	if *withChart {
+		remote.Install = func(t *testing.T) drivertest.Installed { return install(t, config) }
+	}
+	drivertest.RunRemote(t, d, remote)
+}
+
+// install has the chart set up a daemon with the same workload and runtime.
+func install(t *testing.T, like kube.Config) drivertest.Installed {
+	visitors, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
+	check(t, err)
+	t.Cleanup(func() { visitors.Close() })
+	values := fmt.Sprintf(`{kubernetes: {workload: %q}, previews: {domain: "localhost:%d"}}`, like.Workload, visitors.Addr().(*net.TCPAddr).Port)
+	runtime := "{}"
+	if like.Runtime.Class != "" {
+		runtime = fmt.Sprintf(`{kubernetes: {runtime: {class: %q, isolation: %q}}}`, like.Runtime.Class, like.Runtime.Isolation)
+	}
+	r := kubetest.Install(t, values, runtime)
+	previews := r.Kubectl(t, "get", "service", r.Name, `--output=jsonpath={.spec.clusterIP}:{.spec.ports[?(@.name=="previews")].port}`)
+	go internet.Accept(visitors, func(visitor net.Conn) { relay(visitor, previews) })
+	return drivertest.Installed{
+		Client: client.Config{URL: r.URL, Key: r.Key}, Home: r.Home, Outside: emptied(t, r.Name+"-"+kubetest.Project),
+		Stop: r.Stop, Start: r.Start, Address: cluster.NodeIP,
+	}
+}
+
+// relay does what a load balancer would. Its visitor says what went wrong.
+func relay(visitor net.Conn, to string) {
+	server, err := net.Dial("tcp", to) //nolint:noctx // The visitor has a deadline.
+	if err != nil {
+		return
+	}
+	go func() {
+		defer server.Close()
+		_, _ = io.Copy(server, visitor)
+	}()
+	_, _ = io.Copy(visitor, server)
 }
 
 // emptied wants nothing left at the end, not even of the sandboxes that the daemon made for itself.
@@ -40,7 +89,7 @@ func emptied(t *testing.T, namespace string) node {
 	n := newNode(t, namespace)
 	t.Cleanup(func() {
 		var left []string
-		defer func() { want(t, "what is left in "+namespace, fmt.Sprint(left), "[]") }()
+		defer func() { want(t, "what is left in "+namespace, strings.Join(left, " "), "") }()
 		slowly(t, "the namespace is empty", func() bool {
 			var err error
 			left, err = n.Left([]string{""})
