@@ -42,7 +42,7 @@ func all(outcome string, addresses ...string) string {
 const (
 	server = "exec python3 -m http.server 8080"
 	// unfilteredPod is in a namespace with no policy.
-	unfilteredPod = `{"apiVersion": "v1", "kind": "Pod", "metadata": {"name": %q}, "spec": {"terminationGracePeriodSeconds": 0,
+	unfilteredPod = `{"apiVersion": "v1", "kind": "Pod", "metadata": {"name": %q}, "spec": {"terminationGracePeriodSeconds": 0, "securityContext": {"runAsUser": 0},
 		"containers": [{"name": "main", "image": %q, "command": ["sh", "-c", %q]}]}}`
 )
 
