@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -129,7 +130,7 @@ func (d *Driver) applyPool(ctx context.Context, p warmPool, template templateSpe
 	lease := &written[sandboxSpec]{kindSandbox.typeMeta(), *about.DeepCopy(), sandboxSpec{shutdownAt(time.Now().Add(leaseLife)), template.PodTemplate, "Suspended"}}
 	lease.Labels[labelRole] = roleLease
 	var made custom
-	if err := agents.apply(ctx, kindSandbox.resource, lease); err != nil {
+	if err := cmp.Or(d.copyPullSecrets(ctx, p.space), agents.apply(ctx, kindSandbox.resource, lease)); err != nil {
 		return err
 	} else if err := agents.get(ctx, about.Namespace, kindSandbox.resource, p.name, &made); err != nil {
 		return err
