@@ -109,12 +109,21 @@ func (g group) create(ctx context.Context, namespace, resource string, object ru
 
 // apply makes an object, or puts back the fields that are set in it. Its TypeMeta must be.
 func (g group) apply(ctx context.Context, resource string, object metav1.Object) error {
+	return g.applyInto(ctx, resource, object, nil)
+}
+
+// applyInto also reads the result, unless into is nil.
+func (g group) applyInto(ctx context.Context, resource string, object metav1.Object, into runtime.Object) error {
 	body, err := json.Marshal(object)
 	if err != nil {
 		return err
 	}
-	return g.at(http.MethodPatch, object.GetNamespace(), resource).Name(object.GetName()).SetHeader("Content-Type", string(types.ApplyPatchType)).
-		Param("fieldManager", "paddock").Param("force", "true").Body(body).Do(ctx).Error()
+	result := g.at(http.MethodPatch, object.GetNamespace(), resource).Name(object.GetName()).SetHeader("Content-Type", string(types.ApplyPatchType)).
+		Param("fieldManager", "paddock").Param("force", "true").Body(body).Do(ctx)
+	if into == nil {
+		return result.Error()
+	}
+	return result.Into(into)
 }
 
 func (g group) merge(ctx context.Context, namespace, resource, name string, patch []byte) error {

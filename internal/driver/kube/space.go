@@ -5,12 +5,14 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"maps"
 	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -108,9 +110,22 @@ func (d *Driver) furnish(ctx context.Context, s *space) error {
 		} else if err := d.api.core.apply(ctx, "limitranges", d.limitRange(s)); err != nil {
 			return err
 		}
-		return d.api.core.apply(ctx, "resourcequotas", &corev1.ResourceQuota{
-			TypeMeta: typeOf("v1", "ResourceQuota"), ObjectMeta: d.fixture(s), Spec: corev1.ResourceQuotaSpec{Hard: d.config.Quota},
-		})
+		return d.applyQuota(ctx, s)
+	})
+}
+
+var errQuotaPending = errors.New("the cluster has yet to put its ResourceQuota in force")
+
+// applyQuota returns once the quota holds. Admission goes by its status, which a controller fills in later.
+func (d *Driver) applyQuota(ctx context.Context, s *space) error {
+	quota := &corev1.ResourceQuota{TypeMeta: typeOf("v1", "ResourceQuota"), ObjectMeta: d.fixture(s), Spec: corev1.ResourceQuotaSpec{Hard: d.config.Quota}}
+	return patiently(ctx, func(err error) bool { return errors.Is(err, errQuotaPending) }, func() error {
+		var found corev1.ResourceQuota
+		err := d.api.core.applyInto(ctx, "resourcequotas", quota, &found)
+		if err == nil && !maps.EqualFunc(found.Spec.Hard, found.Status.Hard, resource.Quantity.Equal) {
+			return errQuotaPending
+		}
+		return err
 	})
 }
 

@@ -11,6 +11,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 const (
@@ -89,7 +90,7 @@ func (d *Driver) sweepClaim(ctx context.Context, claim *corev1.PersistentVolumeC
 	since, err := time.Parse(time.RFC3339, claim.Annotations[annotationOrphaned])
 	marked, ours := err == nil, claim.Labels[labelKey] == d.mark()
 	switch orphan := !ours || d.isOrphan(claim, claimFile); {
-	case claim.DeletionTimestamp != nil || len(claim.OwnerReferences) > 0:
+	case claim.DeletionTimestamp != nil || metav1.GetControllerOfNoCopy(claim) != nil:
 	case !orphan && marked:
 		return mark("null")
 	case orphan && !marked:

@@ -31,8 +31,9 @@ const (
 
 // warmPools are those that the manager has asked for.
 type warmPools struct {
-	// setting is held by SetPools.
+	// setting is held by SetPools. It guards opened, which is set once the namespaces of earlier daemons are known.
 	setting sync.Mutex
+	opened  bool
 
 	mu   sync.Mutex
 	kept map[poolKey]warmPool
@@ -93,10 +94,14 @@ func (d *Driver) SetPools(ctx context.Context, pools []driver.Pool) error {
 	d.pools.kept = kept
 	d.pools.mu.Unlock()
 
+	var errs []error
+	if !d.pools.opened {
+		errs = append(errs, d.openSpaces(ctx))
+		d.pools.opened = errs[0] == nil
+	}
 	d.mu.Lock()
 	spaces := slices.Collect(maps.Values(d.spaces))
 	d.mu.Unlock()
-	var errs []error
 	for _, s := range spaces {
 		if s.open.Load() {
 			errs = append(errs, d.dropPools(ctx, s, slices.Collect(maps.Values(kept))))
@@ -130,9 +135,7 @@ func (d *Driver) applyPool(ctx context.Context, p warmPool, template templateSpe
 	lease := &written[sandboxSpec]{kindSandbox.typeMeta(), *about.DeepCopy(), sandboxSpec{shutdownAt(time.Now().Add(leaseLife)), template.PodTemplate, "Suspended"}}
 	lease.Labels[labelRole] = roleLease
 	var made custom
-	if err := cmp.Or(d.copyPullSecrets(ctx, p.space), agents.apply(ctx, kindSandbox.resource, lease)); err != nil {
-		return err
-	} else if err := agents.get(ctx, about.Namespace, kindSandbox.resource, p.name, &made); err != nil {
+	if err := cmp.Or(d.copyPullSecrets(ctx, p.space), agents.applyInto(ctx, kindSandbox.resource, lease, &made)); err != nil {
 		return err
 	}
 	about.OwnerReferences = []metav1.OwnerReference{{APIVersion: lease.APIVersion, Kind: lease.Kind, Name: p.name, UID: made.UID}}
