@@ -47,6 +47,9 @@ func lookUp(written string, setup link.Setup) (account, error) {
 	if _, err := os.Stat(a.shell); err != nil || slices.Contains([]string{"nologin", "false"}, path.Base(a.shell)) { // as a service's account has
 		a.shell = "/bin/sh"
 	}
+	if setup.OneUser && !setup.Layer.Image { // an image that is read-only is given another home than its own
+		a.home = cmp.Or(setup.Env["HOME"], a.home)
+	}
 	switch alone := setup.OneUser || os.Getuid() != 0; {
 	case !known:
 		return account{}, sandbox.Errorf(sandbox.Invalid, "there is no user %q in this sandbox; name one from its /etc/passwd", name)

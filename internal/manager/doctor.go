@@ -89,8 +89,8 @@ func (m *Manager) checkUp(ctx context.Context, d driver.Driver, c Checkup) Bound
 			r.Floor = e.Floor()
 		}
 	} else if slow && !wanted && !c.Quick {
-		usual, err := m.cheapest(ctx, func(driver.Driver) bool { return true })
-		wanted = err == nil && usual.Traits().Name == r.Name
+		usual, err := m.chooseFor(ctx, sandbox.Request{}, new(driver.Support))
+		wanted = err == nil && usual.Name == r.Name
 	}
 	if wanted {
 		r.Support, r.Problem = supportOf(ctx, d)
@@ -141,6 +141,10 @@ func (m *Manager) tryLimits(ctx context.Context, d driver.Driver, r *BoundaryRep
 		cpus = 1
 	}
 	memory := leastSize(d, 128*sandbox.MiB, func(n int64) sandbox.Limits { return sandbox.Limits{Memory: n} })
+	hoard := memory.Memory * 3 / 2
+	if r.Remote { // under a kernel of its own the limit is the whole pod's, which has room for the runtime too
+		hoard += 256 * sandbox.MiB
+	}
 	disk := leastSize(d, 16*sandbox.MiB, func(n int64) sandbox.Limits { return sandbox.Limits{Disk: n} })
 	pids := leastSize(d, 32, func(n int64) sandbox.Limits { return sandbox.Limits{Pids: n} })
 	if checkLimits(d, sandbox.Limits{CPUs: cpus}) != nil {
@@ -155,7 +159,7 @@ func (m *Manager) tryLimits(ctx context.Context, d driver.Driver, r *BoundaryRep
 	}{
 		// A busy host slows a command as a limit does, so there is nothing to learn from passing this one.
 		{"cpus", &e.CPUs, sandbox.Limits{CPUs: cpus}, nil, ""},
-		{"memory", &e.Memory, memory, []probe.Probe{{Kind: probe.Hoard, Amount: memory.Memory * 3 / 2}}, sandbox.OutOfMemory},
+		{"memory", &e.Memory, memory, []probe.Probe{{Kind: probe.Hoard, Amount: hoard}}, sandbox.OutOfMemory},
 		{"disk", &e.Disk, disk, []probe.Probe{{Kind: probe.Fill, Amount: disk.Disk * 3 / 2}}, sandbox.OutOfDisk},
 		{"pids", &e.Pids, pids, []probe.Probe{{Kind: probe.Fork, Amount: 4 * pids.Pids}}, ""},
 	} {

@@ -19,6 +19,17 @@ func (m *Manager) Pause(ctx context.Context, ref string) (sandbox.Sandbox, error
 	return m.pauseWith(ctx, ref, needMemory)
 }
 
+// PauseWhole is Pause for a caller who counts on the processes, and cannot be told afterwards that a cluster lost them.
+// instead says how that caller asks for PauseFiles.
+func (m *Manager) PauseWhole(ctx context.Context, ref, instead string) (sandbox.Sandbox, error) {
+	if b, err := m.find(ctx, ref, access.Manage); err != nil {
+		return sandbox.Sandbox{}, err
+	} else if traits := b.driver.Traits(); traits.Remote && !traits.KeepsMemory {
+		return sandbox.Sandbox{}, sandbox.Errorf(sandbox.Unsupported, "sandbox %s runs on, since %s; to end its processes and keep its files, %s", b.name, keepsNoMemory(b.driver), instead)
+	}
+	return m.Pause(ctx, ref)
+}
+
 // PauseFiles is Pause that ends the processes.
 func (m *Manager) PauseFiles(ctx context.Context, ref string) (sandbox.Sandbox, error) {
 	return m.pauseWith(ctx, ref, dropMemory)

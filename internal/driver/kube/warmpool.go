@@ -125,7 +125,9 @@ func (d *Driver) keepPool(ctx context.Context, pool driver.Pool, was warmPool) w
 	}
 	d.spawn(func() { _, _ = d.findWitness(d.closing) }) // so that the first claim does not wait for it
 	d.watchCustom(s, kindClaim)
-	p.failure = explain("keep a warm pool", d.make(ctx, s, func() error { return d.applyPool(ctx, p, template) }))
+	if p.failure = d.copyPullSecrets(ctx, s); p.failure == nil {
+		p.failure = explain("keep a warm pool", d.make(ctx, s, func() error { return d.applyPool(ctx, p, template) }))
+	}
 	return p
 }
 

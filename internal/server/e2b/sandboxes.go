@@ -216,7 +216,7 @@ func (s *Server) pause(ctx context.Context, r *http.Request, in remembering) (no
 	case isFalse(in.Memory):
 		_, err = s.Manager.PauseFiles(ctx, box.ID)
 	default:
-		_, err = s.Manager.Pause(ctx, box.ID)
+		_, err = s.Manager.PauseWhole(ctx, box.ID, "pause it with keepMemory: false")
 	}
 	if sandbox.CodeOf(err) == sandbox.Conflict { // the SDKs take 409 to mean that it is paused
 		err = statusError{http.StatusBadRequest, err}
