@@ -37,7 +37,7 @@ func abort(conn *net.TCPConn) {
 
 // relay passes on each direction's end as it came: as a half-close, or as a reset.
 func relay(conn *net.TCPConn, stream *streams.Stream) {
-	defer stream.Close()
+	defer stream.Close() //nolint:errcheck // It cannot fail.
 	defer context.AfterFunc(stream.Context(), func() {
 		if stream.WasReset() {
 			_ = conn.SetWriteDeadline(time.Now().Add(lastWordsWait)) // if it is closed, the write ends anyway

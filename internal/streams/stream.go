@@ -53,9 +53,11 @@ func (s *Stream) Context() context.Context { return s.ctx }
 // WasReset reports whether the stream was broken off, by either end or with its line.
 func (s *Stream) WasReset() bool { return errors.Is(context.Cause(s.ctx), errReset) }
 
+func (s *Stream) isOver() bool { return s.ctx.Err() != nil }
+
 func (s *Stream) receiveLocked(f Frame) error {
 	switch size := len(f.Body); {
-	case s.ctx.Err() != nil:
+	case s.isOver():
 	case f.Kind == data && size > 0 && s.owed+size <= window && !s.readEnded:
 		if s.owed += size; s.unread == nil {
 			s.unread = buffers.Get().(*bytes.Buffer)
@@ -95,7 +97,7 @@ func (s *Stream) Read(p []byte) (int, error) {
 			return s.takeLocked(p), nil
 		case s.WasReset():
 			return 0, errReset
-		case s.readEnded || s.ctx.Err() != nil:
+		case s.readEnded || s.isOver():
 			return 0, io.EOF
 		}
 		s.changed.Wait()
@@ -121,7 +123,7 @@ func (s *Stream) Write(p []byte) (n int, _ error) {
 	defer s.line.mu.Unlock()
 	for n < len(p) {
 		switch {
-		case s.ctx.Err() != nil:
+		case s.isOver():
 			return n, context.Cause(s.ctx)
 		case s.writeEnded:
 			return n, errHungUp
@@ -142,7 +144,7 @@ func (s *Stream) Write(p []byte) (n int, _ error) {
 func (s *Stream) CloseWrite() error {
 	s.line.mu.Lock()
 	defer s.line.mu.Unlock()
-	if !s.writeEnded && s.ctx.Err() == nil {
+	if !s.writeEnded && !s.isOver() {
 		s.line.sendLocked(Frame{Kind: end, ID: s.id})
 	}
 	s.writeEnded = true
@@ -168,7 +170,7 @@ func (s *Stream) Close() error {
 }
 
 func (s *Stream) leaveLocked(word Kind, cause error) {
-	if s.ctx.Err() == nil {
+	if !s.isOver() {
 		s.leave(cause)
 		s.line.sendLocked(Frame{Kind: word, ID: s.id})
 	}

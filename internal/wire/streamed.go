@@ -114,7 +114,7 @@ func (s *Streamed) accept(ctx context.Context, f streams.Frame) error {
 		return stream.Close()
 	}
 	s.handlers.Go(func() {
-		defer stream.Close()
+		defer stream.Close() //nolint:errcheck // It cannot fail.
 		passage, err := s.gate.Dial(ctx, target)
 		if err != nil {
 			stream.Reset()

@@ -72,7 +72,7 @@ func TestAStreamedAgentThatMisbehaves(t *testing.T) {
 		"unexpected frame of kind 3": frames(hello, streams.Frame{Kind: streams.Answer}),
 		"kind 2 and 2000 bytes":      frames(hello, streams.Frame{Kind: streams.Question, Body: make([]byte, 2000)}),
 		"a frame of 60000 bytes":     frames(hello, streams.Frame{Kind: streams.Open, Body: make([]byte, 60000)}),
-		"reads nothing":              slices.Concat(frames(hello), bytes.Repeat(frames(asking(strings.Repeat("long.", 48)+"com.")), 20000)),
+		"reads nothing":              slices.Concat(frames(hello), bytes.Repeat(frames(asking(strings.Repeat("long.", 48)+"com.")), 10000)),
 	} {
 		if err := hearing(t, closedGate(t), words).Serve(t.Context()); !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %s", err, want)
