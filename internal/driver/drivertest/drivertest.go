@@ -163,6 +163,7 @@ func newSuite(t *testing.T, d driver.Driver) *suite {
 	testenv.Need(t, err)
 	testenv.Tool(t, "bash")
 	t.Setenv(canaryVariable, canary)
+	t.Setenv("SSL_CERT_FILE", "") // with it, every sandbox that has a rule would be given more roots, and none would be warm
 	if err := daemon.DropInherited(false, 0); err != nil {
 		t.Fatal(err)
 	}

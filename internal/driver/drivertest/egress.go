@@ -82,6 +82,10 @@ func closedUntilOpened(r *rig) {
 		return
 	}
 	r.echo(publicAddress+":5432", "10.2.0.5:5432", "[2001:db8::5]:5432", "127.0.0.1:5432")
+	unruled := b
+	if r.traits.NamesOnly {
+		unruled = r.empty()
+	}
 	// Each is first refused, and then is its own control.
 	for _, c := range []struct{ address, host, rule, asked string }{
 		{"db.example.com:5432", "db.example.com", "db.example.com:5432", "look up db.example.com, dial " + publicAddress + ":5432"},
@@ -92,7 +96,8 @@ func closedUntilOpened(r *rig) {
 		{"host.paddock.internal:5432", "host.paddock.internal", "host.paddock.internal:5432", "dial 127.0.0.1:5432"},
 	} {
 		if _, err := netip.ParseAddr(c.host); err == nil && r.traits.NamesOnly {
-			b.cannotAllow(c.rule, map[bool]string{true: "'*:443'", false: "--add-host NAME="}[c.rule == "*"])
+			// Beside a rule for a name at the same port, one for a private address would have a use.
+			unruled.cannotAllow(c.rule, map[bool]string{true: "'*:443'", false: "--add-host NAME="}[c.rule == "*"])
 			continue
 		}
 		script := "echo ping | ./probe talk " + c.address

@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/paddock-sandbox/paddock/client"
+	"github.com/paddock-sandbox/paddock/internal/driver"
 	"github.com/paddock-sandbox/paddock/internal/testenv"
 )
 
@@ -132,7 +133,11 @@ func warmPools(r *rig) {
 	r.echo(publicAddress + ":7")
 	used := r.create(client.CreateRequest{Repo: filepath.Join(repo.Dir, "sub"), Env: map[string]string{"OWN": "yes"}, Allow: []string{"example.com:7"}})
 	equal(r, "a start with code, a variable and a rule", used.Start, client.StartWarm)
-	equal(r, "what it has", used.withProbe().sh("cat file; echo $OWN; uname -n; git branch --show-current; ./probe talk example.com:7; rm probe"), "oldyes\n"+used.Name+"\npaddock/"+used.Name+"\nhello")
+	equal(r, "what it has", used.withProbe().sh("cat file; echo $OWN; git branch --show-current; ./probe talk example.com:7; rm probe"), "oldyes\npaddock/"+used.Name+"\nhello")
+	// An instance of a driver's own pool was started before it had any name, and so suits all.
+	pooler, nameless := r.driver.(driver.Pooler)
+	nameless = nameless && pooler.KeepsPools()
+	equal(r, "its host has its name", used.sh("uname -n") == used.Name, !nameless)
 	used.scatter()
 	r.must(second(r.api.Remove(r.ctx, used.ID)))
 	equal(r, "its work", repo.Git("show", "paddock/"+used.Name+":sub/scattered"), "workspace")
@@ -145,7 +150,11 @@ func warmPools(r *rig) {
 	next.withProbe().cannotConnect("./probe talk example.com:7")
 	r.awaitPool("base")
 	named := r.create(client.CreateRequest{Name: "named"})
-	equal(r, "one with a name", named.Start+" "+named.sh("uname -n"), r.ifMemory(client.StartWarm, client.StartCold)+" named")
+	if nameless {
+		equal(r, "one with a name", named.Start, client.StartWarm)
+	} else {
+		equal(r, "one with a name", named.Start+" "+named.sh("uname -n"), r.ifMemory(client.StartWarm, client.StartCold)+" named")
+	}
 	for _, want := range []string{"cold built", "warm reused"} {
 		r.awaitPool("base")
 		b := r.create(client.CreateRequest{Repo: repo.Dir, Prepare: []string{"echo made | tee made ~/made >/tmp/made"}})

@@ -58,7 +58,12 @@ func secretsStayOutside(r *rig) {
 	const fetch = `curl -sSf -H "Authorization: $TOKEN" `
 	equal(r, "the answer, which repeats it", b.sh(fetch+"https://api.example.com"), "HTTP/2.0 "+strings.Repeat("*", len(given)))
 	equal(r, "what the host got", heard(), given)
-	b.sh(`env -i curl -sSf --http1.1 -u "me:$STORED" https://api.example.com`)
+	bare := `env -i curl -sSf --http1.1 -u "me:$STORED" https://api.example.com`
+	if r.traits.Remote { // its image's own certificates stay as they are
+		r.contains("a program without its variables", b.try(bare).Stderr, "certificate")
+		bare += ` --cacert "$SSL_CERT_FILE"`
+	}
+	b.sh(bare)
 	equal(r, "what it got as a password", heard(), stored)
 	b.sh(fetch + "https://other.example.com")
 	equal(r, "what another host got", heard(), b.Secrets[0].Placeholder)
