@@ -36,8 +36,9 @@ func (m *Manager) withTrial(ctx context.Context, req sandbox.Request, use func(t
 		return m.explainDisk(ctx, err)
 	}
 	defer func() {
-		_, removeErr := m.Remove(ctx, s.ID, true)
-		err = errors.Join(err, removeErr)
+		if _, removeErr := m.Remove(ctx, s.ID, true); sandbox.CodeOf(removeErr) != sandbox.NotFound { // one that stops is discarded at once
+			err = errors.Join(err, removeErr)
+		}
 	}()
 	if err := m.doom(ctx, s.ID); err != nil {
 		return err
