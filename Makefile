@@ -61,6 +61,7 @@ test-cgroup2: build
 # These have tests named TestCluster... They run one at a time, since a test may stop the cluster's NetworkPolicy enforcer.
 CLUSTER_PACKAGES += ./internal/testenv/cluster
 CLUSTER_PACKAGES += ./internal/driver/kube
+CLUSTER_PACKAGES += ./deploy/helm
 
 test-cluster: build
 	@$(BUILD) -o .cache/ ./internal/testenv/cluster/testcluster

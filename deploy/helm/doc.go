@@ -1,0 +1,2 @@
+// Package helm holds the chart, and its tests.
+package helm
