@@ -115,11 +115,7 @@ func (m *Manager) recoverOne(ctx context.Context, b *box, began time.Time) error
 	}
 	if b.driver.Traits().Remote && b.record.State == sandbox.Running {
 		m.occupy(b)
-		if time.Since(began) > recoveryTime { // a cluster that does not answer must not hold up the daemon's start
-			m.relinkLater(b, 0)
-			return nil
-		}
-		return m.relink(ctx, b, 0)
+		return m.relinkFirst(ctx, b, began)
 	}
 	l, err := adopt(ctx, b)
 	if err != nil && b.record.State == sandbox.Paused {

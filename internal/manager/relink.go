@@ -69,6 +69,22 @@ func (m *Manager) relink(ctx context.Context, b *box, waited time.Duration) erro
 	return nil
 }
 
+// relinkFirst is relink for a daemon that began to recover at began. It keeps trying, since a cluster takes a moment to
+// let a new daemon's pod through to the sandboxes. One that does not answer must not hold up the start for long.
+func (m *Manager) relinkFirst(ctx context.Context, b *box, began time.Time) error {
+	for ctx.Err() == nil && time.Since(began) < recoveryTime {
+		l, err := adopt(ctx, b)
+		if err == nil {
+			return m.takeUp(ctx, b, l)
+		} else if errors.Is(err, driver.ErrGone) {
+			return m.halt(ctx, b, ending{reason: err.Error()})
+		}
+		time.Sleep(250 * time.Millisecond)
+	}
+	m.relinkLater(b, 0)
+	return nil
+}
+
 func (m *Manager) relinkLater(b *box, wait time.Duration) {
 	m.spawn(func() {
 		select {
