@@ -31,6 +31,11 @@ func TestClusterRelease(t *testing.T) {
 		return fmt.Sprintf("export PADDOCK_HOME=%s PADDOCK_URL=%s PADDOCK_KEY=%s; cd %s; %s", u.Home+"-client", r.URL, r.Key, repo.Dir, script)
 	}
 
+	// A busy cluster may take longer to let a new daemon through than that waits before it serves.
+	await := func(sandbox string) {
+		testenv.Eventually(t, "the daemon has reached "+sandbox, func() bool { return u.Try(remote("paddock ps "+sandbox)).Status == 0 })
+	}
+
 	t.Log("The daemon's pod is deleted during a job, which finishes.")
 	var stderr strings.Builder
 	job := u.Command(remote(`exec paddock run --trusted --name job -- sh -c 'echo before; until test -e /tmp/go; do sleep 0.1; done; echo two >>a.txt; echo after; exit 3'`))
@@ -46,6 +51,7 @@ func TestClusterRelease(t *testing.T) {
 	if daemon() == first {
 		t.Error("the daemon's pod is the same")
 	}
+	await("job")
 	u.Sh(remote("paddock exec job --detach -- touch /tmp/go"))
 	rest, err := io.ReadAll(stdout)
 	must(t, err)
@@ -70,6 +76,7 @@ func TestClusterRelease(t *testing.T) {
 	testenv.Eventually(t, "the job has finished", func() bool { _, err := os.Stat(filepath.Join(workspace, "done")); return err == nil })
 	r.Upgrade(t)
 	must(t, r.Await(t.Context()))
+	await("box")
 	if got := u.Try(remote("paddock attach box " + process)); got.Status != 4 || got.Stdout != "unseen\n" {
 		t.Errorf("after an uninstall: %+v", got)
 	}
@@ -92,6 +99,7 @@ egress: {ceiling: [api.example.com], upstreamCAConfigMap: ca}
 previews: {domain: preview.example.net, port: 8443, tlsSecret: tls}`)
 	must(t, r.Await(t.Context()))
 	r.URL, u.Env = "https://"+address, append(u.Env, "PADDOCK_CA_FILE="+cert)
+	await("box")
 	if got := u.Try(remote("paddock egress allow box other.example.com")); !strings.Contains(got.Stderr, "ceiling") {
 		t.Errorf("under a ceiling: %+v", got)
 	}

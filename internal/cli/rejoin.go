@@ -102,8 +102,17 @@ func (t *tether) rejoin(ctx context.Context, cause error) error {
 }
 
 func (t *tether) attach(ctx context.Context) (*client.Stream, error) {
-	for end := time.Now().Add(rejoinPatience); ; {
-		stream, err := t.client.Attach(ctx, t.id, t.process.ID)
+	for began := time.Now(); ; {
+		// A connection that was routed to the old daemon gets no answer at all.
+		attempt, cancel := context.WithCancel(ctx)
+		timer := time.AfterFunc(2*time.Second+time.Since(began)/4, cancel)
+		stream, err := t.client.Attach(attempt, t.id, t.process.ID)
+		if !timer.Stop() {
+			if err == nil {
+				stream.Close()
+			}
+			err = errors.New("the daemon does not answer")
+		}
 		switch {
 		// A sandbox that has been started anew counts its processes from 1 again.
 		case err == nil && !stream.Process.StartedAt.Equal(t.process.StartedAt):
@@ -111,7 +120,7 @@ func (t *tether) attach(ctx context.Context) (*client.Stream, error) {
 			return nil, fmt.Errorf("the command is gone, since sandbox %s was stopped meanwhile", t.id)
 		case err == nil || !isAbsence(err):
 			return stream, err
-		case time.Now().After(end):
+		case time.Since(began) > rejoinPatience:
 			return nil, fmt.Errorf("%w; once it is back, run: paddock attach %s %d", err, t.id, t.process.ID)
 		}
 		select {
