@@ -28,11 +28,14 @@ type agent struct {
 	table atomic.Pointer[table] // nil until the setup has succeeded
 	// transport is that of the latest link.
 	transport atomic.Pointer[link.Transport]
+	// own are the addresses of a device that the boundary made without the agent.
+	own []string
 }
 
 // New makes this process an agent that has no doorbell. It returns what answers a ring for a link.
-func New() (answer func(link.Line, io.ReadWriteCloser), _ error) {
-	return new(agent).answer, becomeInit()
+// own are the sandbox's addresses, if the agent is to make no device.
+func New(own ...string) (answer func(link.Line, io.ReadWriteCloser), _ error) {
+	return (&agent{own: own}).answer, becomeInit()
 }
 
 func becomeInit() error {
@@ -141,7 +144,7 @@ func (a *agent) dispatch(call *link.Call) (link.Reply, error) {
 	case link.OpPutTree, link.OpGetTree, link.OpUnlockTree, link.OpMeasureTree:
 		return serveTree(call, t.current())
 	case link.OpDial:
-		return t.serveDial(call)
+		return t.serveDial(call, a.own)
 	case link.OpAttach, link.OpWait, link.OpInput, link.OpSignal, link.OpResize, link.OpCloseStream, link.OpKill:
 		return t.serveProcess(call)
 	default:

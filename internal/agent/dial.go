@@ -16,8 +16,11 @@ import (
 const dialTimeout = 10 * time.Second
 
 // serveDial joins a call to a port, until both directions have ended or the daemon hangs up.
-func (t *table) serveDial(call *link.Call) (link.Reply, error) {
-	conn, err := dialOwn(uint16(call.Port), t.network.device != "")
+func (t *table) serveDial(call *link.Call, own []string) (link.Reply, error) {
+	if t.network.device != "" {
+		own = []string{sandbox.OwnIPv4, sandbox.OwnIPv6}
+	}
+	conn, err := dialOwn(uint16(call.Port), own)
 	if err != nil {
 		return link.Reply{}, err
 	}
@@ -47,11 +50,8 @@ func (t *table) serveDial(call *link.Call) (link.Reply, error) {
 }
 
 // dialOwn tries each address that a server here may be bound to.
-func dialOwn(port uint16, hasDevice bool) (*net.TCPConn, error) {
-	addresses := []string{"127.0.0.1", "::1"}
-	if hasDevice {
-		addresses = append(addresses, sandbox.OwnIPv4, sandbox.OwnIPv6)
-	}
+func dialOwn(port uint16, own []string) (*net.TCPConn, error) {
+	addresses := append([]string{"127.0.0.1", "::1"}, own...)
 	ctx, cancel := context.WithTimeout(context.Background(), dialTimeout)
 	defer cancel()
 	dialer := net.Dialer{KeepAlive: -1} // an idle sandbox costs no wake-ups

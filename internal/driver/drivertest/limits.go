@@ -104,6 +104,9 @@ func diskLimit(r *rig) {
 func cpuLimit(r *rig) {
 	mechanism := r.support.Enforcement.CPUs
 	limits := client.Limits{CPUs: 0.5}
+	if r.traits.Remote { // its share of a busy node may be so small that it would never meet a higher limit
+		limits.CPUs = 0.05
+	}
 	if mechanism == sandbox.ByAffinity {
 		_, err := r.tryCreate(client.CreateRequest{Limits: limits})
 		equal(r, "part of a CPU", client.CodeOf(err), client.CodeUnsupported)

@@ -67,7 +67,9 @@ func previewReach(r *rig) {
 	if b.try(fmt.Sprintf("./probe bind [::1]:%d", b.port(9))).ExitCode == 0 { // the host may lack IPv6
 		hosts = append(hosts, "::1")
 	}
-	if r.traits.OwnNetwork {
+	if r.traits.Remote { // another machine chose its address
+		hosts = append(hosts, "0.0.0.0", strings.Fields(b.sh("hostname -I"))[0])
+	} else if r.traits.OwnNetwork {
 		hosts = append(hosts, "0.0.0.0", sandbox.OwnIPv4)
 	}
 	for i, host := range hosts {

@@ -84,6 +84,7 @@ func said(words ...string) string {
 func whyUnplaced(p *corev1.Pod) string {
 	if c := conditionOf(p, corev1.PodScheduled); c.Status == corev1.ConditionFalse && c.Reason == corev1.PodReasonUnschedulable {
 		why, _, _ := strings.Cut(c.Message, " preemption:")
+		why = strings.TrimSuffix(why, " no new claims to deallocate,") // that is about devices
 		return said(cmp.Or(why, c.Reason))
 	}
 	return ""

@@ -16,7 +16,7 @@ import (
 
 // Serve is a sandbox's first process. It returns only on failure.
 func Serve(daemon Key) error {
-	answer, err := agent.New()
+	answer, err := agent.New(ownAddresses()...)
 	if err != nil {
 		return err
 	}
@@ -35,6 +35,17 @@ func Serve(daemon Key) error {
 			answer(line, c)
 		}
 	})
+}
+
+// ownAddresses are the pod's, at which a server that binds its host's name listens.
+func ownAddresses() (own []string) {
+	all, _ := net.InterfaceAddrs() // without them, servers on loopback are still reached
+	for _, address := range all {
+		if network, ok := address.(*net.IPNet); ok && network.IP.IsGlobalUnicast() {
+			own = append(own, network.IP.String())
+		}
+	}
+	return own
 }
 
 // Witness is a pod that no policy filters, and that runs nobody's code. It is something to reach, and tries to reach others.
