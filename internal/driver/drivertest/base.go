@@ -29,7 +29,11 @@ func baseTemplate(r *rig) {
 	b := r.empty()
 	equal(r, "the user", b.login("", "id -un; id -gn; echo ~ $SHELL; stat -c %U:%G:%a ~"), "user user /home/user /bin/bash user:user:755")
 	const makeFiles = "for d in ~ /tmp .; do touch $d/$USER.f; mkdir $d/$USER.d; stat -c %a $d/$USER.[fd]; done"
-	equal(r, "new files", b.login("", makeFiles), "755 644 755 644 755 644")
+	modes := strings.Fields(b.login("", makeFiles))
+	if r.traits.Remote { // its /tmp is a volume, which may hand down its group
+		modes[2] = strings.TrimPrefix(modes[2], "2")
+	}
+	equal(r, "new files", strings.Join(modes, " "), "755 644 755 644 755 644")
 	equal(r, "the PATH of a login shell", b.login("", "echo $PATH"), b.sh("echo $PATH"))
 	equal(r, "python3", b.login("", `python3 -c 'import ssl, sqlite3, getpass; print(getpass.getuser())'`), "user")
 	equal(r, "links from Python's library into /etc", b.login("", "find /usr/lib/python3* -maxdepth 1 -lname '/etc/*' -xtype l"), "")

@@ -48,13 +48,17 @@ func whatIsUse(r *rig) {
 	_, metricsErr := r.api.Metrics(r.ctx, b.ID)
 	_, processesErr := r.api.Processes(r.ctx, b.ID)
 	_, outputErr := r.api.Output(r.ctx, b.ID, process)
-	extended, extendErr := r.api.Extend(r.ctx, b.ID, time.Hour)
+	const more = 30 * time.Minute
+	extended, extendErr := r.api.Extend(r.ctx, b.ID, more)
 	watch, err := r.api.Watch(r.ctx, b.ID, ".", false)
 	r.must(listErr, metricsErr, processesErr, outputErr, extendErr, err,
 		closing(r.api.Replay(r.ctx, b.ID, process)), closing(r.api.Follow(r.ctx, b.ID, process)))
 	defer watch.Close()
 	equal(r, "the last use, after looking in every way", b.state().LastUsedAt, usedAt)
-	equal(r, "what extend adds", extended.ExpiresAt.Sub(b.ExpiresAt), time.Hour)
+	equal(r, "what extend adds", extended.ExpiresAt.Sub(b.ExpiresAt), more)
+	if r.traits.Remote {
+		r.contains("extending it past the end that its instance keeps", fmt.Sprint(second(r.api.Extend(r.ctx, b.ID, 300*24*time.Hour))), "cannot run that long")
+	}
 
 	for _, use := range []func(){
 		func() { b.write("file", "text") }, func() { b.read("file") }, func() { b.sh("true") },

@@ -23,7 +23,7 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/testenv/internet"
 )
 
-var patience = flag.Duration("patience", 3*time.Minute, "how long a case of the conformance suite may take")
+var patience = flag.Duration("patience", 3*time.Minute, "how long a case of the conformance suite may take, or a third of that for a remote driver")
 
 // rig is one case's daemon. When the case ends it removes every sandbox, and
 // checks that nothing is left.
@@ -67,7 +67,11 @@ func (s *suite) bareRig(t *testing.T) *rig {
 
 func (r *rig) connect(config client.Config) {
 	var cancel context.CancelFunc
-	r.ctx, cancel = context.WithTimeout(context.Background(), *patience)
+	limit := *patience
+	if r.traits.Remote { // each start takes seconds
+		limit *= 3
+	}
+	r.ctx, cancel = context.WithTimeout(context.Background(), limit)
 	r.Cleanup(cancel)
 	var err error
 	r.api, err = client.New(config)

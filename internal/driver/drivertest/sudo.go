@@ -26,6 +26,10 @@ func sudoCommands(r *rig) {
 	if !r.traits.RootUser {
 		got := b.try("sudo touch made || { ls; exit 9; }")
 		equal(r, "without root", fmt.Sprint(got.ExitCode, got.Stdout), "9")
+		if r.traits.Remote { // nothing is added to its image
+			r.contains("the cause", got.Stderr, "sudo: command not found")
+			return
+		}
 		r.contains("the cause", got.Stderr, "no_new_privs")
 		r.contains("the fix", got.Stderr, "--boundary gvisor")
 		return

@@ -95,8 +95,12 @@ func savedWork(r *rig) {
 	equal(r, "the checkout meanwhile", checkout(), before)
 	removal := r.remove(b)
 	equal(r, "branch", removal.Branch, "paddock/work")
+	into := "sandbox work"
+	if b.Held { // an upload is made before its sandbox
+		into = "a sandbox"
+	}
 	equal(r, "commits", repo.Git("log", "--format=%s", "paddock/work"),
-		"Uncommitted edits from sandbox work\nMade inside\nUncommitted edits carried into sandbox work\nStart")
+		"Uncommitted edits from sandbox work\nMade inside\nUncommitted edits carried into "+into+"\nStart")
 	equal(r, "files", repo.Git("ls-tree", "-r", "--name-only", "paddock/work"), ".gitignore\nsub/file\nsub/one\nsub/two\nthree")
 	equal(r, "the checkout afterwards", checkout(), before)
 	repo.Git("fsck", "--strict")
