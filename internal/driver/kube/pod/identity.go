@@ -89,6 +89,9 @@ func (id Identity) Ring(ctx context.Context, raw net.Conn, peer Key, line link.L
 
 const announcement = "paddock-pod 1 key "
 
+// Announcement is the first line of the log of a pod that has this key.
+func (k Key) Announcement() string { return announcement + string(k) }
+
 // ReadKey finds a pod's key in its log. Only the first line counts, which no command can have written.
 func ReadKey(log io.Reader) (Key, error) {
 	line, err := bufio.NewReader(io.LimitReader(log, 1024)).ReadString('\n')

@@ -71,7 +71,7 @@ func listen(daemon Key, answer func(link.Line, net.Conn)) error {
 	if err != nil {
 		return err
 	}
-	fmt.Println(announcement + id.Key)
+	fmt.Println(id.Key.Announcement())
 	return id.Accept(listener, daemon, answer)
 }
 

@@ -1,0 +1,55 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"syscall"
+)
+
+// The parts on Kubernetes are a program of their own, since this one also runs in sandboxes, where its size is timed.
+
+var simulated = flag.Int("sandboxes", 5000, "how many sandboxes kubernetes-scale ends with")
+
+func benchKubernetes(ctx context.Context, bin, dir string, rounds int) error {
+	cache, err := filepath.Abs(cmp.Or(os.Getenv("PADDOCK_TEST_IMAGES"), filepath.Join(bin, "..", ".cache", "images")))
+	if err != nil {
+		return err
+	}
+	root := []string{"go", "run", "./deploy/images", "--root-only", "--cache", cache}
+	return inCluster(ctx, "kubernetes", bin, dir, [][]string{root}, nil, "creates", max(1, rounds/2))
+}
+
+func benchScale(ctx context.Context, bin, dir string, _ int) error {
+	return inCluster(ctx, "kubernetes-scale", bin, dir, nil, []string{"--no-node", "--no-agent-sandbox"}, "scale", *simulated)
+}
+
+// inCluster runs bench/kubernetes in a test cluster of its own. needs are commands that fetch what cannot be had from inside.
+func inCluster(ctx context.Context, name, bin, dir string, needs [][]string, features []string, verb string, count int) error {
+	if os.Geteuid() != 0 {
+		fmt.Println(name, "is not measured: its cluster needs root")
+		return nil
+	}
+	dir = filepath.Join(dir, name)
+	build := exec.CommandContext(ctx, "go", "build", "-trimpath", "-o", dir+"/", "./bench/kubernetes", "./internal/testenv/cluster/testcluster")
+	if _, err := timed(build); err != nil {
+		return err
+	}
+	testcluster := filepath.Join(dir, "testcluster")
+	for _, need := range append([][]string{{testcluster, "install"}}, needs...) {
+		if _, err := timed(exec.CommandContext(ctx, need[0], need[1:]...)); err != nil {
+			fmt.Println(name, "is not measured:", err)
+			return ctx.Err()
+		}
+	}
+	cmd := exec.CommandContext(ctx, testcluster, append([]string{"--state", filepath.Join(dir, "cluster"), "run"}, features...)...)
+	cmd.Args = append(cmd.Args, "--", filepath.Join(dir, "kubernetes"), verb, bin, dir, strconv.Itoa(count))
+	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
+	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) } // so that it removes the cluster
+	return cmd.Run()
+}
