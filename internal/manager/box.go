@@ -24,6 +24,7 @@ import (
 // box is one sandbox.
 type box struct {
 	id, name, project string
+	createdAt         time.Time
 	// group is the id of the sandbox whose services it is among, which may be its own, or else "".
 	group       string
 	dir         string
@@ -86,7 +87,7 @@ func (m *Manager) newBox(r store.Record, d driver.Driver) *box {
 	}
 	doomed, doom := context.WithCancel(context.Background())
 	return &box{
-		doomed: doomed, doom: doom, group: group, id: r.ID, name: r.Name, project: r.Project, dir: m.sandboxDir(r.ID), driver: d, limits: r.Limits, volumes: r.Volumes, idempotency: r.Idempotency, ports: r.Ports,
+		doomed: doomed, doom: doom, group: group, id: r.ID, name: r.Name, project: r.Project, createdAt: r.CreatedAt, dir: m.sandboxDir(r.ID), driver: d, limits: r.Limits, volumes: r.Volumes, idempotency: r.Idempotency, ports: r.Ports,
 		host: hostUseOf(r).Or(sandbox.HostUse{Unconfined: r.Isolation == sandbox.NoIsolation}),
 		gate: gate.New(m.outside, egressDir(m.sandboxDir(r.ID))), names: wire.NewNames(namesFile(m.sandboxDir(r.ID))),
 		links:   preview.NewLinks(r.ID, previewDir(m.sandboxDir(r.ID)), m.Keys.Works),

@@ -3,9 +3,11 @@ package manager
 import (
 	"cmp"
 	"context"
+	"iter"
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/paddock-sandbox/paddock/internal/access"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
@@ -23,18 +25,34 @@ func (m *Manager) seenBy(c access.Caller) []*box {
 
 // List returns the sandboxes, oldest first.
 func (m *Manager) List(ctx context.Context) ([]sandbox.Sandbox, error) {
+	all, err := m.ListAfter(ctx, time.Time{}, "")
+	if err != nil {
+		return nil, err
+	}
+	return slices.Collect(all), nil
+}
+
+// ListAfter is List from past the place of a sandbox, which may be gone. It describes only those that are read, so a page costs little.
+func (m *Manager) ListAfter(ctx context.Context, createdAt time.Time, id string) (iter.Seq[sandbox.Sandbox], error) {
 	c := access.From(ctx)
 	if err := c.Need(access.Read); err != nil {
 		return nil, err
 	}
-	var list []sandbox.Sandbox
-	for _, b := range m.seenBy(c) {
-		list = append(list, b.describe())
+	compare := func(b *box, createdAt time.Time, id string) int {
+		if order := b.createdAt.Compare(createdAt); order != 0 {
+			return order
+		}
+		return cmp.Compare(b.id, id)
 	}
-	slices.SortFunc(list, func(a, b sandbox.Sandbox) int {
-		return cmp.Or(a.CreatedAt.Compare(b.CreatedAt), cmp.Compare(a.ID, b.ID))
-	})
-	return list, nil
+	boxes := slices.DeleteFunc(m.seenBy(c), func(b *box) bool { return compare(b, createdAt, id) <= 0 })
+	slices.SortFunc(boxes, func(a, b *box) int { return compare(a, b.createdAt, b.id) })
+	return func(yield func(sandbox.Sandbox) bool) {
+		for _, b := range boxes {
+			if !yield(b.describe()) {
+				return
+			}
+		}
+	}, nil
 }
 
 // Get describes a sandbox.

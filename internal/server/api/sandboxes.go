@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"net/http"
 	"regexp"
+	"strconv"
 	"strings"
+	"time"
 
 	"github.com/danielgtaylor/huma/v2"
 
@@ -113,6 +115,15 @@ var errCursor = sandbox.Invalid.At("cursor", "cursor is not valid; pass the next
 
 var cursorPattern = regexp.MustCompile(`^([0-9a-f]{16}[a-z0-9]+)?$`)
 
+// placeOf reads a cursor that fits cursorPattern.
+func placeOf(cursor string) (createdAt time.Time, id string) {
+	if cursor == "" {
+		return time.Time{}, ""
+	}
+	nanos, _ := strconv.ParseInt(cursor[:16], 16, 64) // one that is too large gives the largest
+	return time.Unix(0, nanos), cursor[16:]
+}
+
 func (s *server) list(ctx context.Context, in *listInput) (client.SandboxPage, error) {
 	page := client.SandboxPage{Sandboxes: []client.Sandbox{}}
 	if !cursorPattern.MatchString(in.Cursor) {
@@ -124,10 +135,13 @@ func (s *server) list(ctx context.Context, in *listInput) (client.SandboxPage, e
 		}
 	}
 	var last string
-	all, err := s.Manager.List(ctx)
-	for _, found := range all {
-		if cursorOf(found) <= in.Cursor || !hasAll(found.Metadata, in.Metadata) ||
-			in.State != "" && in.State != string(found.State) || in.Project != "" && in.Project != found.Project {
+	createdAt, id := placeOf(in.Cursor)
+	rest, err := s.Manager.ListAfter(ctx, createdAt, id)
+	if err != nil {
+		return page, err
+	}
+	for found := range rest {
+		if !hasAll(found.Metadata, in.Metadata) || in.State != "" && in.State != string(found.State) || in.Project != "" && in.Project != found.Project {
 			continue
 		} else if len(page.Sandboxes) == in.Limit {
 			page.NextCursor = last
@@ -135,7 +149,7 @@ func (s *server) list(ctx context.Context, in *listInput) (client.SandboxPage, e
 		}
 		page.Sandboxes, last = append(page.Sandboxes, wireSandbox(found)), cursorOf(found)
 	}
-	return page, err
+	return page, nil
 }
 
 func hasAll(metadata map[string]string, pairs []string) bool {
