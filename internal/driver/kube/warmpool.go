@@ -168,7 +168,7 @@ func (d *Driver) PoolState(project, name string) (state driver.PoolState) {
 		if isReady(member) {
 			state.Ready++
 		} else if failure == nil {
-			failure = whyCold(p.space, member)
+			failure = d.whyCold(p.space, member)
 		}
 	}
 	if failure != nil {
@@ -188,15 +188,15 @@ func (d *Driver) membersOf(p warmPool) []*custom {
 
 func isReady(o *custom) bool { return meta.IsStatusConditionTrue(o.Status.Conditions, "Ready") }
 
-// whyCold is nil for a member that is only starting.
-func whyCold(s *space, member *custom) error {
+// whyCold is nil for a member that is only starting. Such a one has no place until its volume is bound.
+func (d *Driver) whyCold(s *space, member *custom) error {
 	if trouble := troubleOf(member); isFinal(trouble) {
 		return explain("make a pod", trouble)
 	}
 	p, found := s.pods.get(member.Name)
 	if !found {
 		return nil
-	} else if why := whyUnplaced(p); why != "" {
+	} else if why := whyUnplaced(p); why != "" && time.Since(p.CreationTimestamp.Time) > time.Duration(d.config.ScheduleTimeout) {
 		return errors.New("the cluster has no place for one of its pods: " + why)
 	}
 	return whyNever(p, false)
