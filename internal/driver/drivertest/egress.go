@@ -184,9 +184,13 @@ func portsAreShared(r *rig) {
 		b.open("./probe listen 127.0.0.1:" + port).expect("\n")
 		equal(r, "the port outside, while it is taken on localhost", b.sh("./probe dial tcp localhost:"+port+"; ./probe talk example.com:"+port), "hello")
 	}
+	r.echo(publicAddress + ":9090")
 	b.open("./probe listen :9090").expect("\n")
-	r.contains("a name whose one port is taken on every address", b.try("./probe dial tcp late.example.org:9090").Stderr, "lookup late.example.org")
-	testenv.Eventually(r, "the log says why", func() bool { return slices.Contains(b.decisions(), "denied tcp late.example.org:9090 by port") })
+	// Linux then keeps the agent from the port, and gVisor does not. Neither may lead the name to the server inside.
+	if got := b.try("./probe talk late.example.org:9090"); got.Stdout != "hello\n" {
+		r.contains("a name whose one port is taken on every address", got.Stderr, "lookup late.example.org")
+		testenv.Eventually(r, "the log says why", func() bool { return slices.Contains(b.decisions(), "denied tcp late.example.org:9090 by port") })
+	}
 }
 
 func revoking(r *rig) {
