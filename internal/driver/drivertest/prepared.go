@@ -175,4 +175,8 @@ func warmPools(r *rig) {
 		dirs, err := os.ReadDir(filepath.Join(r.home.Data(), "sandboxes"))
 		return err == nil && len(dirs) == len(list)
 	})
+	if r.traits.Remote {
+		r.discardAll()
+		r.checkNothingLeft([]string{""})
+	}
 }

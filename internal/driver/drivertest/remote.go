@@ -20,24 +20,28 @@ type Outside interface {
 	// Files says where a running sandbox's workspace and home lie.
 	Files(id string) (workspace, home string, _ error)
 	// Left lists what there is of the sandboxes, with each process as a path under /proc.
+	// For a Remote driver, the id "" stands for all, a pool's too.
 	Left(ids []string) ([]string, error)
 }
 
 // Remote is what the suite needs to test a driver whose Traits are Remote.
 type Remote struct {
-	// Outside sees the sandboxes of the driver, which runs in the test's process.
-	Outside Outside
+	// Open returns a driver for the test's process, which shares nothing with an earlier one, and what sees its sandboxes.
+	Open func(*testing.T) (driver.Driver, Outside)
 	// Install, if set, returns a daemon with the same Traits and Support, to run every case that it can.
 	Install func(*testing.T) Installed
 	// AtOnce is how many cases may run together. They mostly wait, so the number of CPUs is no guide.
 	AtOnce int
 }
 
+const poolsCase = "pools"
+
 // RunRemote runs each case once, as the subtest installed/CASE or in-process/CASE.
 // It must not overlap another test of the same process.
-func RunRemote(t *testing.T, d driver.Driver, remote Remote) {
+func RunRemote(t *testing.T, remote Remote) {
+	d, outside := remote.Open(t)
 	s := newSuite(t, d)
-	s.remote = remote.Outside
+	s.remote = outside
 	all := maps.Clone(cases)
 	maps.Copy(all, clockCases)
 	own, shared, restarting := divide(t, all, remote.Install != nil)
@@ -62,9 +66,14 @@ func RunRemote(t *testing.T, d driver.Driver, remote Remote) {
 			once.Do(func() { close(alone) })
 			inTurns(turns, append([]string{failedCreatesCase}, own...), func(name string) {
 				ownCase(t, name, func(t *testing.T) {
-					if name == failedCreatesCase {
+					switch name {
+					case failedCreatesCase:
 						failedCreates(t, s)
-					} else {
+					case poolsCase: // every daemon tells a Pooler to keep its pools and no others
+						apart := *s
+						apart.driver, apart.remote = remote.Open(t)
+						warmPools(newRig(t, &apart))
+					default:
 						all[name](newRig(t, s))
 					}
 				})

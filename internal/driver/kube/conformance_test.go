@@ -11,6 +11,7 @@ import (
 
 	"github.com/paddock-sandbox/paddock/client"
 	"github.com/paddock-sandbox/paddock/internal/access"
+	"github.com/paddock-sandbox/paddock/internal/driver"
 	"github.com/paddock-sandbox/paddock/internal/driver/drivertest"
 	"github.com/paddock-sandbox/paddock/internal/driver/kube"
 	"github.com/paddock-sandbox/paddock/internal/driver/kube/kubetest"
@@ -35,34 +36,37 @@ func TestClusterAgentSandboxes(t *testing.T) {
 }
 
 func conform(t *testing.T, workload string) {
-	config := kubetest.Config(t)
-	config.Workload = workload
-	if *underGVisor {
-		if !cluster.Need(t).GVisor {
-			t.Fatal("-gvisor needs a cluster that has it; run make test-cluster CLUSTERFLAGS=--gvisor")
+	var runtime kube.Runtime
+	if c := cluster.Need(t); *underGVisor && !c.GVisor {
+		t.Fatal("-gvisor needs a cluster that has it; run make test-cluster CLUSTERFLAGS=--gvisor")
+	} else if *underGVisor {
+		runtime = kube.Runtime{Class: cluster.GVisorClass, Isolation: "own_kernel"}
+	}
+	remote := drivertest.Remote{AtOnce: *atOnce, Open: func(t *testing.T) (driver.Driver, drivertest.Outside) {
+		config := kubetest.Config(t)
+		if config.Workload, config.Runtime = workload, runtime; *underGVisor {
+			config.Network.Reach = kube.ReachExec
 		}
-		config.Runtime, config.Network.Reach = kube.Runtime{Class: cluster.GVisorClass, Isolation: "own_kernel"}, "exec"
-	}
-	d := open(t, config, testenv.Dir(t))
-	t.Cleanup(d.Close)
-	remote := drivertest.Remote{Outside: emptied(t, config.Name+"-"+access.LocalProject), AtOnce: *atOnce}
+		d := open(t, config, testenv.Dir(t))
+		t.Cleanup(d.Close)
+		return d, emptied(t, config.Name+"-"+access.LocalProject)
+	}}
 	if *withChart {
-		remote.Install = func(t *testing.T) drivertest.Installed { return install(t, config) }
+		remote.Install = func(t *testing.T) drivertest.Installed { return install(t, workload, runtime) }
 	}
-	drivertest.RunRemote(t, d, remote)
+	drivertest.RunRemote(t, remote)
 }
 
-// install has the chart set up a daemon with the same workload and runtime.
-func install(t *testing.T, like kube.Config) drivertest.Installed {
+func install(t *testing.T, workload string, runtime kube.Runtime) drivertest.Installed {
 	visitors, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
 	check(t, err)
 	t.Cleanup(func() { visitors.Close() })
-	values := fmt.Sprintf(`{kubernetes: {workload: %q}, previews: {domain: "localhost:%d"}}`, like.Workload, visitors.Addr().(*net.TCPAddr).Port)
-	runtime := "{}"
-	if like.Runtime.Class != "" {
-		runtime = fmt.Sprintf(`{kubernetes: {runtime: {class: %q, isolation: %q}}}`, like.Runtime.Class, like.Runtime.Isolation)
+	values := fmt.Sprintf(`{kubernetes: {workload: %q}, previews: {domain: "localhost:%d"}}`, workload, visitors.Addr().(*net.TCPAddr).Port)
+	class := "{}"
+	if runtime.Class != "" {
+		class = fmt.Sprintf(`{kubernetes: {runtime: {class: %q, isolation: %q}}}`, runtime.Class, runtime.Isolation)
 	}
-	r := kubetest.Install(t, values, runtime)
+	r := kubetest.Install(t, values, class)
 	previews := r.Kubectl(t, "get", "service", r.Name, `--output=jsonpath={.spec.clusterIP}:{.spec.ports[?(@.name=="previews")].port}`)
 	go internet.Accept(visitors, func(visitor net.Conn) { relay(visitor, previews) })
 	return drivertest.Installed{
