@@ -105,7 +105,7 @@ func cpuLimit(r *rig) {
 	mechanism := r.support.Enforcement.CPUs
 	limits := client.Limits{CPUs: 0.5}
 	if r.traits.Remote { // its share of a busy node may be so small that it would never meet a higher limit
-		limits.CPUs = 0.05
+		limits.CPUs = 0.1
 	}
 	if mechanism == sandbox.ByAffinity {
 		_, err := r.tryCreate(client.CreateRequest{Limits: limits})
