@@ -78,7 +78,7 @@ func TestClusterPrivateImage(t *testing.T) {
 
 func TestClusterBareImageAndTheOperatorsLogin(t *testing.T) {
 	t.Parallel()
-	s := newStand(t, func(c *kube.Config) { c.Images.PullSecrets = []string{"operator"} })
+	s := newStand(t, func(c *kube.Config) { c.Workload, c.Images.PullSecrets = "auto", []string{"operator"} })
 	reg, from := s.privateRegistry(t)
 	ref := reg.Push(t, "bare", registry.With(t, registry.Scratch(t), func(c *v1.Config) { c.WorkingDir = "/root" },
 		registry.File{Name: "root/", Mode: 0o700}, registry.File{Name: "says", Text: "bare"}))
