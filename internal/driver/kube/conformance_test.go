@@ -45,7 +45,7 @@ func conform(t *testing.T, workload string) {
 	remote := drivertest.Remote{AtOnce: *atOnce, Open: func(t *testing.T) (driver.Driver, drivertest.Outside) {
 		config := kubetest.Config(t)
 		if config.Workload, config.Runtime = workload, runtime; *underGVisor {
-			config.Network.Reach = kube.ReachExec
+			config.Network.Reach, config.Network.DaemonAddresses = kube.ReachExec, nil
 		}
 		d := open(t, config, testenv.Dir(t))
 		t.Cleanup(d.Close)
