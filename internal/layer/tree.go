@@ -191,11 +191,12 @@ func importTree(r io.Reader, dir string, wary bool, admit func(*member) (bool, e
 	defer in.closeFrom(0)
 	for {
 		m, err := in.r.next()
-		if errors.Is(err, io.EOF) {
+		switch {
+		case errors.Is(err, io.EOF):
 			return in.finishDirs()
-		} else if errors.Is(err, errDamaged) || err == nil && !in.holds(m.name) {
+		case errors.Is(err, errDamaged) || err == nil && !in.holds(m.name):
 			return errBadTree
-		} else if err != nil {
+		case err != nil:
 			return err
 		}
 		if wanted, err := admit(m); err != nil {
