@@ -98,7 +98,7 @@ func TestClusterChartRefusesBadValues(t *testing.T) {
 		"replicas: 2":                                 "replicas",
 		"daemon: {capasity: 5}":                       "capasity",
 		"daemon: {capacity: 0}":                       "capacity",
-		"kubernetes: {runtime: {clas: gvisor}}":       "clas",
+		"kubernetes: {runtime: {kind: gvisor}}":       "kind",
 		"kubernetes: {runtime: {isolation: strong}}":  "own_kernel",
 		"kubernetes: {namespace: other}":              "namespace",
 		`name: 'a") || true || ("'`:                   "name",
