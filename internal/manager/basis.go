@@ -250,7 +250,7 @@ func (m *Manager) furnishHome(ctx context.Context, b *box, r *store.Record, e *c
 // boot starts a furnished sandbox with as much of its template as can be had.
 func (m *Manager) boot(ctx context.Context, b *box, r *store.Record, from *basis) (*live, error) {
 	how := launching{home: homeDir(b.dir), workdir: func(top string) string { return from.workdir(r, top) }}
-	if !r.Spare {
+	if !r.Spare && r.Prepared != sandbox.PreparedNow { // a build is cold, as it is with spares
 		how.pool = r.Template
 	}
 	if from.memory {

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
@@ -110,9 +111,7 @@ func claimedPod(t *testing.T) {
 	other := s.create(t, client.CreateRequest{Limits: client.Limits{MemoryBytes: 256 << 20}})
 	want(t, "the start of one with other limits", other.Start, "cold")
 	s.discard(t, other.ID)
-	other = s.create(t, client.CreateRequest{})
-	want(t, "the next one's start, and the files that it has", other.Start+s.sh(t, other.ID, "find . ~ -name file"), "warm")
-	s.discard(t, other.ID)
+	rivals(t, s)
 
 	s.setPool(t, "base", 0)
 	s.setPool(t, "saved", 1)
@@ -143,6 +142,26 @@ func claimedPod(t *testing.T) {
 	}
 	s.discard(t, b.ID)
 	s.awaitNone(t, everyKind)
+}
+
+// rivals has two creates ask for a pool's one pod.
+func rivals(t *testing.T, s *stand) {
+	var made [2]client.Sandbox
+	var both errgroup.Group
+	for i := range made {
+		both.Go(func() (err error) {
+			made[i], err = s.api.Create(s.ctx, client.CreateRequest{Trusted: true})
+			return err
+		})
+	}
+	check(t, both.Wait())
+	want(t, "one of two is warm", made[0].Start == "warm" || made[1].Start == "warm", true)
+	want(t, "they share a pod", s.podOf(t, made[0].ID).UID == s.podOf(t, made[1].ID).UID, false)
+	for _, b := range made {
+		want(t, "the files of other sandboxes", s.sh(t, b.ID, "find . ~ -name file; touch file"), "")
+	}
+	s.discard(t, made[0].ID)
+	s.discard(t, made[1].ID)
 }
 
 func poolOverTime(t *testing.T) {

@@ -29,19 +29,17 @@ func (i *instance) Warm() bool { return i.warm }
 
 // startWarm is Start on a pod from a pool, which passes the same checks as any other. n is not yet written.
 func (d *Driver) startWarm(ctx context.Context, s *space, n podNote, spec driver.Spec) (driver.Instance, link.Setup, error) {
-	pool, deadline := d.pools.get(poolKey{spec.Project, spec.Pool}), spec.Until.Add(time.Duration(d.config.DeadlineSlack))
+	key := poolKey{spec.Project, spec.Pool}
+	pool, deadline := d.pools.get(key), spec.Until.Add(time.Duration(d.config.DeadlineSlack))
 	if pool.space != s || spec.Root.Image != nil || fstree.Exists(filepath.Join(spec.Store, claimFile)) || time.Until(deadline) > warmLife {
 		return nil, link.Setup{}, errCold
-	} else if name, _ := d.templateFor(spec); name != pool.name || !slices.ContainsFunc(d.membersOf(pool), isReady) {
+	} else if name, _ := d.templateFor(spec); name != pool.name || !d.reserve(key, pool) {
 		return nil, link.Setup{}, errCold
 	}
 	// A claim that gets no warm pod makes a Sandbox of its own name, which must not be the one that a cold start then uses.
 	n.Claim = n.Name + "-claim"
-	if err := n.write(spec.Dir); err != nil {
-		return nil, link.Setup{}, err
-	}
 	p, err := d.claimPod(ctx, s, n, spec, pool.name, deadline)
-	if err != nil && ctx.Err() == nil {
+	if d.unreserve(key); err != nil && ctx.Err() == nil {
 		d.log.Warn("take a pod from a warm pool", "namespace", s.name, "pool", pool.name, "error", err)
 		if err = explain("delete a SandboxClaim", d.api.deleteCustom(ctx, s.name, n.Claim, kindClaim)); err == nil {
 			err = errCold
@@ -70,8 +68,29 @@ func (d *Driver) startWarm(ctx context.Context, s *space, n podNote, spec driver
 		taken.Close()
 		return nil, link.Setup{}, err
 	}
-	taken.warm = p.Name != n.Claim
+	taken.warm = statusOf(p, sandboxContainer).State.Running != nil
 	return taken, setup, nil
+}
+
+// reserve reports whether a ready pod is left for one more claim. The controller would have any other wait for the pool to refill.
+func (d *Driver) reserve(key poolKey, pool warmPool) bool {
+	d.pools.mu.Lock()
+	defer d.pools.mu.Unlock()
+	if ready := slices.DeleteFunc(d.membersOf(pool), func(o *custom) bool { return !isReady(o) }); len(ready) <= d.pools.claiming[key] {
+		return false
+	} else if d.pools.claiming == nil {
+		d.pools.claiming = make(map[poolKey]int)
+	}
+	d.pools.claiming[key]++
+	return true
+}
+
+func (d *Driver) unreserve(key poolKey) {
+	d.pools.mu.Lock()
+	defer d.pools.mu.Unlock()
+	if d.pools.claiming[key]--; d.pools.claiming[key] == 0 {
+		delete(d.pools.claiming, key)
+	}
 }
 
 // claimPod returns a pod that is now this sandbox's alone, that nobody has used, and that can run until deadline.
@@ -82,7 +101,9 @@ func (d *Driver) claimPod(ctx context.Context, s *space, n podNote, spec driver.
 		Pool: named{pool}, Lifecycle: d.shutdownAfter(deadline), PodMetadata: looseMeta{Annotations: map[string]string{annotationEvictable: "false"}},
 	}}
 	claim.Name = n.Claim
-	if err := d.api.createCustom(ctx, kindClaim, claim); err != nil {
+	if err := n.write(spec.Dir); err != nil {
+		return nil, err
+	} else if err := d.api.createCustom(ctx, kindClaim, claim); err != nil {
 		return nil, err
 	}
 	bound, err := await(ctx, d.watchCustom(s, kindClaim), n.Claim, func(o *custom) bool { return o.Status.Sandbox.Name != "" || isFinal(troubleOf(o)) })

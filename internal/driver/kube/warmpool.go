@@ -37,6 +37,8 @@ type warmPools struct {
 
 	mu   sync.Mutex
 	kept map[poolKey]warmPool
+	// claiming counts the claims on each that have yet to get a pod.
+	claiming map[poolKey]int
 }
 
 type poolKey struct{ project, name string }
