@@ -34,9 +34,9 @@ type bare struct {
 	site
 	timeline *timeline
 	image    string
-	// listener is on the node. reached counts the connections that it has taken.
+	// listener is on the node. reached is when it last took a connection.
 	listener net.Listener
-	reached  atomic.Int64
+	reached  atomic.Pointer[time.Time]
 }
 
 func (s site) newBare(ctx context.Context, t *timeline, image string) (b *bare, err error) {
@@ -55,7 +55,7 @@ func (s site) newBare(ctx context.Context, t *timeline, image string) (b *bare, 
 	context.AfterFunc(ctx, func() { b.listener.Close() })
 	go func() {
 		for c, err := b.listener.Accept(); err == nil; c, err = b.listener.Accept() {
-			b.reached.Add(1)
+			b.reached.Store(new(time.Now()))
 			c.Close()
 		}
 	}()
@@ -80,9 +80,10 @@ func (b *bare) playPlain(ctx context.Context) (played, error) {
 	return played{usable: ready, ran: ready, remove: func() error { return b.remove(ctx, open, "pods", p.Name, podGone) }}, err
 }
 
-// playHeld is the least that a sandbox needs. Its pod has a new claim, and it ends when the pod says that it is cut off.
+// playHeld is the least that a sandbox needs. Its pod has a new claim, and keeps connecting to the node until it is cut off.
+// The turn ends at the last connection, since the word that it was the last can take a second.
 func (b *bare) playHeld(ctx context.Context) (played, error) {
-	p := b.pod(fmt.Sprintf("while true 3<>/dev/tcp/%s; do sleep 0.02; done 2>/dev/null; echo held", strings.Replace(b.listener.Addr().String(), ":", "/", 1)))
+	p := b.pod(fmt.Sprintf("while true 3<>/dev/tcp/%s; do sleep 0.01; done 2>/dev/null; echo held", strings.Replace(b.listener.Addr().String(), ":", "/", 1)))
 	p.Spec.Volumes = []corev1.Volume{{Name: "files", VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: p.Name}}}}
 	p.Spec.Containers[0].VolumeMounts = []corev1.VolumeMount{{Name: "files", MountPath: "/files"}}
 	claim := &corev1.PersistentVolumeClaim{ObjectMeta: p.ObjectMeta, Spec: corev1.PersistentVolumeClaimSpec{
@@ -91,7 +92,9 @@ func (b *bare) playHeld(ctx context.Context) (played, error) {
 	}}
 	if err := cmp.Or(b.create(ctx, closed, claims, claim), b.create(ctx, closed, "pods", p)); err != nil {
 		return played{}, err
-	} else if _, err := b.timeline.await(ctx, podReady); err != nil {
+	}
+	held, err := b.timeline.await(ctx, podReady)
+	if err != nil {
 		return played{}, err
 	}
 	log, err := b.core.Get().Namespace(closed).Resource("pods").Name(p.Name).SubResource("log").Param("follow", "true").Stream(ctx)
@@ -101,8 +104,9 @@ func (b *bare) playHeld(ctx context.Context) (played, error) {
 	defer log.Close()
 	if line, err := bufio.NewReader(log).ReadString('\n'); line != "held\n" {
 		return played{}, fmt.Errorf("a bare pod said %q: %w", line, err)
+	} else if last := b.reached.Load(); last != nil && last.After(held) {
+		held = *last
 	}
-	held := time.Now()
 	return played{usable: held, ran: held, remove: func() error {
 		return cmp.Or(b.remove(ctx, closed, "pods", p.Name, podGone), b.remove(ctx, closed, claims, p.Name, claimGone))
 	}}, nil

@@ -81,7 +81,7 @@ func (s site) compareCreates(ctx context.Context, rounds int) (err error) {
 	}
 	if err := takeTurns(ctx, t, rounds, cold); err != nil {
 		return err
-	} else if b.reached.Load() == 0 {
+	} else if b.reached.Load() == nil {
 		return errors.New("no bare pod ever reached the node, so their being cut off shows nothing")
 	}
 	if err := cmp.Or(plain.setPool(ctx, 1), agents.setPool(ctx, 1)); err != nil {
