@@ -1,4 +1,4 @@
-// Command bench times Paddock against the bare runtimes that it is built on, and against Podman, slirp4netns, bubblewrap, npm and git.
+// Command bench times Paddock against the bare runtimes that it is built on, and against Podman, slirp4netns, bubblewrap, npm, git and bare pods.
 // Rivals take turns within one run, so only their ratios mean anything.
 package main
 

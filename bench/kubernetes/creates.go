@@ -152,7 +152,7 @@ func printSides(sides []*side) error {
 	}
 	fmt.Fprintln(table, "\nMEAN TIME UNTIL\tTHE POD EXISTS\tIS SCHEDULED\tIS READY\tIS USABLE\tHAS RUN TRUE")
 	for _, s := range sides {
-		fmt.Fprint(table, s.name)
+		fmt.Fprintf(table, "%s", s.name)
 		for _, sum := range s.steps {
 			fmt.Fprintf(table, "\t%+.0f", ms(sum)/float64(len(s.times)))
 		}

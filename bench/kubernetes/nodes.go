@@ -183,7 +183,7 @@ func (n *nodes) serveLogs(ctx context.Context) error {
 		if n.mu.Unlock(); p == nil {
 			http.NotFound(w, r)
 		} else {
-			fmt.Fprintln(w, p.key.Announcement())
+			_, _ = fmt.Fprintln(w, p.key.Announcement()) // or else the create fails
 		}
 	})
 	server := &http.Server{Handler: mux, TLSConfig: &tls.Config{Certificates: []tls.Certificate{certificate}}}

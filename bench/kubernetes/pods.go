@@ -35,7 +35,7 @@ func (n *nodes) startPod(ctx context.Context, spec *corev1.Pod, address netip.Ad
 	if err != nil {
 		return nil, err
 	}
-	listener, err := net.ListenTCP("tcp4", net.TCPAddrFromAddrPort(netip.AddrPortFrom(address, pod.Port)))
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp4", netip.AddrPortFrom(address, pod.Port).String())
 	if err != nil {
 		return nil, err
 	}

@@ -20,6 +20,7 @@ import (
 	"github.com/paddock-sandbox/paddock/client"
 	"github.com/paddock-sandbox/paddock/internal/access"
 	"github.com/paddock-sandbox/paddock/internal/driver/kube"
+	"github.com/paddock-sandbox/paddock/internal/fstree"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 )
 
@@ -97,8 +98,9 @@ func (s site) measureScale(ctx context.Context, count int) (err error) {
 			return fmt.Errorf("at %d sandboxes: %w", size, err)
 		}
 		readings = append(readings, r)
+		fmt.Fprintf(os.Stderr, "bench: measured at %d of %d sandboxes\n", size, count)
 	}
-	return cmp.Or(printReadings(readings), f.restart(ctx))
+	return cmp.Or(printReadings(readings), f.printStored(ctx), f.restart(ctx))
 }
 
 func (f *fleet) startDaemon(ctx context.Context, count int) error {
@@ -246,6 +248,23 @@ func printReadings(readings []reading) error {
 	fmt.Fprintf(table, "\nMemory is linear if a late sandbox adds at most 1.25x what an early one did. It adds %.2fx: %s\n", growth, verdict(growth <= 1.25))
 	fmt.Fprintf(table, "Idle requests are flat if at no size they exceed the renewal of its %d watches. The most is %d: %s\n", watches, most, verdict(most <= watches))
 	return table.Flush()
+}
+
+// printStored measures objects as the API server encodes them for etcd, which also keeps their recent history.
+func (f *fleet) printStored(ctx context.Context) error {
+	const sample = fewestSandboxes
+	objects := 0
+	for _, kind := range []string{"pods", claims, volumes} {
+		encoded, err := f.core.Get().Resource(kind).Param("limit", strconv.Itoa(sample)).DoRaw(ctx)
+		if objects += len(encoded); err != nil {
+			return err
+		}
+	}
+	home, err := fstree.Size(f.daemon.home)
+	if err == nil {
+		fmt.Printf("A sandbox takes %d KiB of the daemon's disk, and its pod, claim and volume %d KiB of etcd.\n", home/int64(len(f.boxes))/1024, objects/sample/1024)
+	}
+	return err
 }
 
 // restart times a new daemon until every pod has both its lines again, and then has each answer a command.
