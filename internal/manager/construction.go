@@ -47,15 +47,16 @@ func (c *construction) run(ctx context.Context) error {
 	req.Image = ""
 	b, from, err := c.m.plan(ctx, req, store.Idempotency{})
 	defer from.release()
-	if err != nil {
+	switch {
+	case err != nil:
 		return err
-	} else if b.driver.Traits().Remote {
+	case b.driver.Traits().Remote:
 		if d, err := c.m.driverWithRoot(ctx); err == nil && req.Boundary == "" { // a cluster is only the default
 			c.plan.Request.Boundary = d.Traits().Name
 			return c.run(ctx)
 		}
 		return errOnlyHere(b.driver, "template", "a template's steps need a root user, and what they build would be")
-	} else if !b.driver.Traits().RootUser {
+	case !b.driver.Traits().RootUser:
 		return sandbox.Errorf(sandbox.Unsupported, "a build needs a boundary with a root user, such as gvisor, and this one would run on %s; see paddock doctor", b.record.Boundary)
 	}
 	r := b.record

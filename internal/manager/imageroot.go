@@ -24,10 +24,8 @@ func filesOf(ctx context.Context, lease *image.Lease, d driver.Driver, boot sand
 	img, err := lease.Get(boot.Image)
 	if err != nil {
 		return f, err
-	} else if f.Facts, err = lease.Facts(ctx, img); err != nil {
+	} else if f.Facts, err = lease.Facts(ctx, img); err != nil || d.Traits().Remote {
 		return f, err
-	} else if d.Traits().Remote {
-		return f, nil
 	} else if d.Traits().TakesDisk {
 		f.source, err = lease.Disk(ctx, img)
 	} else {

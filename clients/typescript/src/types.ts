@@ -77,7 +77,7 @@ export interface CreateOptions {
   local_env?: Record<string, string> | undefined;
   /** The devcontainer's localWorkspaceFolder. The default is the top of repo. */
   local_folder?: string | undefined;
-  /** Credentials by registry, for this call alone. */
+  /** Credentials by registry, for this call alone. On kubernetes, the one for the image is kept as long as the sandbox. */
   logins?: Record<string, Login> | undefined;
   memory_bytes?: number | undefined;
   /** The caller's own labels. */

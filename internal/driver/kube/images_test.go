@@ -53,13 +53,13 @@ func TestClusterPrivateImage(t *testing.T) {
 	// By now both the daemon and the node have the image.
 	wrong := from(ref)
 	wrong.Logins[reg.Host] = client.Login{Username: reg.User, Password: "wrong"}
-	s.refuses(t, wrong, client.CodeRefused, "refused the login")
+	_ = s.refuses(t, wrong, client.CodeRefused, "refused the login")
 	wrong.Logins = nil
 	want(t, "the registry that asks", s.refuses(t, wrong, client.CodeRefused, "asks for a login").Registry, reg.Host)
-	s.refuses(t, from(reg.Host+"/team/absent"), client.CodeNotFound, "does not have it")
+	_ = s.refuses(t, from(reg.Host+"/team/absent"), client.CodeNotFound, "does not have it")
 	_, err = s.api.ImportImage(s.ctx, registry.Save(t, "own", source), client.ImportOptions{})
 	check(t, err)
-	s.refuses(t, from("own"), client.CodeUnsupported, "push the image to a registry")
+	_ = s.refuses(t, from("own"), client.CodeUnsupported, "push the image to a registry")
 	s.holdsOnly(t, 1)
 
 	_, err = s.api.Stop(s.ctx, b.ID)
@@ -82,7 +82,7 @@ func TestClusterBareImageAndTheOperatorsLogin(t *testing.T) {
 	reg, from := s.privateRegistry(t)
 	ref := reg.Push(t, "bare", registry.With(t, registry.Scratch(t), func(c *v1.Config) { c.WorkingDir = "/root" },
 		registry.File{Name: "root/", Mode: 0o700}, registry.File{Name: "says", Text: "bare"}))
-	s.refuses(t, from(ref), client.CodeUnsupported, "no Secret operator")
+	_ = s.refuses(t, from(ref), client.CodeUnsupported, "no Secret operator")
 	s.Kubectl(t, "", "create", "secret", "docker-registry", "operator", "--namespace="+s.config.Namespace,
 		"--docker-server="+reg.Host, "--docker-username="+reg.User, "--docker-password="+reg.Password)
 
@@ -97,14 +97,14 @@ func TestClusterBareImageAndTheOperatorsLogin(t *testing.T) {
 	// The operator's login is for Paddock's own images.
 	anonymous := from(ref)
 	anonymous.Logins = nil
-	s.refuses(t, anonymous, client.CodeRefused, "asks for a login")
+	_ = s.refuses(t, anonymous, client.CodeRefused, "asks for a login")
 	s.discard(t, b.ID)
 }
 
 func TestClusterFrontEnds(t *testing.T) {
 	t.Parallel()
 	s := newStand(t, asItIs)
-	s.refuses(t, client.CreateRequest{}, client.CodeRefused, "runtime.class", "--trusted")
+	_ = s.refuses(t, client.CreateRequest{}, client.CodeRefused, "runtime.class", "--trusted")
 	report, err := s.api.Doctor(s.ctx)
 	check(t, err)
 	if b := report.Boundaries[0]; !b.Available || !b.Remote || b.GuardedMount || b.Enforcement.Memory != "cgroup" || len(b.LimitProblems) > 0 || b.IsolationFix == "" {

@@ -88,7 +88,7 @@ class CreateOptions(TypedDict, total=False):
     local_folder: str
     """The devcontainer's localWorkspaceFolder. The default is the top of repo."""
     logins: dict[str, Login]
-    """Credentials by registry, for this call alone."""
+    """Credentials by registry, for this call alone. On kubernetes, the one for the image is kept as long as the sandbox."""
     memory_bytes: int
     metadata: dict[str, str]
     """The caller's own labels."""
