@@ -14,6 +14,7 @@ import (
 
 	"github.com/paddock-sandbox/paddock/client"
 	"github.com/paddock-sandbox/paddock/internal/driver/kube"
+	"github.com/paddock-sandbox/paddock/internal/driver/kube/kubetest"
 	"github.com/paddock-sandbox/paddock/internal/fstree"
 	"github.com/paddock-sandbox/paddock/internal/home"
 	"github.com/paddock-sandbox/paddock/internal/testenv"
@@ -30,6 +31,7 @@ func TestClusterPools(t *testing.T) {
 		"a quota and a restart": poolOverTime,
 		"orphans":               orphanedSandboxes,
 		"spares":                plainSpares,
+		"the chart's rights":    poolOfChart,
 	})
 }
 
@@ -235,6 +237,24 @@ func plainSpares(t *testing.T) {
 	check(t, stopErr, err)
 	want(t, "its files", s.sh(t, b.ID, "cat file"), "kept")
 	want(t, "its pod's owner", fmt.Sprint(s.ask(t, "pods", ".metadata.ownerReferences[*].kind")), "[Sandbox]")
+	s.discard(t, b.ID)
+	s.awaitNone(t, everyKind)
+}
+
+func poolOfChart(t *testing.T) {
+	r := kubetest.Install(t, `{kubernetes: {workload: auto}}`)
+	api, err := client.New(client.Config{URL: r.URL, Key: r.Key})
+	check(t, err)
+	defer api.Close()
+	s := &stand{node: newNode(t, r.Name+"-"+kubetest.Project), api: api, ctx: t.Context()}
+	setPool := func(size string) {
+		r.Paddock(t, "template", "pool", "base", size, "--project="+kubetest.Project, "--boundary=kubernetes")
+	}
+	setPool("1")
+	s.awaitPool(t, "base", 1, "")
+	b := s.create(t, client.CreateRequest{})
+	want(t, "its start", b.Start, "warm")
+	setPool("0")
 	s.discard(t, b.ID)
 	s.awaitNone(t, everyKind)
 }

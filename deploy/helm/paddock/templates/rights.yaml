@@ -78,10 +78,13 @@ rules:
   {{- if ne (dig "workload" "auto" .Values.kubernetes) "pod" }}
   - apiGroups: [agents.x-k8s.io]
     resources: [sandboxes]
-    verbs: [create, get, list, watch, patch, delete]
+    verbs: [create, list, watch, patch, delete]
   - apiGroups: [extensions.agents.x-k8s.io]
-    resources: [sandboxclaims, sandboxtemplates, sandboxwarmpools]
-    verbs: [create, get, list, watch, patch, delete]
+    resources: [sandboxclaims, sandboxwarmpools]
+    verbs: [create, list, watch, patch, delete]
+  - apiGroups: [extensions.agents.x-k8s.io]
+    resources: [sandboxtemplates]
+    verbs: [create, patch, delete]
   {{- end }}
 ---
 # The witness, which tests NetworkPolicy from outside, runs in the daemon's own namespace.
