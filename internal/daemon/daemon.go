@@ -77,6 +77,9 @@ func Run(ctx context.Context, c Config) error {
 		return err
 	} else if tcp != nil {
 		defer tcp.Close()
+		if showsHost(c.Drivers) {
+			c.Log.Warn("a key's sandboxes can read this host's system directories, such as /usr; keep secrets out of them")
+		}
 	}
 	previews, err := listenForPreviews(ctx, c, site, siteTLS)
 	if err != nil {

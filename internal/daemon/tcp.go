@@ -10,11 +10,14 @@ import (
 	"log/slog"
 	"net"
 	"os"
+	"slices"
 	"sync"
 	"syscall"
 	"time"
 
 	"golang.org/x/net/netutil"
+
+	"github.com/paddock-sandbox/paddock/internal/driver"
 )
 
 // TCP describes the listener on which calls need a key. Its zero value is none.
@@ -49,6 +52,21 @@ func (t TCP) check(prefix string, log *slog.Logger) (*tls.Config, error) {
 	return &tls.Config{MinVersion: tls.VersionTLS12, NextProtos: []string{"http/1.1"}, GetCertificate: c.get}, nil
 }
 
+// showsHost is false if sandboxes can run only on other machines, as when the daemon is itself a pod.
+func showsHost(drivers []driver.Driver) bool {
+	isRemote := func(d driver.Driver) bool {
+		e, elective := d.(driver.Elective)
+		return d.Traits().Remote && (!elective || e.IsSetUp())
+	}
+	return !slices.ContainsFunc(drivers, isRemote) || slices.ContainsFunc(drivers, func(d driver.Driver) bool {
+		if traits := d.Traits(); traits.Remote || !traits.OwnRoot {
+			return false
+		}
+		_, err := d.Probe()
+		return err == nil
+	})
+}
+
 // listen returns a nil listener if there is no address.
 func (t TCP) listen(ctx context.Context, secure *tls.Config, log *slog.Logger) (_ net.Listener, url string, _ error) {
 	if t.Address == "" {
@@ -58,7 +76,6 @@ func (t TCP) listen(ctx context.Context, secure *tls.Config, log *slog.Logger) (
 	if err != nil {
 		return nil, "", fmt.Errorf("%w; give --listen another address", err)
 	}
-	log.Warn("a key's sandboxes can read this host's system directories, such as /usr; keep secrets out of them")
 	if address, ok := l.Addr().(*net.TCPAddr); ok && !address.IP.IsLoopback() && secure == nil {
 		log.Warn("keys and code will cross the network unencrypted; add --tls-cert and --tls-key, unless a proxy in front does TLS")
 	}
