@@ -53,7 +53,8 @@ func (d *Driver) needClaim(ctx context.Context, s *space, spec driver.Spec, c cl
 		return err
 	}
 	claim := &corev1.PersistentVolumeClaim{ObjectMeta: d.meta(c.note, spec.ID, spec.Store), Spec: d.claimSpec(spec.Limits)}
-	err := d.make(ctx, s, func() error { return d.api.core.create(ctx, s.name, claims, claim) })
+	// A request that is given up on may still succeed, after Discard, and the orphan would then use up quota for a week.
+	err := d.make(ctx, s, func() error { return d.api.core.create(context.WithoutCancel(ctx), s.name, claims, claim) })
 	if apierrors.IsAlreadyExists(err) {
 		return nil
 	}

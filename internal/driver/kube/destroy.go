@@ -26,15 +26,14 @@ func (d *Driver) Destroy(ctx context.Context, dir string) error {
 	if err != nil {
 		return err
 	}
-	if err := d.withdrawLogin(ctx, n); err != nil {
-		return err
-	}
 	sightings, stop := s.pods.sightings(n.Name)
 	defer stop()
 	if p, found := s.pods.get(n.Name); found && n.Key != "" && statusOf(p, sandboxContainer).State.Running != nil {
 		d.dismiss(ctx, addressOf(p, doorContainer), n.Key)
 	}
-	if err := w.remove(ctx, n); err != nil && !d.api.isGone(ctx, n.Namespace, err) {
+	if err := d.withdrawLogin(ctx, n); err != nil {
+		return err
+	} else if err := w.remove(ctx, n); err != nil && !d.api.isGone(ctx, n.Namespace, err) {
 		return explain("delete the sandbox's pod", err)
 	}
 	for wait := time.Duration(0); ; wait = time.Second {
