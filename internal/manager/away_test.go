@@ -34,6 +34,7 @@ type keeper struct {
 	claims                     string
 	starts                     atomic.Int32
 	cannotStart, cannotDiscard atomic.Bool
+	unreachable                atomic.Bool
 }
 
 func (k *keeper) Traits() driver.Traits {

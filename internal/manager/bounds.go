@@ -37,7 +37,7 @@ func until(r store.Record) time.Time {
 // canLast refuses clocks that would outlast the instance, if there is one. The caller holds op.
 func (b *box) canLast(r store.Record) error {
 	l := b.live
-	if l == nil && r.State == sandbox.Running && b.driver.Traits().Remote {
+	if b.isUnlinked() {
 		return errUnreachable(b.name)
 	} else if l == nil {
 		return nil

@@ -55,6 +55,8 @@ type box struct {
 	place *admit.Place
 	// retryAt is when its clock may next try a save that has failed.
 	retryAt time.Time
+	// linkLost is set while the ends of its commands wait for a new link, and clearing while clearLater is at work.
+	linkLost, clearing bool
 	// relock, if set, restores the modes that a rescue had to change.
 	relock func() error
 

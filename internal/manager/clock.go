@@ -25,11 +25,11 @@ func (m *Manager) keepTime(b *box) {
 	}
 	for {
 		retryAt := m.finishIfDue(b)
-		r, _ := b.snapshot()
+		r, l := b.snapshot()
 		// A timer stands still while the host is suspended, so none is set for long.
 		wait := time.Minute
 		switch {
-		case r.State == sandbox.Running:
+		case r.State == sandbox.Running && l != nil: // without a link, relink keeps its time
 			wait = min(b.idle.step, time.Until(r.StopAt()))
 		case r.State == sandbox.Paused:
 			wait = min(wait, time.Until(r.StopAt()))

@@ -227,6 +227,8 @@ func (m *Manager) undoCreate(ctx context.Context, b *box) error {
 	}
 	if err == nil {
 		m.forget(b)
+	} else {
+		m.clearLater(b)
 	}
 	return err
 }

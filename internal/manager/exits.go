@@ -30,7 +30,8 @@ func (m *Manager) recordStart(ctx context.Context, b *box, command sandbox.Comma
 
 // recordExit concludes a command that has ended, or that failed.
 func (m *Manager) recordExit(start audit.Entry, exit *sandbox.Exit, failure error) {
-	if exit == nil && (m.closing.Err() != nil || errors.Is(failure, errPausedMeanwhile)) { // it may go on, and the next daemon or a resume will look
+	_, unlinked := errors.AsType[unlinkedError](failure)
+	if exit == nil && (m.closing.Err() != nil || unlinked || errors.Is(failure, errPausedMeanwhile)) { // it may go on, and the next daemon, link or resume will look
 		return
 	}
 	e := start
@@ -77,11 +78,16 @@ func (m *Manager) findExits(unconcluded []audit.Entry) {
 	}
 }
 
-// findExitsOf takes up the commands of one sandbox that were left in a pause.
+// findExitsLater is findExitsOf for one who holds op, and has just resumed, relinked or stopped the sandbox.
+func (m *Manager) findExitsLater(b *box, before time.Time) {
+	m.spawn(func() { m.findExitsOf(b.id, before) })
+}
+
+// findExitsOf takes up the commands of one sandbox that were left in a pause, or without a link.
 func (m *Manager) findExitsOf(id string, before time.Time) {
 	unconcluded, err := m.store.Unconcluded(m.closing)
 	if err != nil {
-		m.Log.Error("find the commands of a sandbox that was paused", "sandbox", id, "error", err)
+		m.Log.Error("find the commands of a sandbox that was paused or out of reach", "sandbox", id, "error", err)
 	}
 	m.findExits(slices.DeleteFunc(unconcluded, func(e audit.Entry) bool { return e.Sandbox != id || e.Time.After(before) }))
 }

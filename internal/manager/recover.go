@@ -48,7 +48,7 @@ func (m *Manager) recover(ctx context.Context) error {
 	if err := m.sweep(ctx); err != nil {
 		return err
 	}
-	m.findExits(unconcluded)
+	m.findExits(m.relinkRest(unconcluded))
 	for _, b := range m.all() {
 		if m.spawn(func() { m.keepTime(b) }); b.isService() {
 			m.spawn(func() { m.settleService(b) })

@@ -57,7 +57,7 @@ func (m *Manager) remove(ctx context.Context, b *box, discard bool, why string) 
 		r.Pending, why = store.PendingDiscard, "its work was discarded"
 	}
 	b.change(r, b.live)
-	if b.record.State == sandbox.Paused {
+	if b.record.State == sandbox.Paused || b.isUnlinked() { // or callers would be let into its rescue
 		_ = m.halt(ctx, b, ending{reason: "it was being removed"}) // on a full disk it must go ahead all the same
 	}
 	_ = m.store.Put(ctx, b.record) // on a full disk it must go ahead all the same

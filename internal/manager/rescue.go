@@ -187,6 +187,7 @@ func (m *Manager) clearBeside(ctx context.Context, b *box) error {
 	defer cancel()
 	for _, d := range m.Drivers { // nothing says whose it was
 		if err := d.Destroy(ctx, runDir(dir)); err != nil {
+			m.clearLater(b)
 			return err
 		}
 	}

@@ -109,12 +109,9 @@ func (m *Manager) resume(ctx context.Context, b *box, r store.Record) (err error
 	}
 	l.untold.Store(r.Kept.Why != "")
 	m.awake(ctx, b, r, l, awaitNetwork)
-	m.endPause(b, woken)
+	m.findExitsLater(b, woken)
 	return nil
 }
-
-// endPause has the ends of the commands that were paused recorded, once the sandbox has been resumed or stopped.
-func (m *Manager) endPause(b *box, at time.Time) { m.spawn(func() { m.findExitsOf(b.id, at) }) }
 
 // awake records as running a sandbox that was paused. Nothing that fails here is worth its processes.
 func (m *Manager) awake(ctx context.Context, b *box, r store.Record, l *live, awaitNetwork func() error) {

@@ -118,6 +118,8 @@ func (b *box) checkCopyable() error {
 	switch r := b.record; {
 	case r.State == sandbox.Creating || r.Pending != "" || !fstree.Exists(b.dir):
 		return errNotWhole(b.name)
+	case b.isUnlinked():
+		return errUnreachable(b.name)
 	case r.ServiceOf != "" || len(r.Services) > 0:
 		return sandbox.Errorf(sandbox.Unsupported, "sandbox %s is one of several services, which cannot be copied at one moment; run paddock save, and create others with --ref", b.name)
 	case r.WritesHost():

@@ -203,7 +203,12 @@ func (m *Manager) asRunning(b *box, r store.Record) store.Record {
 func (m *Manager) clear(ctx context.Context, b *box) error {
 	ctx, cancel := rollback.Detach(ctx)
 	defer cancel()
+	if b.clearing { // it has had the full time once
+		ctx, cancel = context.WithTimeout(ctx, clearTime)
+		defer cancel()
+	}
 	if err := cmp.Or(b.driver.Destroy(ctx, runDir(b.dir)), m.clearBeside(ctx, b)); err != nil {
+		m.clearLater(b)
 		return err
 	}
 	return fstree.Remove(runDir(b.dir))

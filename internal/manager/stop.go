@@ -30,6 +30,8 @@ func (m *Manager) Stop(ctx context.Context, ref string) (sandbox.Sandbox, error)
 	}
 	if b.record.State == sandbox.Running || b.record.State == sandbox.Paused {
 		err = m.stop(ctx, b, ending{reason: "a caller stopped it"})
+	} else if b.clearing && b.record.State == sandbox.Stopped { // its processes may be there still
+		err = m.clear(ctx, b)
 	}
 	return b.describe(), m.explainDisk(ctx, err)
 }
@@ -94,12 +96,13 @@ func (m *Manager) keepLayer(ctx context.Context, b *box, l *live) error {
 
 // halt ends the processes whether or not that can be recorded. The caller holds op.
 func (m *Manager) halt(ctx context.Context, b *box, e ending) error {
+	unwatched := b.linkLost
 	l := b.detach()
 	if l != nil {
 		l.release(e)
 		defer close(l.gone)
 		if b.record.State == sandbox.Running { // otherwise it was only a rescue
-			e = l.ending
+			e, unwatched = l.ending, l.ending.unlinked
 		}
 	}
 	err := m.clear(ctx, b)
@@ -111,8 +114,8 @@ func (m *Manager) halt(ctx context.Context, b *box, e ending) error {
 	}
 	m.vacate(b)
 	r := b.record
-	if r.State == sandbox.Paused {
-		defer m.endPause(b, time.Now())
+	if b.linkLost = false; r.State == sandbox.Paused || unwatched {
+		defer m.findExitsLater(b, time.Now())
 	}
 	if r.State == sandbox.Running || r.State == sandbox.Paused {
 		defer m.Audit.Note(ctx, b.entry(audit.SandboxStop, e.reason), nil)

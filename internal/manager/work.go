@@ -110,6 +110,8 @@ func (m *Manager) examine(ctx context.Context, b *box, take saver) (err error) {
 		return sandbox.Errorf(sandbox.Conflict, "sandbox %s was given no repository; copy files out with paddock cp, or remove it and fetch them with paddock recover", b.name)
 	case r.State == sandbox.Creating || !fstree.Exists(b.dir):
 		return errNotWhole(b.name)
+	case b.isUnlinked(): // a rescue would end its commands
+		return errUnreachable(b.name)
 	}
 	if err := m.wake(ctx, b); err != nil { // git would otherwise change files under its memory
 		return err
