@@ -33,8 +33,8 @@ func run(args []string) error {
 	case is(pod.DoorCommand, 0):
 		pod.Door()
 		return nil
-	case is(pod.PrepareCommand, 0):
-		return pod.Prepare()
+	case len(args) > 0 && args[0] == pod.PrepareCommand:
+		return pod.Prepare(args[1:])
 	case is(pod.RelayCommand, 0):
 		return pod.Relay()
 	case is(probe.Command, 0):

@@ -36,8 +36,8 @@ func TestClusterPrivateImage(t *testing.T) {
 	reg, from := s.privateRegistry(t)
 	source := registry.With(t, registry.Busybox(t), func(c *v1.Config) {
 		c.User, c.WorkingDir, c.Env = "app", "/absent", []string{"PATH=/bin", "SAYS=" + s.config.Name} // so that no node has it yet
-		c.Volumes = map[string]struct{}{"/data": {}, "/home/user/.cache": {}}
-	}, registry.File{Name: "etc/passwd", Text: "app:x:1234:4321::/home/app:/bin/sh\n"})
+		c.Volumes = map[string]struct{}{"/data": {}, "/home/user/.cache": {}, "/workspace/a/b": {}}
+	}, registry.File{Name: "etc/passwd", Text: "app:x:1234:4321::/home/app:/bin/sh\n"}, registry.File{Name: "home/own", Link: "/.paddock"})
 	ref := reg.Push(t, "team/app", source)
 	b := s.create(t, from(ref))
 	want(t, "inside", s.sh(t, b.ID, `echo 1 >/data/a; echo 2 >~/.cache/b; echo 3 >c; echo $(id -u):$(id -g) $PWD $HOME $SAYS`), "1234:4321 /absent /home/user "+s.config.Name)
@@ -62,6 +62,9 @@ func TestClusterPrivateImage(t *testing.T) {
 	_ = s.refuses(t, from("own"), client.CodeUnsupported, "push the image to a registry")
 	s.holdsOnly(t, 1)
 
+	// For the kubelet this link leads to ~/own, and for the runtime to the agent's directory.
+	s.sh(t, b.ID, `mkdir ~/own; printf '#!/bin/sh\necho not the agent\n' >~/own/agent; chmod +x ~/own/agent
+		cd /workspace; mv a was; mkdir a; ln -s ../../home/own a/b`)
 	_, err = s.api.Stop(s.ctx, b.ID)
 	check(t, err)
 	want(t, "the Secrets while it is stopped", s.secrets(t), 0)

@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -98,7 +99,7 @@ func (d *Driver) podSpec(spec driver.Spec, claim claimNote) corev1.PodSpec {
 
 	// The kubelet starts the next container once this hook has ended. It would notice an init container's end up to a second later.
 	door := container(doorContainer, d.config.Images.Agent, slight(), pod.Program, pod.DoorCommand)
-	door.Lifecycle = &corev1.Lifecycle{PostStart: &corev1.LifecycleHandler{Exec: &corev1.ExecAction{Command: []string{pod.Program, pod.PrepareCommand}}}}
+	door.Lifecycle = &corev1.Lifecycle{PostStart: &corev1.LifecycleHandler{Exec: &corev1.ExecAction{Command: append([]string{pod.Program, pod.PrepareCommand}, mountPointsOnClaim(spec.Root)...)}}}
 	door.VolumeMounts = []corev1.VolumeMount{own, {Name: claimVolume, MountPath: pod.Volume}}
 
 	image := d.config.Images.Base
@@ -119,6 +120,22 @@ func (d *Driver) podSpec(spec driver.Spec, claim claimNote) corev1.PodSpec {
 	}
 	p.Containers = []corev1.Container{door, main}
 	return p
+}
+
+// mountPointsOnClaim returns those that the sandbox's own files lead to, by their paths within the claim.
+func mountPointsOnClaim(root template.Root) (names []string) {
+	dirs := []string{root.Workspace, root.Home}
+	if root.Image != nil {
+		dirs = append(dirs, root.Image.Volumes...)
+	}
+	for _, part := range [][2]string{{pod.WorkspaceDir, root.Workspace}, {pod.HomeDir, root.Home}} {
+		for _, dir := range slices.Concat(dirs, root.Scratch) {
+			if within, found := strings.CutPrefix(dir, part[1]+"/"); found && part[1] != "" {
+				names = append(names, part[0]+"/"+within)
+			}
+		}
+	}
+	return names
 }
 
 // onNode is for a pod that shares a claim with one that runs.

@@ -25,8 +25,9 @@ const (
 	ServeCommand   = "pod"
 	WitnessCommand = "witness"
 	DoorCommand    = "door"
-	PrepareCommand = "prepare"
 	RelayCommand   = "relay"
+	// PrepareCommand takes the mount points that lie within the volume.
+	PrepareCommand = "prepare"
 )
 
 // handshakeTimeout allows for a busy node.

@@ -110,3 +110,22 @@ func TestMeasureReadsEitherVersionOfCgroups(t *testing.T) {
 		t.Error("with no cgroup, something was measured")
 	}
 }
+
+func TestNoLinkIsLeftOnTheWayToAMountPoint(t *testing.T) {
+	volume := t.TempDir()
+	at := func(name string) string { return filepath.Join(volume, name) }
+	if err := errors.Join(os.Mkdir(at("shut"), 0o755), os.WriteFile(at("file"), nil, 0o644), os.Symlink("..", at("shut/last")),
+		os.Symlink("shut", at("first")), os.Symlink("shut", at("aside")), os.Chmod(at("shut"), 0)); err != nil {
+		t.Fatal(err)
+	}
+	for _, name := range []string{"shut/last", "first/more", "file/more", "absent/more"} {
+		if err := clearWay(volume, name); err != nil {
+			t.Error(err)
+		}
+	}
+	for name, stays := range map[string]bool{"shut/last": false, "first": false, "shut": true, "file": true, "aside": true} {
+		if _, err := os.Lstat(at(name)); (err == nil) != stays {
+			t.Errorf("%s: got %v", name, err)
+		}
+	}
+}
