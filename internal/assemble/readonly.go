@@ -7,6 +7,7 @@ import (
 	"maps"
 	"path"
 	"slices"
+	"strings"
 
 	"github.com/paddock-sandbox/paddock/internal/image"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
@@ -27,6 +28,8 @@ type readOnly struct {
 	sandbox.Boot
 	survey  func(names ...string) ([]image.Place, error)
 	notices []string
+	// taken are the places at which something is mounted, with links followed.
+	taken []string
 }
 
 // ReadOnly fits boot to a boundary that runs an image unchanged and read-only, as one user who is not root.
@@ -71,6 +74,9 @@ func (r *readOnly) tell(format string, args ...any) {
 // then run before the boundary is known to hold.
 func (r *readOnly) placeMounts() error {
 	for i, dir := range r.Scratch {
+		if slices.Contains(strings.Split(dir, "/"), "..") { // a runtime would follow links before it
+			return sandbox.Unsupported.At("image", "the image has a volume at %.200q; write that without ..", dir)
+		}
 		r.Scratch[i] = path.Join("/", dir)
 	}
 	if r.Scratch = slices.Compact(slices.Sorted(slices.Values(r.Scratch))); len(r.Scratch) > maxScratch {
@@ -91,10 +97,13 @@ func (r *readOnly) placeMounts() error {
 		return sandbox.Within(name, r.Workspace) || sandbox.Within(name, template.Home)
 	}
 	for i, name := range names {
+		r.taken = append(r.taken, places[i].Path)
 		switch p, isDir := places[i], i < len(dirs); {
 		case slices.ContainsFunc(reserved, func(own string) bool { return sandbox.Within(p.Path, own) || sandbox.Within(own, p.Path) }),
 			isDir && p.Path == "/etc", p.Path != name && isKept(p.Path) && !isKept(name):
 			return sandbox.Unsupported.At("image", "the image would have %.200q mounted at %.200q, which the boundary needs; remove that volume or link from the image", name, p.Path)
+		case mayStray(name, p, dirs[:2], places[:2]):
+			return sandbox.Unsupported.At("image", "the image's links lead %.200q by way of another mount, so it could end up anywhere; remove that volume or link from the image", name)
 		case isDir && p.Exists && !p.IsDir:
 			return sandbox.Unsupported.At("image", "the image has a file at %.200q, where a directory is mounted; remove it from the image", name)
 		case isDir && p.Shut && !p.Exists && i < len(dirs)-len(r.Scratch):
@@ -104,6 +113,17 @@ func (r *readOnly) placeMounts() error {
 		}
 	}
 	return nil
+}
+
+// mayStray reports whether a runtime, which follows links with other mounts in place, could find name elsewhere than the image has it.
+// Commands write to kept, and the boundary clears their links only from a way that has none of the image's.
+func mayStray(name string, p image.Place, kept []string, keptAt []image.Place) bool {
+	for i, k := range keptAt {
+		if slices.Contains(p.Enters, k.Path) && (p.Path != name || k.Path != kept[i]) {
+			return true
+		}
+	}
+	return p.LinkWithin || slices.ContainsFunc(reserved, func(own string) bool { return slices.Contains(p.Enters, own) })
 }
 
 // placeWorkdir sees that commands have somewhere to start.
@@ -117,13 +137,13 @@ func (r *readOnly) placeWorkdir() error {
 		return err
 	}
 	p := places[0]
-	covered := slices.ContainsFunc(slices.Concat(mounted, reserved), func(dir string) bool { return sandbox.Within(p.Path, dir) })
+	covered := slices.ContainsFunc(slices.Concat(mounted, r.taken, reserved), func(dir string) bool { return sandbox.Within(p.Path, dir) })
 	switch {
 	case covered || p.Shut || p.Exists && !p.IsDir:
 		r.tell("commands start in the workspace, since the user cannot enter %.200s here", r.Workdir)
 		r.Workdir = ""
 	case !p.Exists:
-		r.Scratch = append(r.Scratch, r.Workdir)
+		r.Scratch = append(r.Scratch, p.Path)
 	}
 	return nil
 }

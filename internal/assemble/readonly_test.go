@@ -33,6 +33,13 @@ func TestReadOnly(t *testing.T) {
 		"link for agent":  {files: files{{Name: ".paddock", Link: "/proc/self/cwd/own"}}, refusal: "a link at /.paddock"},
 		"link over code":  {config: volume("/data"), files: files{{Name: "data", Link: "/workspace"}}, refusal: "which the boundary needs"},
 		"link to agent":   {files: files{{Name: "tmp", Link: "/.paddock"}}, refusal: "which the boundary needs"},
+		"plain links":     {config: volume("/var/run/db"), files: files{{Name: "var/run", Link: "../run"}, {Name: "var/tmp", Link: "/tmp"}, {Name: "home", Link: "var/home"}}, user: "7", scratch: "/var/run/db"},
+		"volume in code":  {config: volume("/workspace/a/b"), user: "7", scratch: "/workspace/a/b"},
+		"home in code":    {files: files{{Name: "home/user", Link: "/workspace/a/b"}}, refusal: "by way of another mount"},
+		"home past code":  {files: files{{Name: "home/user", Link: "/workspace/a/../../h"}}, refusal: "by way of another mount"},
+		"home past proc":  {files: files{{Name: "home/user", Link: "/proc/self/../../h"}}, refusal: "by way of another mount"},
+		"hidden link":     {files: files{{Name: "tmp/x", Link: "/a/b/c"}, {Name: "home/user", Link: "/tmp/x/../../.paddock"}}, refusal: "by way of another mount"},
+		"volume with ..":  {config: volume("a/../b"), refusal: "without .."},
 		"file for home":   {files: files{{Name: "home/user"}}, refusal: "has a file at"},
 	} {
 		source := registry.With(t, registry.Scratch(t), func(own *v1.Config) { *own = c.config },

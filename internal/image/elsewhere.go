@@ -67,22 +67,29 @@ type Place struct {
 	HasFiles bool `json:"has_files,omitempty"`
 	// Shut is set if the user may not enter it, or a directory on the way.
 	Shut bool `json:"shut,omitempty"`
+	// Enters are the Paths of the survey's places that the way to it goes into, and LinkWithin is set if it follows a link there.
+	Enters     []string `json:"enters,omitempty"`
+	LinkWithin bool     `json:"link_within,omitempty"`
 }
 
 // Survey returns a Place for each name, as a user finds it. It reads the layers only the first time.
 func (l *Lease) Survey(ctx context.Context, img Image, uid, gid int, names []string) (places []Place, _ error) {
-	key := fmt.Sprintf("survey 1 %s %d %d %q", chainOf(img.Config), uid, gid, names)
+	key := fmt.Sprintf("survey 2 %s %d %d %q", chainOf(img.Config), uid, gid, names)
 	if value, _, ok := l.Step(key); ok && json.Unmarshal(value, &places) == nil && len(places) == len(names) {
 		return places, nil
 	}
 	places = make([]Place, len(names))
 	err := l.withTree(ctx, img, func(t *tree.Tree) error {
+		var paths []string
 		for i, name := range names {
 			found, err := follow(t, name)
 			if err != nil {
 				return err
 			}
-			places[i] = placeAt(t, found, uid, gid)
+			places[i], paths = placeAt(t, found, uid, gid), append(paths, found)
+		}
+		for i, name := range names {
+			places[i].Enters, places[i].LinkWithin = t.Way(name, paths)
 		}
 		return nil
 	})

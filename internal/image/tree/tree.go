@@ -170,14 +170,44 @@ func (t *Tree) Resolve(name string, followLast bool) (string, error) {
 	return "/" + strings.Join(parts, "/"), nil
 }
 
+// Way reports which of dirs are entered on the way to name, and whether a link is followed within one. dirs are free of links.
+func (t *Tree) Way(name string, dirs []string) (entered []string, linkWithin bool) {
+	tops, enters := make([][]string, len(dirs)), make([]bool, len(dirs))
+	for i, dir := range dirs {
+		tops[i] = strings.FieldsFunc(dir, func(r rune) bool { return r == '/' })
+	}
+	_, _, _ = t.walk(name, true, func(in []string, n *Node) { // Resolve reports a failure
+		isLink := n != nil && n.Link != ""
+		for i, top := range tops {
+			if (isLink || !enters[i]) && len(in) >= len(top) && slices.Equal(in[:len(top)], top) {
+				enters[i], linkWithin = true, linkWithin || isLink
+			}
+		}
+	})
+	for i, dir := range dirs {
+		if enters[i] {
+			entered = append(entered, dir)
+		}
+	}
+	return entered, linkWithin
+}
+
 // resolve also returns how many parts it looked at.
 func (t *Tree) resolve(name string, followLast bool) (parts []string, steps int, _ error) {
+	return t.walk(name, followLast, func([]string, *Node) {})
+}
+
+// walk is resolve that tells of each directory in which it looks a name up, and of what it finds there.
+func (t *Tree) walk(name string, followLast bool, see func(in []string, n *Node)) (parts []string, steps int, _ error) {
 	nodes := []*Node{t.root} // of each prefix of parts; nil where there is none
 	name = strings.TrimRight(name, "/")
 	for links := 0; name != ""; steps++ {
 		var part string
 		part, name, _ = strings.Cut(name, "/")
 		n := nodes[len(parts)].Child(part)
+		if part != "" && part != "." && part != ".." {
+			see(parts, n)
+		}
 		switch {
 		case part == "" || part == ".":
 		case part == "..":
