@@ -32,10 +32,24 @@ func TestClusterMishaps(t *testing.T) {
 		"what befalls a pod": func(t *testing.T) {
 			s := newStand(t, asItIs)
 			b := s.create(t, client.CreateRequest{})
+			t.Run("a loosened policy", func(t *testing.T) { loosenedPolicy(t, s) })
 			t.Run("a broken link", func(t *testing.T) { brokenLink(t, s, b.ID) })
 			t.Run("eviction and deletion", func(t *testing.T) { takenAway(t, s, b.ID) })
 		},
 	})
+}
+
+func loosenedPolicy(t *testing.T, s *stand) {
+	policy := func(args ...string) string {
+		return s.Kubectl(t, "", append(args, "networkpolicy/paddock", "--namespace="+s.namespace, "--output=jsonpath={.spec}")...)
+	}
+	was := policy("get")
+	for _, change := range []string{`"egress": [{}]`, `"ingress": [{}]`, `"podSelector": {"matchLabels": {"no": "pod"}}`, `"policyTypes": ["Ingress"]`} {
+		if policy("patch", "--type=merge", `--patch={"spec": {`+change+`}}`) == was {
+			t.Fatalf("%s changed nothing", change)
+		}
+		slowly(t, "the policy is back from "+change, func() bool { return policy("get") == was })
+	}
 }
 
 func falseClass(t *testing.T) {

@@ -55,7 +55,9 @@ func (d *Driver) space(ctx context.Context, namespace, project string) (*space, 
 		s = &space{name: namespace, project: project, opening: newTurn()}
 		d.spaces[namespace] = s
 	}
-	if d.mu.Unlock(); s.open.Load() {
+	if d.mu.Unlock(); s.project != project { // a name that was cut short may be another's whole one
+		return nil, errTaken(namespace, project)
+	} else if s.open.Load() {
 		return s, nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
@@ -81,6 +83,10 @@ func (d *Driver) openSpace(ctx context.Context, s *space) error {
 	return err
 }
 
+func errTaken(namespace, project string) error {
+	return sandbox.Errorf(sandbox.Conflict, "the namespace %s exists, and is not this daemon's for project %s; use another project, or give the daemon another name", namespace, project)
+}
+
 // furnish makes the namespace and what it must hold, or brings them up to date.
 func (d *Driver) furnish(ctx context.Context, s *space) error {
 	var found corev1.Namespace
@@ -89,7 +95,7 @@ func (d *Driver) furnish(ctx context.Context, s *space) error {
 	case err != nil:
 		return err
 	case found.Labels[labelDaemon] != d.config.Name || found.Labels[labelProject] != s.project:
-		return sandbox.Errorf(sandbox.Conflict, "the namespace %s exists, and is not this daemon's for project %s; use another project, or give the daemon another name", s.name, s.project)
+		return errTaken(s.name, s.project)
 	case found.DeletionTimestamp != nil:
 		return sandbox.Errorf(sandbox.Unavailable, "the namespace %s is being deleted; try again when it has gone", s.name)
 	}
@@ -105,7 +111,7 @@ func (d *Driver) furnish(ctx context.Context, s *space) error {
 		}
 	}
 	return patiently(ctx, func(err error) bool { return apierrors.IsForbidden(err) || isEarly(err) }, func() error { // a binding takes a moment to hold
-		if err := d.api.networking.apply(ctx, "networkpolicies", d.policy(s)); err != nil {
+		if err := d.applyPolicy(ctx, s); err != nil {
 			return err
 		} else if err := d.api.core.apply(ctx, "limitranges", d.limitRange(s)); err != nil {
 			return err
@@ -150,13 +156,25 @@ func (d *Driver) keepPolicy(s *space) {
 			return
 		case <-changes:
 		}
-		err := patiently(d.closing, func(err error) bool { return !d.api.isGone(d.closing, s.name, err) }, func() error {
-			return d.api.networking.apply(d.closing, "networkpolicies", d.policy(s))
-		})
+		err := patiently(d.closing, func(err error) bool { return !d.api.isGone(d.closing, s.name, err) }, func() error { return d.applyPolicy(d.closing, s) })
 		if err != nil && d.closing.Err() == nil && !d.api.isGone(d.closing, s.name, err) {
 			d.log.Error("put back a NetworkPolicy", "namespace", s.name, "error", err)
 		}
 	}
+}
+
+// applyPolicy also removes rules that somebody has added where the policy has none, which applying it would leave.
+func (d *Driver) applyPolicy(ctx context.Context, s *space) error {
+	const policies = "networkpolicies"
+	wanted, found := d.policy(s), new(networkingv1.NetworkPolicy)
+	err := d.api.networking.applyInto(ctx, policies, wanted, found)
+	if err == nil && len(found.Spec.Egress) > 0 {
+		err = d.api.networking.merge(ctx, s.name, policies, ownName, []byte(`{"spec":{"egress":null}}`))
+	}
+	if err == nil && len(found.Spec.Ingress) > len(wanted.Spec.Ingress) {
+		err = d.api.networking.merge(ctx, s.name, policies, ownName, []byte(`{"spec":{"ingress":null}}`))
+	}
+	return err
 }
 
 func typeOf(version, kind string) metav1.TypeMeta {

@@ -71,6 +71,18 @@ func TestAPodThatAWebhookWeakenedIsRefused(t *testing.T) {
 	}
 }
 
+func TestAProjectIsNotGivenAnothersNamespace(t *testing.T) {
+	d, long := &Driver{config: Config{Name: "p"}, api: new(api)}, strings.Repeat("a", 63)
+	s := &space{name: d.namespaceOf(long), project: long}
+	s.open.Store(true)
+	d.spaces = map[string]*space{s.name: s}
+	for project, want := range map[string]*space{long: s, strings.TrimPrefix(s.name, "p-"): nil} {
+		if got, err := d.space(t.Context(), d.namespaceOf(project), project); got != want || want == nil && sandbox.CodeOf(err) != sandbox.Conflict {
+			t.Errorf("%s: got %p, %v", project, got, err)
+		}
+	}
+}
+
 func TestEachProjectHasANamespaceOfItsOwn(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		d := &Driver{config: Config{Name: rapid.StringMatching(`[a-z]{1,32}`).Draw(t, "name")}}
