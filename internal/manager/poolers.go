@@ -29,7 +29,7 @@ func (m *Manager) keepPoolsOf(d driver.Driver, changed <-chan struct{}) {
 
 func (m *Manager) handPools(d driver.Driver) error {
 	if _, err := supportOf(m.closing, d); err != nil {
-		return nil //nolint:nilerr // keepPools reports it of each pool that it concerns.
+		return nil // keepPools reports it of each pool that it concerns.
 	}
 	pooler, keeps := poolerOf(d)
 	if !keeps {

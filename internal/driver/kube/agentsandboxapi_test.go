@@ -21,11 +21,12 @@ import (
 func serving(t *testing.T, workload string, groups map[string][]string) *Driver {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		resources, found := groups[strings.TrimSuffix(strings.TrimPrefix(r.URL.Path, "/apis/"), "/v1beta1")]
-		if r.URL.Path == "/version" {
+		switch {
+		case r.URL.Path == "/version":
 			_, _ = fmt.Fprint(w, `{"gitVersion": "v1"}`)
-		} else if found {
+		case found:
 			_, _ = fmt.Fprintf(w, `{"resources": [{"name": "%s"}]}`, strings.Join(resources, `"}, {"name": "`))
-		} else {
+		default:
 			http.NotFound(w, r)
 		}
 	}))
