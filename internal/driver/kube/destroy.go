@@ -33,7 +33,9 @@ func (d *Driver) Destroy(ctx context.Context, dir string) error {
 	}
 	if err := d.withdrawLogin(ctx, n); err != nil {
 		return err
-	} else if err := w.remove(ctx, n); err != nil && !d.api.isGone(ctx, n.Namespace, err) {
+	} else if err := w.remove(ctx, n); d.api.isGone(ctx, n.Namespace, err) {
+		return nil // an informer that lost its right to watch along with the namespace would never say so
+	} else if err != nil {
 		return explain("delete the sandbox's pod", err)
 	}
 	for wait := time.Duration(0); ; wait = time.Second {
