@@ -82,7 +82,9 @@ func (m *Manager) create(ctx context.Context, plan func(context.Context) (*box, 
 	} else if err = m.build(ctx, b, &from); err != nil {
 		if undoErr := m.undoCreate(ctx, b); undoErr != nil {
 			m.Log.Error("undo a create", "sandbox", b.id, "error", undoErr)
-			err = fmt.Errorf("%v (cleaning up failed too: %w; finish it with paddock rm --discard %s)", err.Error(), undoErr, b.id)
+			if !b.clearing { // or else the daemon finishes it
+				err = fmt.Errorf("%v (cleaning up failed too: %w; finish it with paddock rm --discard %s)", err.Error(), undoErr, b.id)
+			}
 		}
 	}
 	if err != nil && ctx.Err() != nil && b.isRemoved() {

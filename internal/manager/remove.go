@@ -99,7 +99,9 @@ func (m *Manager) keepUnsaved(ctx context.Context, b *box, cause error) error {
 		stop = m.halt
 	}
 	cause = m.explainDisk(ctx, cause)
-	cause = errors.Join(cause, stop(ctx, b, ending{reason: fmt.Sprintf("%s (%v)", unsavedReason, cause)}))
+	if err := stop(ctx, b, ending{reason: fmt.Sprintf("%s (%v)", unsavedReason, cause)}); err != nil && err.Error() != cause.Error() {
+		cause = errors.Join(cause, err)
+	}
 	return sandbox.Errorf(sandbox.Unsaved, "the work of sandbox %s could not be saved: %v. It is stopped and kept: "+
 		"mend that and run paddock rm %[1]s again, reach its files with paddock start %[1]s, or drop them with paddock rm --discard %[1]s", b.name, cause)
 }
