@@ -56,7 +56,7 @@ type unlinkedError struct{ error }
 func (e unlinkedError) Unwrap() error { return e.error }
 
 func errUnreachable(name string) error {
-	return unlinkedError{sandbox.Errorf(sandbox.Unavailable, "sandbox %s cannot be reached just now, and its commands carry on; try again, or end them with paddock stop %[1]s", name)}
+	return unlinkedError{sandbox.Errorf(sandbox.Unavailable, "sandbox %s cannot be reached just now, and its commands carry on; try again, see the daemon's log for why, or end them with paddock stop %[1]s", name)}
 }
 
 // isUnlinked reports whether a sandbox is waiting to be adopted again. The caller holds op or mu.

@@ -46,7 +46,7 @@ func (d *Driver) needClaim(ctx context.Context, s *space, spec driver.Spec, c cl
 		var found corev1.PersistentVolumeClaim
 		err := d.api.core.get(ctx, s.name, claims, c.Name, &found)
 		if d.api.isGone(ctx, s.name, err) || err == nil && found.DeletionTimestamp != nil {
-			return sandbox.Errorf(sandbox.Conflict, "the volume claim %s/%s, which held its files, has been deleted; restore that, or end the sandbox with paddock rm --discard %s", s.name, c.Name, spec.Name)
+			return sandbox.Errorf(sandbox.Conflict, "the volume claim %s/%s, which held its files, has been deleted, or kubernetes.yaml now leads to another cluster; mend that, or end the sandbox with paddock rm --discard %s", s.name, c.Name, spec.Name)
 		}
 		return explain("find the sandbox's volume claim", err)
 	} else if err := c.write(spec.Store); err != nil {
