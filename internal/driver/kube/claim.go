@@ -75,11 +75,12 @@ func bytes(n int64) *resource.Quantity { return resource.NewQuantity(n, resource
 // Discard implements driver.Keeper. The cluster deletes the volume soon after, unless its class retains it.
 func (d *Driver) Discard(ctx context.Context, store string) error {
 	c, found, err := readNote[claimNote](store, claimFile)
-	if err != nil {
+	switch {
+	case err != nil:
 		return err
-	} else if found && d.api == nil {
+	case found && d.api == nil:
 		return errNoCluster
-	} else if found {
+	case found:
 		if err := d.api.core.delete(ctx, c.Namespace, claims, c.Name); err != nil && !d.api.isGone(ctx, c.Namespace, err) {
 			return explain("delete the sandbox's volume claim", err)
 		}

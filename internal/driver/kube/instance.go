@@ -71,11 +71,12 @@ func (goneError) Unwrap() error   { return driver.ErrGone }
 // Find implements driver.Driver. Any other error than driver.ErrGone may pass.
 func (d *Driver) Find(dir string) (driver.Instance, error) {
 	n, found, err := readNote[podNote](dir, podFile)
-	if err != nil {
+	switch {
+	case err != nil:
 		return nil, err
-	} else if !found || n.Key == "" {
+	case !found || n.Key == "":
 		return nil, driver.ErrGone
-	} else if d.api == nil {
+	case d.api == nil:
 		return nil, errNoCluster
 	}
 	ctx, cancel := context.WithTimeout(d.closing, findTimeout)

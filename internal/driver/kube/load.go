@@ -24,8 +24,12 @@ import (
 
 // The values of Config.Workload and Network.Reach.
 const (
-	WorkloadAuto, WorkloadPod, WorkloadAgentSandbox = "auto", "pod", "agent-sandbox"
-	ReachDirect, ReachExec                          = "direct", "exec"
+	WorkloadAuto         = "auto"
+	WorkloadPod          = "pod"
+	WorkloadAgentSandbox = "agent-sandbox"
+
+	ReachDirect = "direct"
+	ReachExec   = "exec"
 )
 
 const (

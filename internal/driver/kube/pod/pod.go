@@ -15,8 +15,9 @@ const (
 	// Resolver is the address at which the agent answers lookups.
 	Resolver = "127.19.0.1"
 	// Volume is where the door sees a sandbox's claim, which holds WorkspaceDir and HomeDir.
-	Volume                = "/volume"
-	WorkspaceDir, HomeDir = "workspace", "home"
+	Volume       = "/volume"
+	WorkspaceDir = "workspace"
+	HomeDir      = "home"
 )
 
 // The modes of the program.
