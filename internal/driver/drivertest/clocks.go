@@ -101,7 +101,9 @@ func lifetime(r *rig) {
 	b := r.create(client.CreateRequest{Repo: repo.Dir, LifetimeSeconds: 2 * r.brief()})
 	t := b.open("echo new >file; echo ready; while :; do echo; sleep 0.1; done")
 	t.expect("ready\n")
-	b.signalFromOutside(syscall.SIGSTOP) // so nothing inside can help
+	if !r.inOthersKernel() { // see frozenAgent
+		b.signalFromOutside(syscall.SIGSTOP) // so nothing inside can help
+	}
 	var err error
 	for err == nil {
 		_, err = t.Next()
@@ -148,7 +150,7 @@ func keptByAClock(r *rig) {
 	r.must(os.Rename(dotGit+".away", dotGit))
 	r.stopDaemon()
 	r.startDaemon() // which tries again at once
-	testenv.Eventually(r, "it is removed", func() bool {
+	r.atLength("it is removed", func() bool {
 		_, err := r.api.Get(r.ctx, b.ID)
 		return client.CodeOf(err) == client.CodeNotFound
 	})

@@ -101,6 +101,9 @@ func hangUpEndsTree(r *rig) {
 }
 
 func frozenAgent(r *rig) {
+	if r.inOthersKernel() {
+		r.Skip("its agent cannot be frozen from outside without the kernel, which its runtime needs to end it")
+	}
 	waited, detached := r.empty(), r.empty()
 	request := client.StartRequest{Command: client.Command{Cmd: "sleep 600", TimeoutSeconds: 3}}
 	t := waited.start(request)

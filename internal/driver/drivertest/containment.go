@@ -121,7 +121,7 @@ func privileges(r *rig) {
 		equal(r, script+" succeeds", b.try(script).ExitCode == 0, false)
 	}
 	for _, p := range b.onHost() {
-		if info, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.PID)); err == nil && rootID.Match(info) {
+		if info, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.PID)); err == nil && rootID.Match(info) && !r.inOthersKernel() {
 			r.Errorf("process %d runs as the host's root:\n%s", p.PID, info)
 		}
 	}

@@ -173,6 +173,12 @@ func newSuite(t *testing.T, d driver.Driver) *suite {
 // takesMounts says whether a sandbox can be shown a path of the daemon's host.
 func (s *suite) takesMounts() bool { return s.traits.OwnRoot && !s.traits.Remote }
 
+// inOthersKernel says whether sandboxes have a kernel of their own that another machine's runtime provides.
+// Their processes on that machine are then the runtime's.
+func (s *suite) inOthersKernel() bool {
+	return s.traits.Remote && s.traits.Isolation >= sandbox.OwnKernel
+}
+
 // otherLimits are not the defaults.
 func (s *suite) otherLimits() client.Limits {
 	if s.support.Enforcement.Pids == sandbox.Unenforced {

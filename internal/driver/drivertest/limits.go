@@ -36,6 +36,13 @@ func memoryLimit(r *rig) {
 	}
 	r.empty().withProbe().sh("./probe hog 300")
 	b.sh("./probe hog 32")
+	if r.inOthersKernel() { // the other machine sees one process, and ends that
+		equal(r, "passing it", b.try("echo kept >file; exec ./probe hoard 500").Cause, client.Cause{OutOfMemory: true})
+		r.contains("why it is stopped", b.state().Reason, "out of memory")
+		r.must(second(r.api.Start(r.ctx, b.ID)))
+		equal(r, "its file", b.read("file"), "kept\n")
+		return
+	}
 	bystander := b.open("read line; echo $line")
 	// These stay just past the limit, so the outcome does not depend on how soon a monitor acts.
 	const several = "for i in 1 2 3 4; do ./probe hoard 80 & done; wait -n; s=$?; kill $(jobs -p); wait; exit $s"

@@ -103,7 +103,7 @@ func preparedTemplates(r *rig) {
 // awaitPool returns once a template's pool is full.
 func (r *rig) awaitPool(name string) {
 	r.Helper()
-	testenv.Eventually(r, "the pool is full", func() bool {
+	r.atLength("the pool is full", func() bool {
 		t, err := r.api.Template(r.ctx, "", name)
 		r.must(err)
 		equal(r, "the pool's failure", t.Pool.Failure, "")

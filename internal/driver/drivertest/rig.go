@@ -18,7 +18,6 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/driver"
 	"github.com/paddock-sandbox/paddock/internal/home"
 	"github.com/paddock-sandbox/paddock/internal/manager"
-	"github.com/paddock-sandbox/paddock/internal/sandbox"
 	"github.com/paddock-sandbox/paddock/internal/testenv"
 	"github.com/paddock-sandbox/paddock/internal/testenv/internet"
 )
@@ -106,6 +105,20 @@ func (r *rig) must(errs ...error) {
 	}
 }
 
+// atLength is testenv.Eventually for what takes an instance's start or several. It has all of the case's patience.
+func (r *rig) atLength(what string, holds func() bool) {
+	r.Helper()
+	poll := time.NewTicker(20 * time.Millisecond)
+	defer poll.Stop()
+	for !holds() {
+		select {
+		case <-poll.C:
+		case <-r.ctx.Done():
+			r.Fatalf("gave up waiting until %s", what)
+		}
+	}
+}
+
 func equal[T comparable](r *rig, what string, got, want T) {
 	r.Helper()
 	if got != want {
@@ -130,7 +143,7 @@ type box struct {
 func (r *rig) send(request client.CreateRequest) (_ client.Sandbox, err error) {
 	request.Boundary, request.SearchPath = r.traits.Name, filepath.SplitList(os.Getenv("PATH"))
 	// An operator's word that a remote boundary holds untrusted code is put to the test.
-	request.Trusted = !r.traits.Remote || r.traits.Isolation < sandbox.OwnKernel
+	request.Trusted = !r.inOthersKernel()
 	if r.site != nil {
 		if request, err = r.asGuest(request); err != nil {
 			return client.Sandbox{}, err

@@ -99,6 +99,9 @@ func (d *Driver) podSpec(spec driver.Spec, claim claimNote) corev1.PodSpec {
 
 	// The kubelet starts the next container once this hook has ended. It would notice an init container's end up to a second later.
 	door := container(doorContainer, d.config.Images.Agent, slight(), pod.Program, pod.DoorCommand)
+	if d.config.isolation() == sandbox.OwnKernel { // only the sum of a pod's limits then holds, so the sandbox could use the door's
+		door.Resources.Limits[corev1.ResourceCPU] = *resource.NewMilliQuantity(10, resource.DecimalSI)
+	}
 	door.Lifecycle = &corev1.Lifecycle{PostStart: &corev1.LifecycleHandler{Exec: &corev1.ExecAction{Command: append([]string{pod.Program, pod.PrepareCommand}, mountPointsOnClaim(spec.Root)...)}}}
 	door.VolumeMounts = []corev1.VolumeMount{own, {Name: claimVolume, MountPath: pod.Volume}}
 

@@ -99,7 +99,7 @@ func (s *stand) podOf(t *testing.T, id string) corev1.Pod {
 }
 
 // refuses wants create to fail with a status, and with all the words.
-func (s *stand) refuses(t *testing.T, request client.CreateRequest, code client.Code, words ...string) *client.Error {
+func (s *stand) refuses(t *testing.T, request client.CreateRequest, code client.Code, words ...string) client.Error {
 	t.Helper()
 	_, err := s.api.Create(s.ctx, request)
 	refusal, ok := errors.AsType[*client.Error](err)
@@ -108,7 +108,7 @@ func (s *stand) refuses(t *testing.T, request client.CreateRequest, code client.
 	}
 	t.Log(refusal.Status, refusal.Detail)
 	wantWords(t, "the refusal", refusal.Detail, words...)
-	return refusal
+	return *refusal
 }
 
 // holdsOnly waits until the daemon and the cluster have so many sandboxes, pods and claims.
