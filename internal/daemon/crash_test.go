@@ -41,7 +41,7 @@ func TestCrashes(t *testing.T) {
 	for _, b := range boundaries {
 		if b.Available {
 			shared.boundaries = append(shared.boundaries, b.Name)
-		} else if os.Getenv("CI") != "" && !b.Untried {
+		} else if os.Getenv("CI") != "" && !b.Untried && !b.NotSetUp {
 			t.Fatal(b.Problem)
 		}
 	}

@@ -159,6 +159,8 @@ func idleIntoPause(r *rig) {
 	b := r.create(client.CreateRequest{Repo: repo.Dir, TTLSeconds: r.brief(), OnIdle: client.OnIdlePause}).withCounter()
 	b.sh(fmt.Sprint("echo new >file; sleep ", 2*r.brief()))
 	equal(r, "the count, after a silent command that outlasted the idle clock", b.count(), "2")
+	// On a busy host it may have been paused once already, before its first command.
+	testenv.Eventually(r, "it is paused", func() bool { return b.state().State == client.StatePaused })
 	pause := b.awaitEntry("sandbox.pause")
 	equal(r, "who paused it", pause.Actor+": "+pause.Result, "paddockd: ok")
 	r.contains("the reason", b.state().Reason, "saved to branch paddock/"+b.Name)
