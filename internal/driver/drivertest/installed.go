@@ -68,7 +68,7 @@ var restartsDaemon = []string{
 
 // An installed daemon has no stand-in for the internet, so each sandbox with a rule is given echoHosts as added hosts.
 var (
-	echoHosts = []string{"example.com", "a.example.com", "b.example.com", "c.example.com", "b.example.org"}
+	echoHosts = []string{"example.com", "a.example.com", "b.example.com", "c.example.com", "b.example.org", "late.example.org"}
 	echoPorts = []string{"7", "53", "8080", "9090"}
 )
 
