@@ -92,7 +92,7 @@ func (c Config) withDefaults() Config {
 	c.Defaults = Limits{Room{cmp.Or(c.Defaults.CPUs, 2), cmp.Or(c.Defaults.Memory, Size(usual.Memory))}, cmp.Or(c.Defaults.Disk, Size(usual.Disk))}
 	c.Requests = Room{cmp.Or(c.Requests.CPUs, 0.1), cmp.Or(c.Requests.Memory, Size(256*sandbox.MiB))}
 	c.ScheduleTimeout, c.StartTimeout = cmp.Or(c.ScheduleTimeout, Span(20*time.Second)), cmp.Or(c.StartTimeout, Span(5*time.Minute))
-	c.DeadlineSlack, c.Network.PolicyTimeout = cmp.Or(c.DeadlineSlack, Span(time.Hour)), cmp.Or(c.Network.PolicyTimeout, Span(30*time.Second))
+	c.DeadlineSlack, c.Network.PolicyTimeout = cmp.Or(c.DeadlineSlack, Span(4*time.Hour)), cmp.Or(c.Network.PolicyTimeout, Span(30*time.Second))
 	quota := corev1.ResourceList{corev1.ResourcePods: resource.MustParse("256"), corev1.ResourcePersistentVolumeClaims: resource.MustParse("1024")}
 	maps.Copy(quota, c.Quota)
 	c.Quota = quota

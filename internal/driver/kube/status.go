@@ -128,6 +128,9 @@ func errEndedEarly(e driver.Ending) error {
 	return sandbox.Errorf(sandbox.Unavailable, "it ended before it was ready, since %s; try again, or see paddock doctor", e.Log)
 }
 
+// kernelLost is the status of each container of a pod whose gVisor has died.
+const kernelLost = 128
+
 // endingOf takes a pod to have ended as soon as that is certain, which is before its processes have.
 func endingOf(p *corev1.Pod, gone bool) (_ driver.Ending, ended bool) {
 	because := func(words ...string) (driver.Ending, bool) { return driver.Ending{Log: said(words...)}, true }
@@ -147,7 +150,8 @@ func endingOf(p *corev1.Pod, gone bool) (_ driver.Ending, ended bool) {
 	for _, s := range slices.Backward(p.Status.ContainerStatuses) { // the sandbox's own is the last
 		switch t := s.State.Terminated; {
 		case t == nil:
-		case t.Reason == "OOMKilled" && s.Name == sandboxContainer:
+		case t.ExitCode == kernelLost && t.Reason == "Error" && statusOf(p, sandboxContainer).State.Running != nil: // which is about to say why
+		case t.Reason == "OOMKilled" && (s.Name == sandboxContainer || t.ExitCode == kernelLost):
 			return driver.Ending{OutOfMemory: true, Log: "it ran out of memory"}, true
 		default:
 			message := t.Message

@@ -40,6 +40,18 @@ func TestWhyAPodEnded(t *testing.T) {
 	}
 }
 
+func TestAPodWhoseKernelDiedWaitsForItsSandboxToSayWhy(t *testing.T) {
+	p := &corev1.Pod{Status: ended(corev1.ContainerStateTerminated{Reason: "OOMKilled", ExitCode: kernelLost})}
+	p.Status.ContainerStatuses[0].State.Terminated = &corev1.ContainerStateTerminated{Reason: "Error", ExitCode: kernelLost}
+	if e, _ := endingOf(p, false); !e.OutOfMemory {
+		t.Errorf("once both have ended: got %+v", e)
+	}
+	p.Status.ContainerStatuses[1].State = corev1.ContainerState{Running: new(corev1.ContainerStateRunning)}
+	if e, over := endingOf(p, false); over {
+		t.Errorf("while only the door has: got %+v", e)
+	}
+}
+
 func TestTheClustersRefusalsHaveTheirClass(t *testing.T) {
 	forbidden := func(why string) error { return apierrors.NewForbidden(corev1.Resource("pods"), "p", errors.New(why)) }
 	for err, want := range map[error]sandbox.Code{
