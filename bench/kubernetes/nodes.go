@@ -97,7 +97,7 @@ func (n *nodes) addNode(ctx context.Context, name string) error {
 	return nil
 }
 
-// seeClaim makes a volume for a new claim. The real controller binds the two.
+// seeClaim makes a volume when the real controller asks for one. That then binds the two.
 func (n *nodes) seeClaim(ctx context.Context, c *corev1.PersistentVolumeClaim, gone bool) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -105,7 +105,7 @@ func (n *nodes) seeClaim(ctx context.Context, c *corev1.PersistentVolumeClaim, g
 	if gone {
 		delete(n.provisioned, c.UID)
 		n.spawn("delete a volume", func() error { return n.deletion("", volumes, name).Do(ctx).Error() })
-	} else if !n.provisioned[c.UID] {
+	} else if !n.provisioned[c.UID] && c.Annotations["volume.kubernetes.io/storage-provisioner"] != "" {
 		n.provisioned[c.UID] = true
 		n.spawn("make a volume", func() error {
 			return n.create(ctx, "", volumes, &corev1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: corev1.PersistentVolumeSpec{

@@ -57,6 +57,8 @@ func (d *Driver) needClaim(ctx context.Context, s *space, spec driver.Spec, c cl
 	err := d.make(ctx, s, func() error { return d.api.core.create(context.WithoutCancel(ctx), s.name, claims, claim) })
 	if apierrors.IsAlreadyExists(err) {
 		return nil
+	} else if err == nil {
+		d.awaitBinding(ctx, s, c.Name)
 	}
 	return explain("make a volume claim", err)
 }

@@ -56,6 +56,8 @@ type Driver struct {
 	cluster   atomic.Pointer[cluster]
 	witness   witness
 	pools     warmPools
+	// bindsEarly is set while new claims are bound before they have a pod.
+	bindsEarly atomic.Bool
 
 	mu     sync.Mutex
 	spaces map[string]*space // by namespace

@@ -86,6 +86,7 @@ func (d *Driver) takeUp(ctx context.Context, s *space, n podNote, spec driver.Sp
 	i := d.newInstance(s, n, p, spec.Dir)
 	facts, err := d.admit(ctx, i, p, spec)
 	if err == nil && !claim.Used {
+		d.noteBinding(s, claim.Name)
 		claim.Used = true
 		err = claim.write(spec.Store)
 	}
