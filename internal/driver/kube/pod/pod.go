@@ -14,10 +14,12 @@ const (
 	Port = 61100
 	// Resolver is the address at which the agent answers lookups.
 	Resolver = "127.19.0.1"
-	// Volume is where the door sees a sandbox's claim, which holds WorkspaceDir and HomeDir.
-	Volume       = "/volume"
+	// Volume is where the door sees a sandbox's claim.
+	Volume = "/volume"
+	// WorkspaceDir is on the claim.
 	WorkspaceDir = "workspace"
-	HomeDir      = "home"
+	// HomeDir is beside it.
+	HomeDir = "home"
 )
 
 // The modes of the program.
