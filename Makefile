@@ -69,7 +69,7 @@ test-cluster: build
 	@# No package or module can be downloaded from inside.
 	CGO_ENABLED=0 $(GO) run ./deploy/images --root-only $(if $(PADDOCK_TEST_IMAGES),--cache='$(PADDOCK_TEST_IMAGES)')
 	@$(GO) list -deps -test $(CLUSTER_PACKAGES) >/dev/null
-	.cache/testcluster run $(CLUSTERFLAGS) -- $(GO) test -count=1 -p 1 -timeout=40m -run '^TestCluster' $(TESTFLAGS) $(CLUSTER_PACKAGES)
+	.cache/testcluster run $(CLUSTERFLAGS) -- $(GO) test -count=1 -p 1 -timeout=40m -run '^TestCluster' $(CLUSTER_PACKAGES) $(TESTFLAGS)
 
 SEED ?= 1
 crash: build
