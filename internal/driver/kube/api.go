@@ -21,10 +21,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
 
+	"github.com/paddock-sandbox/paddock/internal/kubeapi"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
-	"github.com/paddock-sandbox/paddock/internal/version"
 )
 
 // requestTimeout bounds each call but a watch, a log and an exec.
@@ -40,16 +39,11 @@ type api struct {
 }
 
 func newAPI(c Config, log *slog.Logger) (*api, error) {
-	config, err := rest.InClusterConfig()
-	if err != nil || c.Kubeconfig+c.Context != "" {
-		rules := clientcmd.NewDefaultClientConfigLoadingRules()
-		rules.ExplicitPath, rules.MigrationRules = c.Kubeconfig, nil
-		config, err = clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: c.Context}).ClientConfig()
-	}
+	config, err := kubeapi.Find(c.Kubeconfig, c.Context)
 	if err != nil {
 		return nil, fmt.Errorf("find the cluster: %w; name a kubeconfig in kubernetes.yaml", err)
 	}
-	config.UserAgent, config.QPS, config.Burst, config.WarningHandler = "paddockd/"+version.Version, 200, 400, warnings{log}
+	config.WarningHandler = warnings{log}
 	a := &api{config: config, scheme: runtime.NewScheme()}
 	if a.http, err = rest.HTTPClientFor(config); err != nil {
 		return nil, fmt.Errorf("use the kubeconfig: %w", err)

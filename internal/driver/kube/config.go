@@ -1,11 +1,9 @@
 package kube
 
 import (
-	"time"
-
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/paddock-sandbox/paddock/internal/sandbox"
+	"github.com/paddock-sandbox/paddock/internal/config"
 )
 
 // Config is the operator's file, kubernetes.yaml.
@@ -94,29 +92,8 @@ type Access struct {
 	ServiceAccount string `json:"service_account"`
 }
 
-// Size is written as on the command line, such as 512M.
-type Size int64
-
-// UnmarshalText implements encoding.TextUnmarshaler.
-func (s *Size) UnmarshalText(text []byte) error {
-	n, err := sandbox.ParseSize(string(text))
-	*s = Size(n)
-	return err
-}
-
-// Span is written as on the command line, such as 30s.
-type Span time.Duration
-
-// UnmarshalText implements encoding.TextUnmarshaler.
-func (s *Span) UnmarshalText(text []byte) error {
-	d, err := sandbox.ParseSpan(string(text))
-	if *s = Span(d); err == nil && d < time.Second {
-		return sandbox.Errorf(sandbox.Invalid, "write a duration of a second or more, such as 30s")
-	}
-	return err
-}
-
-// MarshalText implements encoding.TextMarshaler.
-func (s Span) MarshalText() ([]byte, error) { return []byte(s.String()), nil }
-
-func (s Span) String() string { return sandbox.FormatSpan(time.Duration(s)) }
+// Size and Span are written as on the command line.
+type (
+	Size = config.Size
+	Span = config.Span
+)

@@ -1,0 +1,116 @@
+// Package environment is the vocabulary of environments: whole applications, each deployed for one branch or pull request.
+// It does no I/O. The packages beneath it do the work, and know each other only by the contracts here.
+package environment
+
+import (
+	"time"
+
+	"github.com/paddock-sandbox/paddock/client"
+	"github.com/paddock-sandbox/paddock/internal/sandbox"
+)
+
+// The parts of an application's description. The public client has the one definition of them.
+type (
+	Spec     = client.EnvironmentSpec
+	Route    = client.EnvironmentRoute
+	Seed     = client.EnvironmentDatabase
+	Quota    = client.EnvironmentQuota
+	Manifest = map[string]any
+)
+
+// What a Spec leaves out.
+const (
+	DefaultTTL     = 3 * 24 * time.Hour
+	DefaultIdle    = 30 * time.Minute
+	DefaultTimeout = 5 * time.Minute
+	// Never is the IdleSeconds of an environment that idleness does not stop.
+	Never = -1
+)
+
+// Identity is what makes two requests be for the same environment. With a PullRequest, the Branch is not part of it.
+type Identity struct {
+	Project string `json:"project"`
+	// App names the repository, as in shop or team/shop.
+	App         string `json:"app"`
+	Branch      string `json:"branch"`
+	PullRequest int    `json:"pull_request,omitempty"`
+}
+
+// Place is where an environment runs.
+type Place string
+
+// The places.
+const (
+	Cluster Place = "cluster"
+	Local   Place = "local"
+)
+
+// Request asks that an environment be as described, whether or not it exists.
+type Request struct {
+	Identity
+	Spec Spec
+	// Sandbox says where the code is and whether it is trusted. Its other settings are for the Local place.
+	Sandbox sandbox.Request
+	// Place is by default the Cluster, if the daemon has one and Spec has something for it.
+	Place Place
+	// Fork is set for a stranger's code, which is never trusted, and gets no secret and no data but fixtures.
+	Fork bool
+	// Owner is by default the caller.
+	Owner string
+	// Only names the services to deploy beside a baseline. The default is those that differ from it.
+	Only []string
+}
+
+// State is where an environment is in its life.
+type State string
+
+// The states.
+const (
+	Deploying State = "deploying"
+	Ready     State = "ready"
+	Asleep    State = "asleep"
+	// Failed is one that serves nothing. One whose update failed stays Ready, with a Reason.
+	Failed   State = "failed"
+	Removing State = "removing"
+)
+
+// Environment is the record of one.
+type Environment struct {
+	Identity
+	// Name is unique to the Identity. It is a DNS label, and the first of its host.
+	Name    string `json:"name"`
+	Owner   string `json:"owner"`
+	Place   Place  `json:"place"`
+	Trusted bool   `json:"trusted,omitempty"`
+	Fork    bool   `json:"fork,omitempty"`
+	State   State  `json:"state"`
+	// Reason is why the last update or removal failed.
+	Reason string `json:"reason,omitempty"`
+	// Spec and Commit are those of the version that serves. Spec has its defaults filled in.
+	Spec   Spec   `json:"spec"`
+	Commit string `json:"commit,omitempty"`
+	Address
+	// Database is the name of its database and of its role.
+	Database string `json:"database,omitempty"`
+	// Seeded is set once the database has its first contents.
+	Seeded bool `json:"seeded,omitempty"`
+	// Baseline is the name of the environment that it is laid over, and Changed are the services that it has of its own.
+	Baseline  string    `json:"baseline,omitempty"`
+	Changed   []string  `json:"changed,omitempty"`
+	Notices   []string  `json:"notices,omitempty"`
+	CreatedAt time.Time `json:"created_at"`
+	UpdatedAt time.Time `json:"updated_at"`
+	ExpiresAt time.Time `json:"expires_at"`
+}
+
+// Address is where an environment is found.
+type Address struct {
+	// URL is empty if nothing is routed to it.
+	URL       string `json:"url,omitempty"`
+	Namespace string `json:"namespace,omitempty"`
+	// Sandbox is the id of the one that serves it locally.
+	Sandbox string `json:"sandbox,omitempty"`
+}
+
+// Seconds is the duration of one of a Spec's fields.
+func Seconds(n float64) time.Duration { return time.Duration(n * float64(time.Second)) }
