@@ -62,6 +62,7 @@ type File struct {
 	Name     string
 	top      layer
 	profiles []layer
+	block    block
 }
 
 // layer is the top level or a profile.
