@@ -1,7 +1,14 @@
 // Package settings is the operator's file, environments.yaml. Without one, environments run in local sandboxes and have no database.
 package settings
 
-import "github.com/paddock-sandbox/paddock/internal/config"
+import (
+	"fmt"
+	"slices"
+
+	"github.com/paddock-sandbox/paddock/internal/config"
+	"github.com/paddock-sandbox/paddock/internal/environment"
+	"github.com/paddock-sandbox/paddock/internal/sandbox"
+)
 
 // File is the whole of it.
 type File struct {
@@ -46,4 +53,39 @@ type Peer struct {
 	Namespace string            `json:"namespace"`
 	Labels    map[string]string `json:"labels"`
 	Addresses []string          `json:"addresses"`
+}
+
+// Amounts is the same, as a Spec has it.
+func (q Quota) Amounts() environment.Quota {
+	return environment.Quota{CPUs: q.CPUs, MemoryBytes: int64(q.Memory), DiskBytes: int64(q.Disk), Pods: q.Pods}
+}
+
+// Exceeded returns the key and the amount of the first of q's that asked is above, if there is one.
+func (q Quota) Exceeded(asked environment.Quota) (key, amount string) {
+	switch {
+	case asked.CPUs > q.CPUs:
+		return "cpus", fmt.Sprint(q.CPUs)
+	case asked.MemoryBytes > int64(q.Memory):
+		return "memory", sandbox.FormatSize(int64(q.Memory))
+	case asked.DiskBytes > int64(q.Disk):
+		return "disk", sandbox.FormatSize(int64(q.Disk))
+	case asked.Pods > q.Pods:
+		return "pods", fmt.Sprint(q.Pods)
+	}
+	return "", ""
+}
+
+// Admits reports whether a list of projects, such as an Offer's, has one.
+func Admits(projects []string, project string) bool {
+	return slices.Contains(projects, project) || slices.Contains(projects, "*")
+}
+
+// Offered returns the names of the offers that a project may have.
+func Offered(offers []Offer, project string) (names []string) {
+	for _, o := range offers {
+		if Admits(o.Projects, project) {
+			names = append(names, o.Name)
+		}
+	}
+	return names
 }
