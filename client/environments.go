@@ -91,7 +91,7 @@ type ReapFinding struct {
 	Environment string `json:"environment,omitempty" doc:"The name of the one that it belongs to."`
 	Kind        string `json:"kind" doc:"Such as environment, namespace, volume or database."`
 	Name        string `json:"name"`
-	Action      string `json:"action" doc:"removed, would_remove, stuck or failed."`
+	Action      string `json:"action" doc:"removed, would_remove, pending (a later pass finishes it), kept (it is not Paddock's to remove), stuck or failed."`
 	Detail      string `json:"detail,omitempty"`
 }
 
@@ -99,6 +99,8 @@ type ReapFinding struct {
 const (
 	ReapRemoved     = "removed"
 	ReapWouldRemove = "would_remove"
+	ReapPending     = "pending"
+	ReapKept        = "kept"
 	ReapStuck       = "stuck"
 	ReapFailed      = "failed"
 )

@@ -25,6 +25,11 @@ const (
 	// AnnotationDatabase and AnnotationProvider name what must be deleted with it.
 	AnnotationDatabase = "paddock.dev/database"
 	AnnotationProvider = "paddock.dev/provider"
+	// AnnotationApp and AnnotationCommit are for the cleanup hook.
+	AnnotationApp    = "paddock.dev/app"
+	AnnotationCommit = "paddock.dev/commit"
+	// AnnotationSwept is the reaper's list of what it has done for a namespace that is being deleted.
+	AnnotationSwept = "paddock.dev/swept"
 	// AnnotationRouting is a Routing, as JSON.
 	AnnotationRouting = "paddock.dev/routing"
 	// AnnotationBusy is the time until which a deployment keeps it from being put to sleep.
@@ -33,6 +38,10 @@ const (
 	AnnotationUsed   = "paddock.dev/used-at"
 	AnnotationAsleep = "paddock.dev/asleep-since"
 )
+
+// Finalizer is on an environment's namespace from its creation. Whoever deletes the namespace, it then stays
+// as the record of what lies outside it, and its name stays taken, until the reaper has removed all of that.
+const Finalizer = "paddock.dev/sweep"
 
 // The values of LabelTrust.
 const (

@@ -57,6 +57,9 @@ func (d Dir) VMs() string { return d.join("vm") }
 // Kubernetes is the operator's description of a cluster, which may be absent.
 func (d Dir) Kubernetes() string { return d.join("kubernetes.yaml") }
 
+// Providers holds what each provider has made for an environment.
+func (d Dir) Providers() string { return d.join("providers") }
+
 // Approvals holds what the user has allowed each checkout. Only the client uses it.
 func (d Dir) Approvals() string { return d.join("approvals") }
 

@@ -93,6 +93,9 @@ func (f *File) Settle(dir string) error {
 			return err
 		}
 	}
+	if err := f.settleData(dir); err != nil {
+		return err
+	}
 	return f.settleSections(dir)
 }
 

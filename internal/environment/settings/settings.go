@@ -20,7 +20,9 @@ type File struct {
 	Limits    Limits              `json:"limits"`
 	Providers map[string]Provider `json:"providers"`
 	// CleanupHook is a program with its arguments, which runs for each environment that ends, until it has succeeded.
-	CleanupHook  []string     `json:"cleanup_hook"`
+	CleanupHook []string `json:"cleanup_hook"`
+	// CleanupEnv names the daemon's variables that the hook gets, besides PATH and HOME.
+	CleanupEnv   []string     `json:"cleanup_env"`
 	Repositories []Repository `json:"repositories"`
 }
 

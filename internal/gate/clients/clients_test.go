@@ -16,6 +16,7 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/manager"
 	"github.com/paddock-sandbox/paddock/internal/testenv"
 	"github.com/paddock-sandbox/paddock/internal/testenv/internet"
+	"github.com/paddock-sandbox/paddock/internal/testenv/postgres"
 )
 
 // call is one use of a program. Its script names no proxy and no CA, and takes its credential from TOKEN.
@@ -91,7 +92,7 @@ type servers struct {
 	internet.Internet
 	ca       authority
 	forge    forge
-	postgres postgres
+	postgres *postgres.Server
 	// mounts hold the files that the calls need.
 	mounts []client.Mount
 	// lacking says, by its name, why a call cannot be made on this host.
@@ -110,11 +111,11 @@ func startServers(t *testing.T) *servers {
 	serveHTTP(t, s.Listen(t, internet.Address+":80"), web, nil)
 	s.Serve(t, s.forge.overSSH(t, files), internet.Address+":22")
 	s.Serve(t, internet.Echo, internet.Address+":7", sidecar+":6379")
-	if programs, err := postgresPrograms(); err != nil {
+	if _, err := postgres.Programs(); err != nil {
 		s.lacking["psql"] = err
 	} else {
-		s.postgres = startPostgres(t, programs, s.ca, "db.example.com")
-		s.Route(internet.Address+":5432", s.postgres.address)
+		s.postgres = startPostgres(t, s.ca, "db.example.com")
+		s.Route(internet.Address+":5432", s.postgres.Address())
 	}
 	if s.lacking["Java"] == nil {
 		must(t, javac.Wait())
@@ -127,8 +128,6 @@ func startServers(t *testing.T) *servers {
 	}
 	return s
 }
-
-func (s *servers) accepted(t *testing.T) int { return s.Accepted() + s.postgres.accepted(t) }
 
 // each returns once all of some calls have been checked.
 func (s *servers) each(t *testing.T, name string, b box, calls []call, check func(*testing.T, call)) {
