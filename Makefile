@@ -18,7 +18,7 @@ VERSION := $(shell git describe --tags --always --dirty 2>/dev/null || echo unkn
 # With cgo the agent would need a C library in every sandbox.
 BUILD := CGO_ENABLED=0 $(GO) build -trimpath
 LDFLAGS := -s -w -X github.com/paddock-sandbox/paddock/internal/version.Version=$(VERSION)
-PROGRAMS := bin/paddock bin/paddockd bin/paddock-agent bin/paddock-pod bin/paddock-runsc
+PROGRAMS := bin/paddock bin/paddockd bin/paddock-agent bin/paddock-pod bin/paddock-render bin/paddock-runsc
 
 .PHONY: run test test-cgroup2 test-cluster crash build images check types clients bench install clean
 

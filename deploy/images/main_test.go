@@ -55,7 +55,7 @@ func newSite(t *testing.T) site {
 	must(t, err, remote.Write(ref, registry.With(t, registry.Scratch(t), func(c *v1.Config) { c.Env = []string{"PATH=/opt/bin"} },
 		registry.File{Name: "etc/passwd", Text: "root:x:0:0::/root:/bin/sh\nubuntu:x:1000:1000::/home/ubuntu:/bin/sh"},
 		registry.File{Name: "etc/group", Text: "root:x:0:\nuser:x:7:\n"}), login))
-	for _, program := range []string{"paddock", "paddockd", "paddock-agent", "paddock-pod"} {
+	for _, program := range []string{"paddock", "paddockd", "paddock-agent", "paddock-pod", "paddock-render"} {
 		must(t, os.Symlink(testenv.Tool(t, "busybox"), filepath.Join(s.bin, program)))
 	}
 	docker := t.TempDir()
@@ -113,7 +113,7 @@ func TestPushedAndWrittenImagesAreTheSame(t *testing.T) {
 		}
 		layers, files = append(layers, config.RootFS.DiffIDs), append(files, filesOf(t, img))
 	}
-	if len(files[0]) != 1 || files[0]["paddock-pod"] == "" || files[2]["usr/local/bin/paddockd"] == "" || !slices.Equal(layers[1], layers[2][:len(layers[2])-1]) {
+	if len(files[0]) != 1 || files[0]["paddock-pod"] == "" || files[2]["usr/local/bin/paddockd"] == "" || files[2]["usr/local/bin/paddock-render"] == "" || !slices.Equal(layers[1], layers[2][:len(layers[2])-1]) {
 		t.Errorf("the agent has %d files, and the layers are %v", len(files[0]), layers)
 	}
 	if got := files[1]["etc/passwd"] + files[1]["etc/group"]; got != "root:x:0:0::/root:/bin/sh\nuser:x:1000:1000::/home/user:/bin/bash\nroot:x:0:\nuser:x:1000:\n" {

@@ -63,9 +63,9 @@ func (b Builder) Base(distribution v1.Image) (v1.Image, error) {
 	})
 }
 
-// Daemon returns the result of Base with the daemon and its client.
+// Daemon returns the result of Base with the daemon, the programs that it starts, and its client.
 func (b Builder) Daemon(base v1.Image) (v1.Image, error) {
-	files, err := b.programs("/usr/local/bin", "paddock", "paddock-agent", "paddockd")
+	files, err := b.programs("/usr/local/bin", "paddock", "paddock-agent", "paddock-render", "paddockd")
 	if err != nil {
 		return nil, err
 	}
