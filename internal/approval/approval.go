@@ -26,6 +26,8 @@ type Approval struct {
 	Profiles map[string][]config.Grant `json:"profiles,omitempty"`
 	// Devcontainers has the grants of each, by its path from the top.
 	Devcontainers map[string][]string `json:"devcontainers,omitempty"`
+	// Environment has what the block environment may loosen.
+	Environment []config.Grant `json:"environment,omitempty"`
 }
 
 type record struct {

@@ -32,6 +32,8 @@ type node struct {
 	shape shape
 	text  string
 	items []node
+	// isPlain is set for a scalar with no quotes or tag, whose type YAML goes by its text for.
+	isPlain bool
 	// key is set in the items of a mapping.
 	key *node
 }
@@ -180,7 +182,7 @@ func (d *document) expand(y *yaml.Node, depth int) (node, error) {
 			n.items = append(n.items, item)
 		}
 	case y.Tag != "!!null":
-		n.shape = scalar
+		n.shape, n.isPlain = scalar, y.Style == 0
 	}
 	return n, nil
 }

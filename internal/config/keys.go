@@ -65,10 +65,14 @@ const (
 	rulePattern    = `^(@[A-Za-z]+|([A-Za-z]+[ ,]+)*([A-Za-z+]+://\S+|([^\s/:=!@]+|\[[^\]]+\]|[0-9A-Fa-f]*:[0-9A-Fa-f]*:[0-9A-Fa-f.:]*)(/\d+)?(:(\d+|\*))?(/\S*)?))$`
 )
 
+var (
+	sizeSchema  = schema{Type: []string{"string", "integer"}, Minimum: 1, Pattern: `^(\d+(\.\d+)?|\.\d+) *([KMGTkmgt][Ii]?)?[Bb]?$`}
+	clockSchema = schema{Type: []string{"string", "number"}, Minimum: 1, Maximum: sandbox.MaxLifetime.Seconds(),
+		Pattern: `^(\d+(\.\d+)? *[Dd]?|(\d+(\.\d+)? *([HMShms]|ms) *)+)$`}
+)
+
 func keys() []key {
-	size := schema{Type: []string{"string", "integer"}, Minimum: 1, Pattern: `^(\d+(\.\d+)?|\.\d+) *([KMGTkmgt][Ii]?)?[Bb]?$`}
-	clock := syntax{parseClock, schema{Type: []string{"string", "number"}, Minimum: 1, Maximum: sandbox.MaxLifetime.Seconds(),
-		Pattern: `^(\d+(\.\d+)? *[Dd]?|(\d+(\.\d+)? *([HMShms]|ms) *)+)$`}}
+	size, clock := sizeSchema, syntax{parseClock, clockSchema}
 	text := syntax{parseText, schema{Type: anyScalar, Pattern: `\S`}}
 	place := syntax{parsePlace, schema{Type: anyScalar, Pattern: `^\s*[^\s/]`}}
 	return []key{
@@ -121,7 +125,9 @@ func refusal(name string) string {
 	case "ports":
 		return "a server inside may listen on any port, and none is published; remove this key, or list HOST:PORT under allow to connect out"
 	case "compose", "dockercompose", "dockercomposefile", "services":
-		return "services come from the Compose file that a devcontainer names; name that under devcontainer"
+		return "services come from the Compose file that a devcontainer names; name that under devcontainer, or for a whole application under environment"
+	case "chart", "kustomize", "manifests", "routes", "database":
+		return "that is a key of the block environment; indent it beneath that"
 	}
 	return ""
 }

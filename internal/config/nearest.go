@@ -23,7 +23,7 @@ func suggest(word string, valid []string) string {
 	return "the nearest is " + nearest(word, valid) + ", of " + strings.Join(valid, ", ")
 }
 
-// nearest prefers a word that starts as the given one does, such as env for environment.
+// nearest prefers a word that starts as the given one does, such as env for envs.
 func nearest(word string, valid []string) string {
 	word = fold(word[:min(len(word), 80)])
 	cost := func(candidate string) int {

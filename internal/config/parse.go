@@ -30,15 +30,21 @@ func Parse(name string, data []byte) (File, error) {
 			return f, item.at.errorf("the version is not valid; write version: %d", Version)
 		}
 	}
-	if f.top, err = parseLayer(top, versionKey, profilesKey); err != nil {
+	if f.top, err = parseLayer(top, versionKey, profilesKey, environmentKey); err != nil {
 		return f, err
 	}
 	for _, item := range top.items {
-		if fold(item.key.text) == profilesKey {
+		switch fold(item.key.text) {
+		case profilesKey:
 			f.profiles, err = parseProfiles(item)
+		case environmentKey:
+			f.block, err = parseEnvironment(item)
+		}
+		if err != nil {
+			return f, err
 		}
 	}
-	return f, err
+	return f, nil
 }
 
 // ProfileName is the spelling under which a profile is known.
@@ -113,6 +119,8 @@ func unknownKey(k node, others []string) error {
 		return k.at.errorf("%.80q is refused: %s", k.text, why)
 	} else if name == versionKey || name == profilesKey {
 		return k.at.errorf("%s belongs at the top level; move it there", name)
+	} else if name == environmentKey {
+		return k.at.errorf("environment belongs at the top level; move it there, or put variables under env")
 	}
 	var names []string
 	for _, known := range keys() {

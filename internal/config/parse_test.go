@@ -15,6 +15,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/paddock-sandbox/paddock/client"
+	"github.com/paddock-sandbox/paddock/internal/environment"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 )
 
@@ -74,7 +75,7 @@ func TestFaults(t *testing.T) {
 	}
 	for _, c := range []struct{ text, at, says string }{
 		{"cpus: 1\nmemroy: 1G", "2:1", "the nearest is memory"},
-		{"environment: {A: b}", "1:1", "the nearest is env"},
+		{"environment: {A: b}", "1:1", "variables go under env"},
 		{"profiles:\n  ci:\n    bounadry: host", "3:5", "the nearest is boundary"},
 		{"profiles:\n  ci:\n    profiles: {}", "3:5", "belongs at the top level"},
 		{"boundary: contaner", "1:11", "the nearest is container"},
@@ -247,7 +248,7 @@ func FuzzParse(f *testing.F) {
 	for _, seed := range []string{
 		"version: 1\nboundary: host\nenv: {A: b}\nsetup: [\"a\\e\"]\nprofiles: {p: {mounts: [/a:/b:rw], memory: 9G}}",
 		"x-a: &a {cpus: 1}\n<<: *a\nhide: ['!x']\npass_env: A", "\xff\xfea\x00:\x00", "? [a]\n: b\n---\n!x y", "setup: |\n  a\n  b\ncarry: c",
-		"allow: ['@npm', 'GET a.b/*']\nadd_hosts: {a.b: '::1'}\nsecrets: [A@a.b/c]",
+		"allow: ['@npm', 'GET a.b/*']\nadd_hosts: {a.b: '::1'}\nsecrets: [A@a.b/c]", wholeBlock,
 	} {
 		f.Add([]byte(seed))
 	}
@@ -264,7 +265,7 @@ func FuzzParse(f *testing.F) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			for _, l := range settings.Loosenings(true) {
+			for _, l := range append(settings.Loosenings(true), file.EnvironmentLoosenings(environment.Spec{}, environment.Cluster)...) {
 				if sandbox.Plain(l.Flag) != l.Flag {
 					t.Errorf("%q would steer a terminal", l.Flag)
 				}

@@ -29,6 +29,10 @@ type schema struct {
 
 var anyScalar = []string{"string", "number", "boolean"}
 
+func anchors() map[string]schema {
+	return map[string]schema{"^x-": {Description: "A place for YAML anchors. Paddock does not read it."}}
+}
+
 // Schema returns the file's JSON Schema. It has the usual spelling of each key
 // and word, and leaves the ranges of sizes and durations to the parser.
 func Schema() ([]byte, error) {
@@ -52,13 +56,16 @@ func Schema() ([]byte, error) {
 		}
 		definitions[k.name], shared[k.name] = schema{Description: k.doc, AnyOf: forms}, schema{Ref: "#/definitions/" + k.name}
 	}
-	anchors := map[string]schema{"^x-": {Description: "A place for YAML anchors. Paddock does not read it."}}
-	profiles := object(nil, map[string]schema{"^[A-Za-z0-9._-]{1,63}$": object(shared, anchors)})
+	profiles := object(nil, map[string]schema{"^[A-Za-z0-9._-]{1,63}$": object(shared, anchors())})
 	profiles.Description, profiles.MaxProperties = "Named settings that override the top level. --profile chooses one.", maxProfiles
 
-	top := object(maps.Clone(shared), anchors)
+	top := object(maps.Clone(shared), anchors())
 	top.Dialect, top.Title, top.Definitions = "http://json-schema.org/draft-07/schema#", FileName, definitions
 	top.Properties[versionKey], top.Properties[profilesKey] = schema{Description: "The version of this format.", Const: Version}, profiles
+	var b block
+	application := b.record(b.fields()).schema
+	application.Description, application.Type = "The whole application, which paddock env up runs for a branch or a pull request.", []string{"object", "null"}
+	top.Properties[environmentKey] = application
 	data, err := json.MarshalIndent(top, "", "  ")
 	return append(data, '\n'), err
 }

@@ -77,6 +77,7 @@ func Starter(top fs.FS) string {
 	b.WriteString("\n# Credentials that it can use and never sees, by name and host. They need paddock approve.\n# secrets: [GITHUB_TOKEN@api.github.com]\n")
 	fmt.Fprintf(&b, "\n# Ignored files to copy in, and host paths to show. Both need paddock approve.\n# carry: [%s]\n# mounts: [/opt/tools]\n",
 		cmp.Or(strings.Join(carried, ", "), ".env"))
+	b.WriteString("\n# The whole application, at a URL for each branch: paddock env up\n# environment:\n#   run: ./serve --port $PORT\n")
 	if has("playwright.config.*") || has("cypress.config.*") {
 		b.WriteString("\n# For tests on your desktop: paddock run --trusted --profile e2e -- CMD\n# profiles:\n#   e2e:\n#     boundary: host\n#     needs: [host-gui]\n#     allow:  # the host boundary takes no rules or secrets\n#     secrets:\n")
 	} else {

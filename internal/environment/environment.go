@@ -27,6 +27,11 @@ const (
 	Never = -1
 )
 
+// DefaultQuota is that of a Spec that names none, unless the operator has another.
+func DefaultQuota() Quota {
+	return Quota{CPUs: 4, MemoryBytes: 8 * sandbox.GiB, DiskBytes: 20 * sandbox.GiB, Pods: 20}
+}
+
 // Identity is what makes two requests be for the same environment. With a PullRequest, the Branch is not part of it.
 type Identity struct {
 	Project string `json:"project"`

@@ -111,10 +111,11 @@ func (l Limits) isZero(key string) bool {
 // withDefaults lets a default give way to whichever of Quota and MaxQuota is given.
 func (l Limits) withDefaults() Limits {
 	l.TTL, l.PerProject = cmp.Or(l.TTL, config.Span(30*24*time.Hour)), cmp.Or(l.PerProject, 50)
-	l.Quota.CPUs, l.MaxQuota.CPUs = ordered(l.Quota.CPUs, l.MaxQuota.CPUs, 4, 16)
-	l.Quota.Memory, l.MaxQuota.Memory = ordered(l.Quota.Memory, l.MaxQuota.Memory, 8*gib, 32*gib)
-	l.Quota.Disk, l.MaxQuota.Disk = ordered(l.Quota.Disk, l.MaxQuota.Disk, 20*gib, 100*gib)
-	l.Quota.Pods, l.MaxQuota.Pods = ordered(l.Quota.Pods, l.MaxQuota.Pods, 20, 100)
+	usual := environment.DefaultQuota()
+	l.Quota.CPUs, l.MaxQuota.CPUs = ordered(l.Quota.CPUs, l.MaxQuota.CPUs, usual.CPUs, 16)
+	l.Quota.Memory, l.MaxQuota.Memory = ordered(l.Quota.Memory, l.MaxQuota.Memory, config.Size(usual.MemoryBytes), 32*gib)
+	l.Quota.Disk, l.MaxQuota.Disk = ordered(l.Quota.Disk, l.MaxQuota.Disk, config.Size(usual.DiskBytes), 100*gib)
+	l.Quota.Pods, l.MaxQuota.Pods = ordered(l.Quota.Pods, l.MaxQuota.Pods, usual.Pods, 100)
 	return l
 }
 
