@@ -55,6 +55,11 @@ const (
 	KeyRevoke      Action = "key.revoke"
 	QuotaSet       Action = "quota.set"
 	AuditRetain    Action = "audit.retain"
+	// The detail of these begins with the environment's name.
+	EnvironmentUp         Action = "environment.up"
+	EnvironmentDown       Action = "environment.down"
+	EnvironmentKubeconfig Action = "environment.kubeconfig"
+	EnvironmentReap       Action = "environment.reap"
 	// CallRefuse is a call that a key lacked the right to make.
 	CallRefuse Action = "call.refuse"
 )

@@ -58,6 +58,18 @@ type Backend interface {
 	Remove(ctx context.Context, e Environment, dir string) error
 }
 
+// Restorer is a Backend that can leave an update half made if the daemon dies.
+type Restorer interface {
+	// Restore has e, the last version that was deployed whole, serve again, and removes what a later one added.
+	Restore(ctx context.Context, e Environment, dir string) error
+}
+
+// Renewer is a Backend that keeps a copy of ExpiresAt, by which an environment ends while the daemon is down.
+type Renewer interface {
+	// Renew brings that up to date. It may overlap other calls.
+	Renew(ctx context.Context, e Environment) error
+}
+
 // ErrGone is for an environment that has a record and nothing else.
 var ErrGone = errors.New("it has been removed")
 

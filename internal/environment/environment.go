@@ -108,6 +108,19 @@ type Environment struct {
 	ExpiresAt time.Time `json:"expires_at"`
 }
 
+// Ending is why an environment is removed.
+type Ending string
+
+// The endings.
+const (
+	Asked   Ending = "asked"
+	Expired Ending = "expired"
+	// Vanished is one that something else had removed, such as the reaper in the cluster.
+	Vanished Ending = "vanished"
+	// Replaced is one that had never served, and gives way to another of its name.
+	Replaced Ending = "replaced"
+)
+
 // Address is where an environment is found.
 type Address struct {
 	// URL is empty if nothing is routed to it.

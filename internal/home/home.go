@@ -60,6 +60,9 @@ func (d Dir) Kubernetes() string { return d.join("kubernetes.yaml") }
 // Providers holds what each provider has made for an environment.
 func (d Dir) Providers() string { return d.join("providers") }
 
+// Environments is the operator's settings for those, which may be absent.
+func (d Dir) Environments() string { return d.join("environments.yaml") }
+
 // Approvals holds what the user has allowed each checkout. Only the client uses it.
 func (d Dir) Approvals() string { return d.join("approvals") }
 

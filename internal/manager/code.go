@@ -67,7 +67,13 @@ func (m *Manager) planCode(ctx context.Context, d driver.Driver, r *store.Record
 		return c, nil
 	case r.Code == sandbox.PlaceMount:
 		return m.planMountedCode(r)
-	case r.Upload != "":
+	}
+	return m.planCopy(ctx, r, d.Traits().OwnRoot)
+}
+
+// planCopy is planCode for a repository or an upload that is copied. Without ownRoot the copy is linked to its source.
+func (m *Manager) planCopy(ctx context.Context, r *store.Record, ownRoot bool) (c code, err error) {
+	if r.Upload != "" {
 		return m.planUpload(r)
 	}
 	if r.Code = cmp.Or(r.Code, sandbox.PlaceClone); sandbox.IsURL(r.Repo) {
@@ -84,11 +90,11 @@ func (m *Manager) planCode(ctx context.Context, d driver.Driver, r *store.Record
 	source, err := m.findSource(ctx, r.Repo)
 	if err != nil {
 		return c, err
-	} else if d.Traits().OwnRoot && m.Private.IsHome(source.Top) {
+	} else if ownRoot && m.Private.IsHome(source.Top) {
 		return c, sandbox.Errorf(sandbox.Refused,
 			"the repository here is the home directory %s, whose files a sandbox must not get; name another with --repo, or use --code none", source.Top)
 	}
-	r.Repo, r.Origin = source.Top, &workspace.Origin{Repo: checkout.Repo{GitDir: source.GitDir}, Linked: !d.Traits().OwnRoot}
+	r.Repo, r.Origin = source.Top, &workspace.Origin{Repo: checkout.Repo{GitDir: source.GitDir}, Linked: !ownRoot}
 	return code{snapshot: source.Snapshot}, nil
 }
 

@@ -1,0 +1,5 @@
+-- record is a store.Environment as JSON.
+CREATE TABLE environments (
+    name   TEXT PRIMARY KEY,
+    record TEXT NOT NULL
+) STRICT;
