@@ -34,9 +34,10 @@ const (
 	AnnotationRouting = "paddock.dev/routing"
 	// AnnotationBusy is the time until which a deployment keeps it from being put to sleep.
 	AnnotationBusy = "paddock.dev/busy-until"
-	// The router writes these: about when it last had a request, and when it was put to sleep, if it sleeps.
+	// The router writes these: about when it last had a request, when it was put to sleep, if it sleeps, and when it last woke.
 	AnnotationUsed   = "paddock.dev/used-at"
 	AnnotationAsleep = "paddock.dev/asleep-since"
+	AnnotationWoken  = "paddock.dev/woken-at"
 )
 
 // Finalizer is on an environment's namespace from its creation. Whoever deletes the namespace, it then stays
@@ -52,6 +53,9 @@ const (
 
 // Header names the environment that a request to a baseline is for.
 const Header = "Paddock-Environment"
+
+// HeaderServed has the environment's name in each reply that comes through the router. Its own error pages have Paddock-Error too.
+const HeaderServed = "Paddock-Served-By"
 
 // Routing is what the router needs to know of an environment.
 type Routing struct {
