@@ -24,6 +24,7 @@ const (
 	labelRouter = "paddock.dev/router"
 	// A policy sees the port of the router's pod, and not that of its Service.
 	routerDNSPort = 5353
+	postgresPort  = 5432
 )
 
 // Guards are what stands in an environment's namespace before anything of its application does: role bindings, the quota
@@ -64,11 +65,12 @@ func (t Target) policies() ([]Object, error) {
 	if !t.Confined() {
 		out[1] = networkingv1.NetworkPolicyEgressRule{To: peersOf(c.DNS), Ports: dnsPorts(53)}
 	}
-	if server := t.Settings.Database; t.Spec.Database != nil && server != nil {
+	if server := t.Settings.Database; (t.Spec.Database != nil || t.Login != nil) && server != nil {
 		if server.Peer.IsZero() { // a rule with no peer would allow every one
 			return nil, sandbox.Errorf(sandbox.Unsupported, "no pod would be let out to the database; the operator must say where it is, as database.peer in environments.yaml")
 		}
-		out = append(out, networkingv1.NetworkPolicyEgressRule{To: peersOf(server.Peer), Ports: ports{port(corev1.ProtocolTCP, cmp.Or(server.Port, 5432))}})
+		number := cmp.Or(cmp.Or(t.Login, new(environment.Login)).Port, server.Port, postgresPort)
+		out = append(out, networkingv1.NetworkPolicyEgressRule{To: peersOf(server.Peer), Ports: ports{port(corev1.ProtocolTCP, number)}})
 	}
 	for _, text := range t.Spec.Allow {
 		reach, err := t.offeredReach(text)

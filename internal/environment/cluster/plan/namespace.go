@@ -52,6 +52,7 @@ func Namespace(t Target, routes []environment.Route) Object {
 	for key, text := range map[string]string{
 		environment.LabelProject: t.Project, environment.LabelOwner: t.Owner, environment.LabelBranch: t.Branch,
 		environment.AnnotationDatabase: t.Database, environment.AnnotationProvider: t.Spec.Provider,
+		environment.AnnotationApp: t.App, environment.AnnotationCommit: t.Commit,
 	} {
 		if text != "" && text != labels[key] {
 			notes[key] = text
@@ -67,7 +68,7 @@ func Namespace(t Target, routes []environment.Route) Object {
 		routing, _ := json.Marshal(environment.Routing{Version: environment.RoutingVersion, Routes: routes, IdleSeconds: t.Spec.IdleSeconds, Awake: t.Spec.Awake}) // its numbers have been checked
 		notes[environment.AnnotationRouting] = string(routing)
 	}
-	o := Make("Namespace", &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: t.Space(), Labels: labels, Annotations: notes}})
+	o := Make("Namespace", &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: t.Space(), Labels: labels, Annotations: notes, Finalizers: []string{environment.Finalizer}}})
 	delete(o.Object, "spec")
 	return o
 }

@@ -15,6 +15,8 @@ import (
 type Target struct {
 	Settings settings.File
 	environment.Environment
+	// Login is set if it has a database, and that has been made.
+	Login *environment.Login
 }
 
 // Space is the name of its namespace.
