@@ -9,6 +9,8 @@ import (
 	"net/http/httptrace"
 	"sync/atomic"
 	"time"
+
+	"github.com/paddock-sandbox/paddock/internal/relay"
 )
 
 // Visit is a call on one port of a sandbox, within one stretch of its running.
@@ -81,7 +83,7 @@ func (e *exchange) RoundTrip(r *http.Request) (*http.Response, error) {
 		reply, sent, err := e.attempt(r, visit)
 		visit.Release()
 		if err == nil {
-			e.watch(r.Context(), reply, visit)
+			relay.Watch(r.Context(), reply, visit, e.isUse, e.wake)
 			return reply, nil
 		} else if dial, ok := errors.AsType[dialError](err); ok && !errors.Is(dial.error, ErrLost) {
 			return nil, dial.error
@@ -91,6 +93,12 @@ func (e *exchange) RoundTrip(r *http.Request) (*http.Response, error) {
 			return nil, ErrLost
 		}
 		return nil, appError{err}
+	}
+}
+
+func (e *exchange) wake(ctx context.Context) {
+	if visit, err := e.sandboxes.Visit(ctx, e.id, e.port, true); err == nil {
+		visit.Release()
 	}
 }
 

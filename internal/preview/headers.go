@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/paddock-sandbox/paddock/internal/relay"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 )
 
@@ -61,7 +62,7 @@ func (s Site) visitor(r *http.Request) netip.Addr {
 
 // confine keeps what a reply does to the preview's own origin.
 func (t target) confine(h http.Header, public bool) {
-	h.Del(errorHeader)
+	h.Del(relay.ErrorHeader)
 	h.Del("Clear-Site-Data") // for cookies, it reaches the whole site
 	cookies := slices.DeleteFunc(h["Set-Cookie"], isOurCookie)
 	for h.Del("Set-Cookie"); len(cookies) > 0; cookies = cookies[1:] {

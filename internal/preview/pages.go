@@ -8,11 +8,9 @@ import (
 	"net"
 	"net/http"
 
+	"github.com/paddock-sandbox/paddock/internal/relay"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 )
-
-// errorHeader marks an answer as Paddock's own, and not the app's.
-const errorHeader = "Paddock-Error"
 
 // page is a failure as a visitor is told of it. A visitor may be anybody, so none repeats what the daemon knows.
 type page struct {
@@ -73,26 +71,15 @@ func (t target) pageOf(ctx context.Context, err error) *page {
 	return &page{http.StatusInternalServerError, "internal", "Paddock failed. The daemon's log says why."}
 }
 
-func ownHeaders(h http.Header, contentType string) {
-	h.Set("Content-Type", contentType+"; charset=utf-8")
-	h.Set("Cache-Control", "no-store")
-	h.Set("X-Content-Type-Options", "nosniff")
-	h.Set("Referrer-Policy", "no-referrer")
-}
-
 func (p *page) write(w http.ResponseWriter) {
-	ownHeaders(w.Header(), "text/plain")
-	if w.Header().Set(errorHeader, p.code); p.status == http.StatusUnauthorized {
+	if p.status == http.StatusUnauthorized {
 		w.Header().Set("WWW-Authenticate", tokenHeader)
-	} else if p.code == "busy" {
-		w.Header().Set("Retry-After", "1")
 	}
-	w.WriteHeader(p.status)
-	_, _ = fmt.Fprintln(w, p.text) // the visitor may have hung up
+	relay.Fail(w, p.status, p.code, p.text)
 }
 
 func redirect(w http.ResponseWriter, address string) {
-	ownHeaders(w.Header(), "text/plain")
+	relay.OwnHeaders(w.Header(), "text/plain")
 	w.Header().Set("Location", address)
 	w.WriteHeader(http.StatusSeeOther)
 }
@@ -100,15 +87,15 @@ func redirect(w http.ResponseWriter, address string) {
 // sendOn takes a browser to a URL of the preview's own. After a redirect that began
 // on another origin, the browser would still say that the request came from there.
 func sendOn(w http.ResponseWriter, address string) {
-	ownHeaders(w.Header(), "text/html")
+	relay.OwnHeaders(w.Header(), "text/html")
 	_, _ = fmt.Fprintf(w, `<!doctype html><meta http-equiv="refresh" content="0; url=%s"><title>Paddock</title>`, html.EscapeString(address)) // the visitor may have hung up
 }
 
 // askFirst leaves it to the person whether another origin's page may open a private preview.
 func askFirst(w http.ResponseWriter, address string) {
-	ownHeaders(w.Header(), "text/html")
+	relay.OwnHeaders(w.Header(), "text/html")
 	w.Header().Set("Content-Security-Policy", "default-src 'none'; frame-ancestors 'none'")
-	w.Header().Set(errorHeader, "cross_origin")
+	w.Header().Set(relay.ErrorHeader, "cross_origin")
 	w.WriteHeader(http.StatusForbidden)
 	_, _ = fmt.Fprintf(w, `<!doctype html><title>Paddock</title><p>Another page sent you to this private preview. If you meant to come, go on to <a href="%s">%[1]s</a>.`, html.EscapeString(address)) // the visitor may have hung up
 }

@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
+
+	"github.com/paddock-sandbox/paddock/internal/relay"
 )
 
 // maxRequests bounds those in progress to one sandbox, with its open WebSockets and event streams.
@@ -45,8 +47,8 @@ func NewProxy(site Site, sandboxes Sandboxes, log *slog.Logger) *Proxy {
 func (p *Proxy) Close() { p.transport.CloseIdleConnections() }
 
 func (p *Proxy) ServeHTTP(rw http.ResponseWriter, r *http.Request) {
-	w := newVisitor(rw, r)
-	defer w.finish()
+	w := relay.NewVisitor(rw, r)
+	defer w.Finish()
 	t, ok := p.site.find(r.Host)
 	if !ok {
 		p.fail(w, r, t, errNoTarget)
@@ -89,7 +91,7 @@ func (p *Proxy) ServeHTTP(rw http.ResponseWriter, r *http.Request) {
 		redirect(w, clean)
 		return
 	}
-	defer w.endWith(ctx)()
+	defer w.EndWith(ctx)()
 	p.forward(w, r.WithContext(ctx), t, pass)
 }
 
@@ -112,16 +114,16 @@ func (t target) address(r *http.Request, query string) string {
 	return t.origin() + (&url.URL{Path: r.URL.Path, RawPath: r.URL.RawPath, RawQuery: query}).RequestURI()
 }
 
-func (p *Proxy) forward(w *visitor, r *http.Request, t target, pass Pass) {
+func (p *Proxy) forward(w *relay.Visitor, r *http.Request, t target, pass Pass) {
 	if !p.count(t.id, +1) {
 		p.fail(w, r, t, errCrowded)
 		return
 	}
 	defer p.count(t.id, -1)
-	r.Body = w.body
+	r.Body = w.Body()
 	(&httputil.ReverseProxy{
 		Rewrite:       t.rewrite,
-		Transport:     &exchange{Proxy: p, target: t, isUse: !isPoll(r.Header)},
+		Transport:     &exchange{Proxy: p, target: t, isUse: !relay.IsPoll(r.Header)},
 		FlushInterval: -1,
 		ErrorLog:      log.New(io.Discard, "", 0), // an app or a visitor can cause any number
 		ErrorHandler:  func(w http.ResponseWriter, _ *http.Request, err error) { p.fail(w, r, t, err) },

@@ -1,4 +1,4 @@
-package preview
+package relay
 
 import (
 	"context"
@@ -7,10 +7,21 @@ import (
 	"strings"
 )
 
-// watch has what follows the head of a reply count as use, unless it is only heartbeats.
-func (e *exchange) watch(ctx context.Context, reply *http.Response, visit Visit) {
+// App is the far side of an exchange, which is paused when nobody uses it.
+type App interface {
+	// Touch counts as use.
+	Touch()
+	// Lost reports whether it has been paused, and so its connections are over.
+	Lost() bool
+	// OutlastPause returns once it is neither paused nor being paused, or ctx has ended.
+	OutlastPause(ctx context.Context)
+}
+
+// Watch has what follows the head of a reply count as use, unless it is only heartbeats.
+// isUse says whether the request did. wake is called when a message finds the app paused.
+func Watch(ctx context.Context, reply *http.Response, visit App, isUse bool, wake func(context.Context)) {
 	ctx, cancel := context.WithCancel(ctx)
-	body := &replyBody{ReadCloser: reply.Body, visit: visit, ctx: ctx, cancel: cancel, isUse: func([]byte) bool { return e.isUse }}
+	body := &replyBody{ReadCloser: reply.Body, visit: visit, ctx: ctx, cancel: cancel, isUse: func([]byte) bool { return isUse }}
 	app, isUpgrade := reply.Body.(io.WriteCloser)
 	if isUpgrade { // ReverseProxy leaves open one that it refuses
 		context.AfterFunc(ctx, func() { app.Close() })
@@ -19,9 +30,9 @@ func (e *exchange) watch(ctx context.Context, reply *http.Response, visit Visit)
 	case isUpgrade && strings.EqualFold(reply.Header.Get("Upgrade"), "websocket"):
 		var toApp, fromApp frames
 		body.isUse, body.parks = fromApp.isUse, true
-		reply.Body = &upgraded{replyBody: body, exchange: e, app: app, isInput: toApp.isUse, isClosing: func() bool { return toApp.closing }}
+		reply.Body = &upgraded{replyBody: body, wake: wake, app: app, isInput: toApp.isUse, isClosing: func() bool { return toApp.closing }}
 	case isUpgrade:
-		reply.Body = &upgraded{replyBody: body, exchange: e, app: app, isInput: body.isUse, isClosing: func() bool { return false }}
+		reply.Body = &upgraded{replyBody: body, wake: wake, app: app, isInput: body.isUse, isClosing: func() bool { return false }}
 	case strings.HasPrefix(strings.ToLower(reply.Header.Get("Content-Type")), "text/event-stream"):
 		body.isUse, body.parks = isEvent, true
 	}
@@ -30,13 +41,13 @@ func (e *exchange) watch(ctx context.Context, reply *http.Response, visit Visit)
 // replyBody is what an app sends.
 type replyBody struct {
 	io.ReadCloser
-	visit Visit
+	visit App
 	// ctx ends when it is closed.
 	ctx    context.Context
 	cancel context.CancelFunc
 	isUse  func(chunk []byte) bool
-	// parks is set if a page would connect again as soon as this ended, and so wake the sandbox.
-	// The page's side then stays open and silent for as long as the sandbox is paused.
+	// parks is set if a page would connect again as soon as this ended, and so wake the app.
+	// The page's side then stays open and silent for as long as the app is paused.
 	parks bool
 }
 
@@ -62,7 +73,7 @@ func (b *replyBody) Close() error {
 // upgraded is the app's side of a connection that is no longer HTTP.
 type upgraded struct {
 	*replyBody
-	exchange  *exchange
+	wake      func(context.Context)
 	app       io.Writer
 	isInput   func(chunk []byte) bool
 	isClosing func() bool
@@ -80,9 +91,7 @@ func (u *upgraded) Write(p []byte) (int, error) {
 	case !isUse: // whether the connection ends is left to Read
 		return len(p), nil
 	}
-	// The message has nowhere to go, but the page will find the sandbox awake when it connects again.
-	if visit, err := u.exchange.sandboxes.Visit(u.ctx, u.exchange.id, u.exchange.port, true); err == nil {
-		visit.Release()
-	}
+	// The message has nowhere to go, but the page will find the app awake when it connects again.
+	u.wake(u.ctx)
 	return n, err
 }

@@ -1,4 +1,4 @@
-package preview
+package relay
 
 import (
 	"bufio"
@@ -18,9 +18,9 @@ const (
 	lastWord = time.Second
 )
 
-// visitor is the side of an exchange that faces the browser. It bounds each wait, and leaves the whole unbounded.
+// Visitor is the side of an exchange that faces the browser. It bounds each wait, and leaves the whole unbounded.
 // Setting a deadline fails only on a connection that is gone.
-type visitor struct {
+type Visitor struct {
 	http.ResponseWriter
 	control  *http.ResponseController
 	body     *requestBody
@@ -28,8 +28,9 @@ type visitor struct {
 	hijacked atomic.Pointer[net.Conn]
 }
 
-func newVisitor(w http.ResponseWriter, r *http.Request) *visitor {
-	v := &visitor{ResponseWriter: w, control: http.NewResponseController(w)}
+// NewVisitor begins an exchange. Call Finish before the handler returns.
+func NewVisitor(w http.ResponseWriter, r *http.Request) *Visitor {
+	v := &Visitor{ResponseWriter: w, control: http.NewResponseController(w)}
 	v.body = &requestBody{ReadCloser: r.Body, visitor: v}
 	if v.body.read.Store(r.ContentLength == 0); r.ContentLength != 0 {
 		_ = v.control.EnableFullDuplex() // an app may answer while it reads
@@ -38,15 +39,18 @@ func newVisitor(w http.ResponseWriter, r *http.Request) *visitor {
 	return v
 }
 
-func (v *visitor) deadline() time.Time {
+// Body is the request's, to be read in its place.
+func (v *Visitor) Body() io.ReadCloser { return v.body }
+
+func (v *Visitor) deadline() time.Time {
 	if v.ended.Load() {
 		return time.Now().Add(lastWord)
 	}
 	return time.Now().Add(patience)
 }
 
-// endWith keeps a visitor who has stalled from outlasting ctx. Call stop before the handler returns.
-func (v *visitor) endWith(ctx context.Context) (stop func()) {
+// EndWith keeps a visitor who has stalled from outlasting ctx. Call stop before the handler returns.
+func (v *Visitor) EndWith(ctx context.Context) (stop func()) {
 	cut := make(chan struct{})
 	cancel := context.AfterFunc(ctx, func() {
 		defer close(cut)
@@ -64,8 +68,8 @@ func (v *visitor) endWith(ctx context.Context) (stop func()) {
 	}
 }
 
-// finish bounds what net/http does after the handler.
-func (v *visitor) finish() {
+// Finish bounds what net/http does after the handler.
+func (v *Visitor) Finish() {
 	if !v.body.read.Load() {
 		// net/http would cut short a read in progress, clear its deadline, and then wait for the rest of the body.
 		v.body.closed.Store(true)
@@ -76,7 +80,7 @@ func (v *visitor) finish() {
 	_ = v.control.SetWriteDeadline(v.deadline())
 }
 
-func (v *visitor) WriteHeader(status int) {
+func (v *Visitor) WriteHeader(status int) {
 	if status < http.StatusOK { // its header has not been confined
 		return
 	}
@@ -90,16 +94,16 @@ func (v *visitor) WriteHeader(status int) {
 	v.ResponseWriter.WriteHeader(status)
 }
 
-func (v *visitor) Write(p []byte) (int, error) {
+func (v *Visitor) Write(p []byte) (int, error) {
 	_ = v.control.SetWriteDeadline(v.deadline())
 	return v.ResponseWriter.Write(p)
 }
 
 // FlushError is what http.ResponseController calls.
-func (v *visitor) FlushError() error { return v.control.Flush() }
+func (v *Visitor) FlushError() error { return v.control.Flush() }
 
 // Hijack implements http.Hijacker.
-func (v *visitor) Hijack() (net.Conn, *bufio.ReadWriter, error) {
+func (v *Visitor) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 	conn, buffered, err := v.control.Hijack()
 	if err != nil {
 		return nil, nil, err
@@ -128,7 +132,7 @@ func (c upgradedVisitor) Write(p []byte) (int, error) {
 
 type requestBody struct {
 	io.ReadCloser
-	visitor *visitor
+	visitor *Visitor
 	reading sync.Mutex
 	// read is set once it has been, to its end, and closed once it may not be.
 	read, closed atomic.Bool

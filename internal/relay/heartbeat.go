@@ -1,4 +1,4 @@
-package preview
+package relay
 
 import (
 	"bytes"
@@ -15,8 +15,8 @@ const heartbeatBytes = 64
 // heartbeat also matches Socket.IO's, which are the digits 2 and 3.
 var heartbeat = regexp.MustCompile(`(?i)(^|[^a-z])(ping|pong|heartbeat|keep[-_ ]?alive)([^a-z]|$)|^[23]$`)
 
-// isPoll reports whether a request only asks if the server is back, as Vite's client does each second once it has lost its socket.
-func isPoll(h http.Header) bool {
+// IsPoll reports whether a request only asks if the server is back, as Vite's client does each second once it has lost its socket.
+func IsPoll(h http.Header) bool {
 	return h.Get("Sec-WebSocket-Protocol") == "vite-ping" || h.Get("Accept") == "text/x-vite-ping"
 }
 
