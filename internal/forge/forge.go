@@ -38,7 +38,7 @@ var (
 	ErrTooLarge = errors.New("the reply is too large")
 )
 
-// CommandWord begins each comment that is meant for Paddock.
+// CommandWord begins each comment that is meant for Paddock. No other comment makes an Event.
 const CommandWord = "/paddock"
 
 // Event says what to look at. The zero value is for a delivery that is of no interest.
@@ -46,8 +46,6 @@ type Event struct {
 	// PullRequest or Branch is set.
 	PullRequest int
 	Branch      string
-	// Command is set for a new comment that begins with CommandWord.
-	Command bool
 	// ReopenedAt is by the forge's clock.
 	ReopenedAt time.Time
 }

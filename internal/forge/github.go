@@ -92,7 +92,7 @@ func (g gitHub) parse(kind string, body []byte) (Event, error) {
 			e.ReopenedAt = p.PullRequest.UpdatedAt
 		}
 	case p.Action == "created" && p.Issue.PullRequest != nil && strings.HasPrefix(p.Comment.Body, CommandWord):
-		e = Event{PullRequest: p.Issue.Number, Command: true}
+		e.PullRequest = p.Issue.Number
 	}
 	return g.about(p.Repository.FullName, e)
 }

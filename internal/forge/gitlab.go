@@ -97,7 +97,7 @@ func (g gitLab) parse(body []byte) (Event, error) {
 			e.ReopenedAt = hookTime(p.Object.UpdatedAt)
 		}
 	case p.Object.Action != "update" && strings.HasPrefix(p.Object.Note, CommandWord): // a note has had an action only since 16.11
-		e = Event{PullRequest: p.MergeRequest.IID, Command: true}
+		e.PullRequest = p.MergeRequest.IID
 	}
 	return g.about(p.Project.Path, e)
 }
