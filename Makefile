@@ -62,6 +62,7 @@ test-cgroup2: build
 CLUSTER_PACKAGES += ./internal/testenv/cluster
 CLUSTER_PACKAGES += ./internal/driver/kube
 CLUSTER_PACKAGES += ./deploy/helm
+CLUSTER_PACKAGES += ./internal/environment/render
 
 test-cluster: build
 	@$(BUILD) -o .cache/ ./internal/testenv/cluster/testcluster

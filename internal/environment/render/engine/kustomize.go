@@ -23,7 +23,7 @@ const top = "/paddock-code"
 
 // renderKustomization does what kubectl kustomize does. Its default options allow no plugin, and no file outside a kustomization's directory.
 func renderKustomization(req exchange.Request, files tree) ([]text, error) {
-	code := &codeFS{FileSystem: filesys.MakeFsInMemory(), files: make(tree), dirs: map[string]string{"/": "/"}}
+	code := &codeFS{FileSystem: filesys.MakeFsInMemory(), files: make(tree), dirs: map[string]string{top: top}}
 	for name, data := range files {
 		code.files[path.Join(top, name)] = data
 		for dir := path.Dir(path.Join(top, name)); code.dirs[dir] == ""; dir = path.Dir(dir) {
