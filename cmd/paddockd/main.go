@@ -106,7 +106,7 @@ func serve(ctx context.Context, s settings, flags *pflag.FlagSet) (err error) {
 	}
 	if s.Home, err = home.Find(); err != nil {
 		return err
-	} else if err := cmp.Or(s.settleEgress(), s.settleEmulation(flags)); err != nil {
+	} else if err := cmp.Or(s.settleEgress(), s.settleEmulation(flags), s.settleEnvironments()); err != nil {
 		return err
 	}
 	if s.AllowEmulation {

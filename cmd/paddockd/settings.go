@@ -20,11 +20,12 @@ import (
 // settings are what the flags say.
 type settings struct {
 	daemon.Config
-	egress     egressSettings
-	kubernetes string
-	readyFD    int
-	logFormat  string
-	logLevel   slog.Level
+	egress       egressSettings
+	kubernetes   string
+	environments string
+	readyFD      int
+	logFormat    string
+	logLevel     slog.Level
 }
 
 func (s *settings) addFlags(f *pflag.FlagSet) {
@@ -49,6 +50,7 @@ func (s *settings) addFlags(f *pflag.FlagSet) {
 	f.Func("audit-days", "keep audit entries for `N` days, from now on and under later daemons too (at first: 90)", count(&s.AuditDays, 1))
 	f.BoolVar(&s.AllowEmulation, "allow-emulation", false, "let untrusted code that names the microvm boundary have an emulated VM, which is not built to contain it, where KVM does not work")
 	f.StringVar(&s.kubernetes, "kubernetes", "", "run sandboxes in the cluster that `FILE` describes (default: kubernetes.yaml in PADDOCK_HOME, if there is one)")
+	f.StringVar(&s.environments, "environments", "", "give environments the cluster, database and webhooks that `FILE` describes (default: environments.yaml in PADDOCK_HOME, if there is one)")
 	s.addEgressFlags(f)
 	s.addPreviewFlags(f)
 	f.StringVar(&s.logFormat, "log-format", "", "the `FORMAT` of the log: json or text (default: text on a terminal, else json)")

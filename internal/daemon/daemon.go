@@ -35,9 +35,10 @@ type Config struct {
 	AllowEmulation bool
 	Egress         manager.EgressConfig
 	// E2BEgress is as in e2b.Config.
-	E2BEgress []egress.Rule
-	TCP       TCP
-	Previews  Previews
+	E2BEgress    []egress.Rule
+	TCP          TCP
+	Previews     Previews
+	Environments Environments
 	// Caches are the drivers' directories outside Home, which no sandbox may mount.
 	Caches []string
 	// OnDemand is set if a client started this daemon. Displace has this one take over from such a daemon.
@@ -95,15 +96,20 @@ func Run(ctx context.Context, c Config) error {
 	if err != nil {
 		return err
 	}
+	envs, err := openEnvironments(ctx, c, m)
+	if err != nil {
+		return errors.Join(err, m.Close())
+	}
 	socket, err := listen(c.Home)
 	if err != nil {
+		envs.close()
 		return errors.Join(c.Home.Explain(err), m.Close())
 	}
 
 	previews.start(ctx, m)
 	d := door.New(m.Audit)
-	others := e2b.New(e2b.Config{Manager: m, Door: d, Egress: c.E2BEgress})
-	s := newServer(api.New(api.Config{Manager: m, Door: d, Home: c.Home, URL: url, OnDemand: c.OnDemand, Stop: stop, Others: others}), socket, c.Log)
+	others := append([]api.FrontEnd{e2b.New(e2b.Config{Manager: m, Door: d, Egress: c.E2BEgress})}, envs.frontEnds...)
+	s := newServer(api.New(api.Config{Manager: m, Environments: envs.Service, Door: d, Home: c.Home, URL: url, OnDemand: c.OnDemand, Stop: stop, Others: others}), socket, c.Log)
 	go s.serve(socket, stop)
 	if tcp != nil {
 		go s.serve(tcp, stop)
@@ -117,6 +123,7 @@ func Run(ctx context.Context, c Config) error {
 	err = socket.Close()
 	previews.close()
 	s.drain()
+	envs.close()
 	err = errors.Join(err, m.Close())
 	s.part(context.WithoutCancel(ctx))
 	return err

@@ -27,7 +27,8 @@ const (
 	maxNameBytes   = 253
 	maxScriptBytes = 16 << 10
 	maxValuesBytes = 256 << 10
-	maxValuesDepth = 32
+	// maxValuesDepth is what the API's bound on a body leaves them.
+	maxValuesDepth = 14
 )
 
 var invalid = sandbox.Invalid.At
@@ -262,8 +263,9 @@ func checkClocks(s Spec) error {
 		return invalid("idle_seconds", "an environment with a provider does not sleep; remove idle, or provider")
 	case s.Provider != "" && s.Awake != "":
 		return invalid("awake", "an environment with a provider does not sleep; remove awake, or provider")
-	case !isLine(s.Awake, maxNameBytes):
-		return invalid("awake", "awake is over %d bytes or one line; write hours such as Mon-Fri 08:00-19:00 Europe/Berlin", maxNameBytes)
+	}
+	if _, err := ParseSchedule(s.Awake); err != nil {
+		return invalid("awake", "%v", err)
 	}
 	return nil
 }

@@ -67,7 +67,7 @@ func nearest(places map[string]config.Position, key string) config.Position {
 		if at, given := places[key]; given {
 			return at
 		}
-		key = key[:max(0, strings.LastIndexByte(key, '.'))]
+		key = key[:max(0, strings.LastIndexAny(key, ".["))]
 	}
 }
 
@@ -99,7 +99,19 @@ func (f *File) Settle(dir string) error {
 	return f.settleSections(dir)
 }
 
-func (f *File) settleSections(string) error {
+func (f *File) settleSections(dir string) error {
+	if f.Cluster != nil {
+		if err := f.Cluster.Settle(dir); err != nil {
+			return err
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(f.Providers)) {
+		if front := f.Providers[name].Front; front != nil {
+			if err := front.Settle("providers." + name + ".front"); err != nil {
+				return err
+			}
+		}
+	}
 	return nil
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
 
+	"github.com/paddock-sandbox/paddock/internal/environment/lifecycle"
 	"github.com/paddock-sandbox/paddock/internal/home"
 	"github.com/paddock-sandbox/paddock/internal/manager"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
@@ -21,16 +22,17 @@ import (
 
 // Config is what the API serves.
 type Config struct {
-	Manager *manager.Manager
-	Door    *door.Door
-	Home    home.Dir
+	Manager      *manager.Manager
+	Environments *lifecycle.Service
+	Door         *door.Door
+	Home         home.Dir
 	// URL is that of the TCP listener, if there is one.
 	URL      string
 	OnDemand bool
 	// Stop begins the daemon's shutdown, and does not wait for it.
 	Stop func()
-	// Others, if set, is a front end that shares the listeners, and admits its own callers.
-	Others FrontEnd
+	// Others are front ends that share the listeners, and admit their own callers.
+	Others []FrontEnd
 }
 
 // FrontEnd serves the requests that it claims.
@@ -76,6 +78,7 @@ func New(c Config) http.Handler {
 	s.addSecrets()
 	s.addVolumes()
 	s.addPreviews()
+	s.addEnvironments()
 	s.addRemains()
 	s.addWork()
 	s.addUploads()
@@ -97,10 +100,10 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if r.ContentLength != 0 {
 		_ = conn.SetReadDeadline(began.Add(bodyTimeout)) // the connection may be gone
 	}
-	if s.Others != nil {
-		if theirs, claimed := s.Others.Claims(r); claimed && pattern == "" {
+	for _, other := range s.Others {
+		if theirs, claimed := other.Claims(r); claimed && pattern == "" {
 			pattern = theirs
-			s.Others.ServeHTTP(answer, r)
+			other.ServeHTTP(answer, r)
 			return
 		}
 	}

@@ -16,7 +16,7 @@ func (s *server) addImages() {
 	type buildInput struct{ Body client.BuildImageRequest }
 	query(s, answering(http.StatusCreated, operation("build-image", http.MethodPost, "/v1/images/build", manage, "Pull or build an image, and store it under a name")),
 		func(ctx context.Context, in *buildInput) (client.Template, error) {
-			return describedTemplate(s.Manager.BuildImage(ctx, in.Body.Name, requestOf(in.Body.Create)))
+			return describedTemplate(s.Manager.BuildImage(ctx, in.Body.Name, RequestOf(in.Body.Create)))
 		})
 	type importInput struct {
 		Name string `query:"name" doc:"What to call it. The default is the archive's own name for it."`

@@ -11,6 +11,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/paddock-sandbox/paddock/internal/access"
+	"github.com/paddock-sandbox/paddock/internal/environment/lifecycle"
 	"github.com/paddock-sandbox/paddock/internal/manager"
 	"github.com/paddock-sandbox/paddock/internal/version"
 )
@@ -61,12 +62,12 @@ func (s *server) serveMetrics(w http.ResponseWriter, r *http.Request, _ *struct{
 		return err
 	}
 	now := prometheus.NewRegistry()
-	now.MustRegister(prometheus.CollectorFunc(func(to chan<- prometheus.Metric) { collect(census, to) }))
+	now.MustRegister(prometheus.CollectorFunc(func(to chan<- prometheus.Metric) { collect(census, s.Environments.Census(), to) }))
 	promhttp.HandlerFor(prometheus.Gatherers{s.meters.registry, now}, promhttp.HandlerOpts{DisableCompression: true}).ServeHTTP(w, r)
 	return nil
 }
 
-func collect(c manager.Census, to chan<- prometheus.Metric) {
+func collect(c manager.Census, environments map[lifecycle.Kind]int, to chan<- prometheus.Metric) {
 	send := func(kind prometheus.ValueType, name, help string, value float64, labels prometheus.Labels) {
 		to <- prometheus.MustNewConstMetric(prometheus.NewDesc("paddock_"+name, help, nil, labels), kind, value)
 	}
@@ -81,6 +82,9 @@ func collect(c manager.Census, to chan<- prometheus.Metric) {
 	gauge("remains", "Ended sandboxes of which something is kept.", c.Remains, nil)
 	for kind, n := range c.Sandboxes {
 		gauge("sandboxes", "Sandboxes that exist.", n, prometheus.Labels{"boundary": kind.Boundary, "state": string(kind.State)})
+	}
+	for kind, n := range environments {
+		gauge("environments", "Environments that exist. One that sleeps counts as ready.", n, prometheus.Labels{"place": string(kind.Place), "state": string(kind.State)})
 	}
 	for outcome, n := range c.Outcomes {
 		send(prometheus.CounterValue, "actions_total", "Entries that this daemon has added to the audit record.", float64(n),

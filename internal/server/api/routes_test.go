@@ -42,6 +42,8 @@ var visits = []visit{
 	{id: "create-preview", body: aPreview}, {id: "list-previews"}, {id: "revoke-preview"}, {id: "forward-port"},
 	{id: "list-secrets", query: "project=victim"}, {id: "set-secret", query: "project=victim", body: `{"hosts": ["example.com"], "value": "changed"}`}, {id: "remove-secret", query: "project=victim"},
 	{id: "create-volume", query: "project=victim", body: `{"name": "fresh"}`}, {id: "list-volumes"}, {id: "get-volume"}, {id: "remove-volume"},
+	{id: "up-environment", body: anEnvironment}, {id: "render-environment", body: anEnvironment}, {id: "list-environments"}, {id: "get-environment"},
+	{id: "get-environment-kubeconfig"}, {id: "reap-environments", body: `{"dry_run": true}`}, {id: "down-environment"},
 	{id: "list-audit", query: "project=victim"}, {id: "stream-events", query: "after=0&project=victim"},
 	{id: "snapshot-sandbox", body: `{"name": "fresh", "files_only": true}`}, {id: "fork-sandbox", body: `{"count": 1}`}, {id: "pause-sandbox"}, {id: "resume-sandbox"},
 	{id: "import-image", query: "name=localhost/brought", body: anImage}, {id: "build-image", body: `{"name": "renamed", "create": {"image": "localhost/brought"}}`},
@@ -60,6 +62,7 @@ type victim struct {
 	box, ended, gated client.Sandbox
 	parcel, upload    string
 	port, volume      string
+	environment       string
 	template          client.Template
 }
 
@@ -89,6 +92,7 @@ func newVictim(s service) victim {
 		}
 	}
 	v.port = v.openPort()
+	v.environment = decode[client.Environment](s, v.call("POST /v1/environments", strings.NewReplacer(theUpload, v.upload, `"shop"`, `"private"`).Replace(anEnvironment)), http.StatusOK).Name
 	v.volume = decode[client.Volume](s, v.call("POST /v1/volumes", `{"name": "private-volume"}`), http.StatusCreated).ID
 	v.template = decode[client.Template](s, v.call("POST /v1/sandboxes/private-ended/snapshot", `{"name": "private-template"}`), http.StatusCreated)
 	v.call("DELETE /v1/sandboxes/private-ended", "")
@@ -116,7 +120,7 @@ func (v victim) walk(name func(client.Sandbox) string, pick func(route) (service
 	for _, visit := range visits {
 		r := v.contract.routes[slices.IndexFunc(v.contract.routes, func(r route) bool { return r.OperationID == visit.id })]
 		line := r.method + " " + strings.NewReplacer("remains/{id}", "remains/"+name(v.ended), "{id}/egress", name(v.gated)+"/egress", "{id}", name(v.box),
-			"{process}", "1", "{port}", v.port, "{link}", v.port, "{key}", "spare", "{volume}", v.volume, "templates/{name}", "templates/private-template", "{name}", "TOKEN", "{project}", "victim", "{source}", "private-source").Replace(r.path) + "?" + visit.query
+			"{process}", "1", "{port}", v.port, "{link}", v.port, "{key}", "spare", "{volume}", v.volume, "{environment}", v.environment, "templates/{name}", "templates/private-template", "{name}", "TOKEN", "{project}", "victim", "{source}", "private-source").Replace(r.path) + "?" + visit.query
 		visit.body = strings.Replace(visit.body, aPreview, `{"port": `+v.port+`}`, 1)
 		var headers []string
 		if _, ok := r.Responses["101"]; ok {
@@ -126,7 +130,7 @@ func (v victim) walk(name func(client.Sandbox) string, pick func(route) (service
 			v.must(v.contract.validate(r, visit.body, "requestBody", "content", "application/json", "schema"))
 		}
 		if caller, ok := pick(r); ok {
-			judge(r, caller.call(line, strings.NewReplacer(aParcel, v.parcel, anImage, savedImage(v.service)).Replace(visit.body), headers...))
+			judge(r, caller.call(line, strings.NewReplacer(theUpload, v.upload, aParcel, v.parcel, anImage, savedImage(v.service)).Replace(visit.body), headers...))
 		}
 	}
 }
@@ -148,7 +152,7 @@ func always(s service) func(route) (service, bool) {
 func (v victim) state(host service) string {
 	box := decode[client.Sandbox](v.service, v.call("GET /v1/sandboxes/"+v.box.ID, ""), http.StatusOK)
 	state := fmt.Sprint(box.State, box.ExpiresAt, host.call("GET /v1/keys", "").body)
-	for _, path := range []string{"templates", "sandboxes/private-box/processes", "sandboxes/private-box/files/list?path=.", "sandboxes/private-gated/egress", "sandboxes/private-box/previews", "secrets", "volumes", "remains", "projects"} {
+	for _, path := range []string{"templates", "sandboxes/private-box/processes", "sandboxes/private-box/files/list?path=.", "sandboxes/private-gated/egress", "sandboxes/private-box/previews", "secrets", "volumes", "environments", "remains", "projects"} {
 		state += v.call("GET /v1/"+path, "").body
 	}
 	return state
@@ -192,13 +196,14 @@ func TestAnotherProjectNeitherSeesNorTouches(t *testing.T) {
 				want = []int{http.StatusForbidden}
 			case r.OperationID == "upload" || r.OperationID == "get-upload" && uploaded: // in its own project
 				uploaded = true
-			case strings.Contains(r.path, "{") || r.OperationID == "list-secrets" || r.OperationID == "list-templates" || r.OperationID == "create-volume":
+			case strings.Contains(r.path, "{") || r.OperationID == "list-secrets" || r.OperationID == "list-templates" || r.OperationID == "create-volume",
+				r.OperationID == "up-environment" || r.OperationID == "render-environment": // with the victim's upload
 				want = []int{http.StatusNotFound}
 			case r.OperationID == "create-sandbox" || strings.HasSuffix(r.OperationID, "-image"): // in its own project
 				want = []int{http.StatusCreated, http.StatusConflict}
 			}
 			// An error may repeat the words that it was given, and no more.
-			said := strings.NewReplacer(name(v.box), "", name(v.ended), "", name(v.gated), "", "project victim for", "").Replace(a.body)
+			said := strings.NewReplacer(name(v.box), "", name(v.ended), "", name(v.gated), "", v.environment, "", "project victim for", "").Replace(a.body)
 			if a.status == http.StatusOK {
 				said = a.body
 			}
@@ -244,7 +249,13 @@ func TestEveryRouteAnswersAsDocumented(t *testing.T) {
 	for _, scope := range allScopes {
 		having[need(scope)] = s.as(client.KeyRequest{Name: scope, Project: "victim", Scopes: []string{scope}, Grants: cheap})
 	}
-	v.walk(byID, func(r route) (service, bool) { return having[r.needs()], true }, func(r route, a answer) {
+	both := s.as(client.KeyRequest{Name: "both", Project: "victim", Scopes: []string{"manage", "exec"}, Grants: cheap})
+	v.walk(byID, func(r route) (service, bool) {
+		if slices.Equal(r.Security[0][keyScheme], []string{"manage", "exec"}) {
+			return both, true
+		}
+		return having[r.needs()], true
+	}, func(r route, a answer) {
 		if a.status >= 300 || strings.HasPrefix(r.OperationID, "list-") && !regexp.MustCompile("private|victim|spare|visited").MatchString(a.body) {
 			t.Errorf("%s: got %d %.300s", r.OperationID, a.status, a.body)
 		}

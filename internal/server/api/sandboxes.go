@@ -79,7 +79,7 @@ func (s *server) create(ctx context.Context, in *createInput) (*createOutput, er
 	if in.Body != nil {
 		c = *in.Body
 	}
-	made, replayed, err := s.Manager.CreateOnce(ctx, in.IdempotencyKey, requestOf(c))
+	made, replayed, err := s.Manager.CreateOnce(ctx, in.IdempotencyKey, RequestOf(c))
 	out := &createOutput{Body: wireSandbox(made)}
 	if replayed {
 		out.Replayed = "true"
@@ -87,7 +87,8 @@ func (s *server) create(ctx context.Context, in *createInput) (*createOutput, er
 	return out, err
 }
 
-func requestOf(c client.CreateRequest) sandbox.Request {
+// RequestOf translates a request for a sandbox, for the front ends that take the client's.
+func RequestOf(c client.CreateRequest) sandbox.Request {
 	return sandbox.Request{
 		Recipe: recipeOf(c.Recipe),
 		Name:   c.Name, Trusted: c.Trusted, Boundary: c.Boundary, Template: c.Template, Code: sandbox.Placement(c.Code), Repo: c.Repo,

@@ -55,7 +55,8 @@ func newServiceWith(t *testing.T, c manager.Config) service {
 	c.Previews = unservedPreviews
 	m, err := manager.Open(t.Context(), c)
 	s.must(err)
-	ctx, handler := access.With(context.Background(), access.HostUser("owner")), New(Config{Manager: m, Door: door.New(m.Audit), Stop: func() {}})
+	environments := openEnvironments(s, m)
+	ctx, handler := access.With(context.Background(), access.HostUser("owner")), New(Config{Manager: m, Environments: environments, Door: door.New(m.Audit), Stop: func() {}})
 	own, tcp := httptest.NewUnstartedServer(handler), httptest.NewServer(handler)
 	own.Config.BaseContext = func(net.Listener) context.Context { return ctx }
 	own.Start()
@@ -63,6 +64,7 @@ func newServiceWith(t *testing.T, c manager.Config) service {
 	t.Cleanup(func() {
 		own.Close()
 		tcp.Close()
+		environments.Close()
 		list, err := m.List(ctx)
 		for _, box := range list {
 			if _, removeErr := m.Remove(ctx, box.ID, true); sandbox.CodeOf(removeErr) != sandbox.NotFound {
