@@ -34,6 +34,12 @@ const (
 	LateClass = "late"
 	// GVisorClass is the RuntimeClass of a cluster that has gVisor.
 	GVisorClass = "gvisor"
+	// StandInClass is a RuntimeClass that isolates nothing. With it, a cluster without gVisor can test all else about untrusted pods.
+	StandInClass = "stand-in"
+
+	// OutsideName stands for the internet's names. The cluster's DNS answers it with OutsideIP, to which there is no route.
+	OutsideName = "www.outside.test"
+	OutsideIP   = "192.0.2.1"
 
 	// ControlSocket takes POST /enforcer/start and POST /enforcer/stop.
 	ControlSocket = "/run/testcluster.sock"
@@ -78,19 +84,33 @@ func (c Cluster) Environ() []string {
 // Need returns the cluster that the test runs in. Outside one it skips the test, also in CI, which runs make test-cluster too.
 func Need(t testing.TB) Cluster {
 	t.Helper()
-	state := os.Getenv("PADDOCK_CLUSTER_STATE")
-	if state == "" {
+	c, inside := Current()
+	if !inside {
 		t.Skip("skipped: it needs a Kubernetes cluster; run make test-cluster")
 	}
+	return c
+}
+
+// Current returns the cluster that the program runs in, if there is one.
+func Current() (_ Cluster, inside bool) {
+	state := os.Getenv("PADDOCK_CLUSTER_STATE")
 	has := func(name string) bool { return os.Getenv("PADDOCK_CLUSTER_"+name) == "true" }
 	return Cluster{
 		State: state, Kubeconfig: os.Getenv("KUBECONFIG"), CAFile: os.Getenv("PADDOCK_CLUSTER_CA"),
 		Node: has("NODE"), Enforcer: has("ENFORCER"), AgentSandbox: has("AGENT_SANDBOX"), GVisor: has("GVISOR"), Alone: has("ALONE"),
-	}
+	}, state != ""
 }
 
 // Volumes returns the directory that holds one directory for each PersistentVolume, named as it is.
 func (c Cluster) Volumes() string { return filepath.Join(c.State, "volumes") }
+
+// UntrustedClass returns the RuntimeClass that isolates best.
+func (c Cluster) UntrustedClass() string {
+	if c.GVisor {
+		return GVisorClass
+	}
+	return StandInClass
+}
 
 // Try runs kubectl as the administrator, and returns its trimmed output.
 func (c Cluster) Try(ctx context.Context, stdin string, args ...string) (string, error) {

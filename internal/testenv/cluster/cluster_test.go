@@ -55,15 +55,36 @@ metadata: {name: deny}
 spec: {podSelector: {}, policyTypes: [Ingress]}
 `
 
+const routes = `
+apiVersion: networking.k8s.io/v1
+kind: Ingress
+metadata: {name: web}
+spec:
+  ingressClassName: %[3]s
+  tls: [{hosts: [ingress-%[1]s.%[2]s]}]
+  rules:
+    - host: ingress-%[1]s.%[2]s
+      http: {paths: [{path: /, pathType: Prefix, backend: {service: {name: web, port: {number: 80}}}}]}
+---
+apiVersion: gateway.networking.k8s.io/v1
+kind: HTTPRoute
+metadata: {name: web}
+spec:
+  parentRefs: [{name: %[3]s, namespace: %[3]s}]
+  hostnames: [route-%[1]s.%[2]s]
+  rules: [{backendRefs: [{name: web, port: 80}]}]
+`
+
 // space is a namespace with the claim data and the Service web.
 type space struct {
 	cluster.Cluster
-	t    *testing.T
-	flag string
+	t          *testing.T
+	name, flag string
 }
 
 func newSpace(t *testing.T, c cluster.Cluster) space {
-	s := space{c, t, "--namespace=" + c.Namespace(t)}
+	name := c.Namespace(t)
+	s := space{c, t, name, "--namespace=" + name}
 	s.create(claimAndService)
 	return s
 }
@@ -102,7 +123,7 @@ func TestClusterItself(t *testing.T) {
 	s.serve("client", "null", "echo kept >/data/note")
 	s.kubectl("delete", "pod/client")
 	s.serve("web", "null", "true")
-	s.serve("client", "null", "true")
+	s.serve("client", cluster.StandInClass, "true")
 	fetch := func() (string, error) {
 		return c.Try(t.Context(), "", s.flag, "exec", "client", "--", "timeout", "5", "wget", "-qO-", "http://web/note")
 	}
@@ -112,6 +133,28 @@ func TestClusterItself(t *testing.T) {
 	}
 	testenv.Eventually(t, "a pod gets, from a Service by its name, what an earlier pod wrote", fetches)
 
+	if out := s.kubectl("exec", "client", "--", "nslookup", "-type=a", cluster.OutsideName+"."); !strings.Contains(out, cluster.OutsideIP) {
+		t.Errorf("an outside name resolves to %q", out)
+	}
+
+	visitor := c.Ingress(t)
+	s.create(fmt.Sprintf(routes, s.name, cluster.Domain, cluster.IngressName))
+	visits := func(status int) func() bool {
+		return func() bool {
+			for _, kind := range []string{"ingress", "route"} {
+				req, err := http.NewRequestWithContext(t.Context(), http.MethodGet, "https://"+kind+"-"+s.name+"."+cluster.Domain+"/note", nil)
+				if err != nil {
+					t.Fatal(err)
+				}
+				if resp, err := visitor.Do(req); err != nil || resp.Body.Close() != nil || resp.StatusCode != status {
+					return false
+				}
+			}
+			return true
+		}
+	}
+	testenv.Eventually(t, "an Ingress and an HTTPRoute lead to the pod", visits(http.StatusOK))
+
 	t.Run("policy", func(t *testing.T) {
 		c.StartEnforcer(t)
 		s.create(denyIngress)
@@ -119,6 +162,10 @@ func TestClusterItself(t *testing.T) {
 			_, err := fetch()
 			return err != nil && strings.Contains(err.Error(), "refused")
 		})
+		testenv.Eventually(t, "the policy refuses the ingress controller", visits(http.StatusBadGateway))
+		if !c.Alone {
+			return // others rely on the enforcer
+		}
 		c.StopEnforcer(t)
 		if note, err := fetch(); note != "kept" {
 			t.Errorf("with no enforcer the pod got %q, %v", note, err)

@@ -12,6 +12,7 @@ import (
 	"encoding/pem"
 	"net"
 	"os"
+	"runtime"
 	"strconv"
 	"strings"
 	"text/template"
@@ -56,13 +57,17 @@ func (s *state) configure() error {
 	if _, err := s.issue("tokens", &x509.Certificate{Subject: pkix.Name{CommonName: "service accounts"}}, ca); err != nil {
 		return err
 	}
+	wildcard, err := s.issue("wildcard", &x509.Certificate{Subject: pkix.Name{CommonName: "wildcard"}, DNSNames: []string{"*." + cluster.Domain}}, ca)
+	if err != nil {
+		return err
+	}
+	encode := base64.StdEncoding.EncodeToString
 	for user, subject := range users {
 		id, err := s.issue(user, &x509.Certificate{Subject: subject}, ca)
 		if err != nil {
 			return err
 		}
 		// With the keys inside it, a kubeconfig also works when it is copied into a pod.
-		encode := base64.StdEncoding.EncodeToString
 		values := map[string]string{"NodeIP": cluster.NodeIP, "CA": encode(ca.certPEM), "Cert": encode(id.certPEM), "Key": encode(id.keyPEM)}
 		if err := s.render("kubeconfig.yaml", user+".conf", values); err != nil {
 			return err
@@ -71,12 +76,15 @@ func (s *state) configure() error {
 	values := map[string]string{
 		"Dir": s.Dir, "Tools": s.Tools, "CNI": cniDir, "Registry": cluster.Registry, "Pause": pauseImage, "Busybox": cluster.Busybox,
 		"PodCIDR": cluster.PodCIDR, "DNSIP": cluster.DNSIP,
-		"DefaultClass": cluster.DefaultClass, "LateClass": cluster.LateClass, "GVisorClass": "",
+		"DefaultClass": cluster.DefaultClass, "LateClass": cluster.LateClass, "GVisorClass": "", "StandInClass": cluster.StandInClass,
+		"OutsideName": cluster.OutsideName, "OutsideIP": cluster.OutsideIP,
+		"Ingress": cluster.IngressName, "IngressIP": cluster.IngressIP, "Listener": cluster.GatewayListener, "Domain": cluster.Domain,
+		"Loader": loaders[runtime.GOARCH], "WildcardCert": encode(wildcard.certPEM), "WildcardKey": encode(wildcard.keyPEM),
 	}
 	if s.GVisor {
 		values["GVisorClass"] = cluster.GVisorClass
 	}
-	for _, name := range []string{"containerd.toml", "kubelet.yaml", "registry.yaml", "addons.yaml"} {
+	for _, name := range []string{"containerd.toml", "kubelet.yaml", "registry.yaml", "addons.yaml", "ingress.yaml"} {
 		if err := s.render(name, name, values); err != nil {
 			return err
 		}

@@ -49,7 +49,7 @@ func checkDebianPackages() error {
 	return fmt.Errorf("packages are missing; run: apt-get install --no-install-recommends %s", strings.Join(missing, " "))
 }
 
-// toolsDir holds conda/, and what comes from Go modules in bin/ and crds/.
+// toolsDir holds conda/, ingress/, and what comes from Go modules in bin/ and crds/.
 func toolsDir() (string, error) {
 	if dir := os.Getenv("PADDOCK_CLUSTER_TOOLS"); dir != "" {
 		return filepath.Abs(dir)
@@ -82,7 +82,13 @@ func install(ctx context.Context, gvisor bool) error {
 		return err
 	}
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return installConda(ctx, filepath.Join(tools, "conda")) })
+	group.Go(func() error {
+		// Two of micromamba at once would wait for each other's lock.
+		if err := installConda(ctx, filepath.Join(tools, "conda"), condaPackages...); err != nil {
+			return err
+		}
+		return installIngress(ctx, filepath.Join(tools, "ingress"))
+	})
 	group.Go(func() error { return installControllers(ctx, module, tools) })
 	if gvisor {
 		group.Go(func() error { return installGVisor(ctx, source, tools) })
@@ -90,8 +96,8 @@ func install(ctx context.Context, gvisor bool) error {
 	return group.Wait()
 }
 
-func installConda(ctx context.Context, prefix string) error {
-	stamp, want := filepath.Join(prefix, "installed"), strings.Join(condaPackages, " ")
+func installConda(ctx context.Context, prefix string, packages ...string) error {
+	stamp, want := filepath.Join(prefix, "installed"), strings.Join(packages, " ")
 	if have, err := os.ReadFile(stamp); err == nil && string(have) == want {
 		return nil
 	}
@@ -101,7 +107,7 @@ func installConda(ctx context.Context, prefix string) error {
 	if err := os.RemoveAll(prefix); err != nil {
 		return err
 	}
-	args := append([]string{"create", "--yes", "--quiet", "--prefix", prefix, "--override-channels", "--channel", "conda-forge"}, condaPackages...)
+	args := append([]string{"create", "--yes", "--quiet", "--prefix", prefix, "--override-channels", "--channel", "conda-forge"}, packages...)
 	if _, err := output(exec.CommandContext(ctx, "micromamba", args...)); err != nil {
 		return err
 	}

@@ -70,7 +70,7 @@ func newState(dir string, f features) (*state, error) {
 }
 
 func checkInstalled(tools string, f features) error {
-	files, command := []string{"conda/installed", "crds"}, "install"
+	files, command := []string{"conda/installed", "crds", "ingress/conda/installed"}, "install"
 	if f.GVisor {
 		files, command = append(files, gvisorShim, "bin/runsc"), "install --gvisor"
 	}

@@ -121,10 +121,11 @@ func (sv supervisor) awaitControllers(ctx context.Context) error {
 
 // addCRDs comes before the controller manager, whose garbage collector looks for new kinds only twice a minute.
 func (sv supervisor) addCRDs(ctx context.Context) error {
-	if sv.NoAgentSandbox {
-		return nil
+	args := []string{"apply", "--server-side", "--validate=false", "--filename=" + filepath.Join(sv.Tools, "ingress", "crds")}
+	if !sv.NoAgentSandbox {
+		args = append(args, "--filename="+filepath.Join(sv.Tools, "crds"))
 	}
-	if err := sv.kubectl(ctx, "the CRDs", "apply", "--server-side", "--validate=false", "--filename="+filepath.Join(sv.Tools, "crds")); err != nil {
+	if err := sv.kubectl(ctx, "the CRDs", args...); err != nil {
 		return err
 	}
 	return sv.kubectl(ctx, "the CRDs", "wait", "--for=condition=Established", "crd", "--all")

@@ -44,6 +44,11 @@ data:
       errors
       kubernetes
     }
+    {{.OutsideName}} {
+      hosts /dev/null {
+        {{.OutsideIP}} {{.OutsideName}}
+      }
+    }
     . {
       template ANY ANY {
         rcode NXDOMAIN
@@ -86,6 +91,12 @@ spec:
     - name: program
       hostPath:
         path: {{quote .Tools "/conda/bin/coredns"}}
+---
+apiVersion: node.k8s.io/v1
+kind: RuntimeClass
+metadata:
+  name: {{.StandInClass}}
+handler: runc
 {{- if .GVisorClass}}
 ---
 apiVersion: node.k8s.io/v1
