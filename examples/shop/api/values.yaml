@@ -1,0 +1,3 @@
+services:
+  api:
+    version: "1"

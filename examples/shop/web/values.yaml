@@ -1,0 +1,3 @@
+services:
+  web:
+    version: "1"
