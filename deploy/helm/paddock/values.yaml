@@ -77,3 +77,47 @@ previews:
   # A Secret of type kubernetes.io/tls for *.DOMAIN, or else the addresses of the proxies that end TLS.
   tlsSecret: ""
   proxies: []
+
+# Whole applications, one for each branch or pull request. See docs/environment-install.md.
+environments:
+  enabled: false
+  # These go into environments.yaml as they are: cluster, database, limits, providers, cleanup_hook, cleanup_env and repositories.
+  # The chart adds the names of what it makes, and the secrets' files. The least is
+  #   cluster: {domain: preview.example.net, controller: {namespace: traefik}, ingress: {class: traefik, tls_secret: wildcard}}
+  settings: {}
+  # A Secret whose entry "url" is that of a PostgreSQL role that may create databases and roles.
+  databaseSecret: ""
+  # For each repository's name, a Secret with the entries "secret", which signs its webhooks, and "token", for its forge's API.
+  repositorySecrets: {}
+
+  router:
+    replicas: 2
+    # Where it reaches the API server. With no addresses, it may use these ports anywhere.
+    apiServer: {addresses: [], ports: [443, 6443]}
+    resources:
+      requests: {cpu: 10m, memory: 32Mi}
+      limits: {memory: 512Mi}
+    nodeSelector: {}
+    tolerations: []
+    affinity: {}
+    priorityClassName: ""
+    podAnnotations: {}
+    extraArgs: []
+
+  reaper:
+    schedule: "*/5 * * * *"
+    suspend: false
+    # One that also has the programs of cleanup_hook and of the providers. The default is the daemon's.
+    image: ""
+    resources:
+      requests: {cpu: 10m, memory: 64Mi}
+      limits: {memory: 1Gi}
+    nodeSelector: {}
+    tolerations: []
+    affinity: {}
+    priorityClassName: ""
+    podAnnotations: {}
+    extraArgs: []
+    extraEnv: []
+    extraVolumes: []
+    extraVolumeMounts: []

@@ -33,6 +33,9 @@
   (printf "--audit-days=%d" (int .auditDays))
   (printf "--log-level=%s" .logLevel)) -}}
 {{- end -}}
+{{- if (.Values.environments).enabled -}}
+{{- $flags = append $flags "--environments=/etc/paddock/environments/environments.yaml" -}}
+{{- end -}}
 {{- if .Values.tlsSecret -}}
 {{- $flags = concat $flags (list "--tls-cert=/etc/paddock/tls/tls.crt" "--tls-key=/etc/paddock/tls/tls.key") -}}
 {{- end -}}

@@ -1,5 +1,6 @@
 {{- $name := include "paddock.name" . }}
 {{- $global := include "paddock.global" . }}
+{{- $environments := (.Values.environments).enabled }}
 {{- $isDaemon := printf "request.userInfo.username == %q" (printf "system:serviceaccount:%s:%s" .Release.Namespace .Release.Name) -}}
 # The label counts as well as the prefix, since somebody else's namespace may have the prefix by chance.
 apiVersion: admissionregistration.k8s.io/v1
@@ -18,6 +19,9 @@ spec:
     - {name: labels, expression: "object.metadata.?labels.orValue({})"}
   validations:
     - expression: >-
+        {{- if $environments }}
+        {{ include "paddock.isEnvironment" (list . "object") }} && (oldObject == null || {{ include "paddock.isEnvironment" (list . "oldObject") }}) ||
+        {{- end }}
         object.metadata.name.startsWith("{{ $name }}-") &&
         variables.labels[?"paddock.dev/daemon"].orValue("") == "{{ $name }}" &&
         (oldObject == null || oldObject.metadata.?labels[?"paddock.dev/daemon"].orValue("") == "{{ $name }}")
@@ -41,6 +45,10 @@ spec:
       - {apiGroups: [rbac.authorization.k8s.io], apiVersions: ["*"], resources: [rolebindings], operations: [CREATE, UPDATE]}
   matchConditions:
     - {name: daemon, expression: {{ toJson $isDaemon }}}
+    {{- if $environments }}
+    # The policy environment-bindings has those.
+    - {name: no-environment, expression: '!request.namespace.startsWith("{{ include "paddock.prefix" . }}")'}
+    {{- end }}
   validations:
     - expression: >-
         request.namespace.startsWith("{{ $name }}-") &&

@@ -1,6 +1,8 @@
 {{- if .Values.daemon.enabled }}
 {{- $daemon := .Values.daemon }}
 {{- $secrets := dict "tls" .Values.tlsSecret "preview-tls" .Values.previews.tlsSecret "secret-key" .Values.secretKeySecret }}
+{{- $sums := dict "paddock.dev/settings" (include "paddock.settings" . | sha256sum) }}
+{{- if (.Values.environments).enabled }}{{ $_ := set $sums "paddock.dev/environments" (include "paddock.environments.settings" . | sha256sum) }}{{ end }}
 {{- $health := dict "path" "/healthz" "port" "api" "scheme" (ternary "HTTP" "HTTPS" (empty .Values.tlsSecret)) }}
 # A StatefulSet never runs two pods at once, which a Deployment may.
 apiVersion: apps/v1
@@ -16,7 +18,7 @@ spec:
   template:
     metadata:
       labels: {{- include "paddock.labels" . | nindent 8 }}
-      annotations: {{ merge (dict "paddock.dev/settings" (include "paddock.settings" . | sha256sum)) $daemon.podAnnotations | toJson }}
+      annotations: {{ merge $sums $daemon.podAnnotations | toJson }}
     spec:
       serviceAccountName: {{ .Release.Name | quote }}
       automountServiceAccountToken: true
@@ -69,6 +71,9 @@ spec:
             - {name: state, mountPath: /var/lib/paddock}
             - {name: tmp, mountPath: /tmp}
             - {name: settings, mountPath: /etc/paddock/settings, readOnly: true}
+            {{- if (.Values.environments).enabled }}
+            - {name: environments, mountPath: /etc/paddock/environments, readOnly: true}
+            {{- end }}
             {{- range $name, $secret := $secrets }}
             {{- if $secret }}
             - {name: {{ $name }}, mountPath: /etc/paddock/{{ $name }}, readOnly: true}
@@ -87,6 +92,9 @@ spec:
           emptyDir: {}
         - name: settings
           configMap: {name: {{ .Release.Name | quote }}}
+        {{- if (.Values.environments).enabled }}
+        - {{ include "paddock.environments.volume" (list . "database" "repositories") | indent 10 | trim }}
+        {{- end }}
         {{- range $name, $secret := $secrets }}
         {{- if $secret }}
         - name: {{ $name }}
