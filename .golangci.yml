@@ -21,7 +21,7 @@ linters:
     depguard:
       rules:
         drivers:
-          files: ["**/internal/**", "**/client/**", "!**/internal/driver/**", "!$test"]
+          files: ["**/internal/**", "**/client/**", "!**/internal/driver/**", "!**/envtest/**", "!$test"]
           deny:
             - pkg: github.com/paddock-sandbox/paddock/internal/driver/
               desc: only cmd/ names a driver; everything else knows them by their contract

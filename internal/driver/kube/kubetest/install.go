@@ -41,15 +41,29 @@ type Release struct {
 func Install(t testing.TB, values ...string) *Release {
 	t.Helper()
 	r := Apply(t, values...)
+	r.Connect(t)
+	return r
+}
+
+// Connect waits for the daemon, and sets URL, Key and Home.
+func (r *Release) Connect(t testing.TB) {
+	t.Helper()
 	must(t, r.Await(t.Context()))
 	r.Key = r.Paddock(t, "key", "create", "test", "--project="+Project, "--scope=read,manage,exec,files,audit", "--grant=trusted,host_network")
 	volume := r.Kubectl(t, "get", "persistentvolumeclaim", r.Name, "--output=jsonpath={.spec.volumeName}")
 	r.Home = home.Dir(filepath.Join(r.cluster.Volumes(), volume, "home"))
-	return r
 }
 
 // Apply is Install that waits for no daemon, and sets only the name.
 func Apply(t testing.TB, values ...string) *Release {
+	t.Helper()
+	r := New(t)
+	r.Upgrade(t, values...)
+	return r
+}
+
+// New returns one that has only its name and its namespace, until Upgrade.
+func New(t testing.TB) *Release {
 	t.Helper()
 	config := Config(t)
 	daemon, err := images(t).Daemon()
@@ -74,7 +88,6 @@ daemon:
 		}
 		r.Uninstall(t)
 	})
-	r.Upgrade(t, values...)
 	return r
 }
 
