@@ -62,6 +62,8 @@ Environment:
 	}
 	s.addFlags(cmd.Flags())
 	cmd.Flags().BoolVar(&installProfile, "install-apparmor-profile", false, "let this program create user namespaces, as Ubuntu 24.04 requires, and exit")
+	cmd.AddCommand(routeCommand(), switchCommand())
+	cmd.CompletionOptions.DisableDefaultCmd = true
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
 	err := cmd.ExecuteContext(ctx)
 	if stop(); err != nil {

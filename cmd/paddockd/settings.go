@@ -53,9 +53,13 @@ func (s *settings) addFlags(f *pflag.FlagSet) {
 	f.StringVar(&s.environments, "environments", "", "give environments the cluster, database and webhooks that `FILE` describes (default: environments.yaml in PADDOCK_HOME, if there is one)")
 	s.addEgressFlags(f)
 	s.addPreviewFlags(f)
+	s.addLogFlags(f)
+	f.IntVar(&s.readyFD, "ready-fd", 0, "write \"ready\", or why it cannot start, to this descriptor and close it")
+}
+
+func (s *settings) addLogFlags(f *pflag.FlagSet) {
 	f.StringVar(&s.logFormat, "log-format", "", "the `FORMAT` of the log: json or text (default: text on a terminal, else json)")
 	f.TextVar(&s.logLevel, "log-level", slog.LevelInfo, "the least `LEVEL` to log: debug, which adds each call, info, warn or error")
-	f.IntVar(&s.readyFD, "ready-fd", 0, "write \"ready\", or why it cannot start, to this descriptor and close it")
 }
 
 // settleEmulation takes consent from the environment unless a flag has spoken, since a daemon that a client starts has no flags.
