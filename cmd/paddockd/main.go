@@ -60,6 +60,7 @@ Environment:
 			return serve(cmd.Context(), s, cmd.Flags())
 		},
 	}
+	cmd.AddCommand(reapCommand())
 	s.addFlags(cmd.Flags())
 	cmd.Flags().BoolVar(&installProfile, "install-apparmor-profile", false, "let this program create user namespaces, as Ubuntu 24.04 requires, and exit")
 	cmd.AddCommand(routeCommand(), switchCommand())

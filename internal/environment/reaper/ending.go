@@ -22,9 +22,9 @@ type ending struct {
 	reason string
 	// ns is as last seen, and nil if there was none.
 	ns *corev1.Namespace
-	// gone is set once ns is. Its name, and so its database's, may then be another's.
-	gone   bool
-	report environment.Report
+	// gone is set once ns is, and replaced if its name, and so its database's, is now another's.
+	gone, replaced bool
+	report         environment.Report
 }
 
 func (n *ending) note(kind, name, action, detail string) {
@@ -34,7 +34,9 @@ func (n *ending) note(kind, name, action, detail string) {
 	}
 }
 
-func (n *ending) fail(kind, name string, err error) { n.note(kind, name, client.ReapFailed, err.Error()) }
+func (n *ending) fail(kind, name string, err error) {
+	n.note(kind, name, client.ReapFailed, err.Error())
+}
 
 // remove notes what do did, or would do.
 func (n *ending) remove(kind, name string, do func() error) bool {
@@ -94,7 +96,10 @@ func (n *ending) once(ctx context.Context, kind, name string, do func(context.Co
 	if err := n.refresh(ctx); err != nil {
 		n.fail(kind, name, err)
 		return
-	} else if n.gone && held || slices.Contains(swept(n.ns), kind) { // another reaper has done it
+	}
+	// Another reaper may have done it. One away from the daemon's home has left the provider's mark there.
+	done := n.gone && held || slices.Contains(swept(n.ns), kind)
+	if n.replaced || done && (kind != kindProvider || !n.providers.Has(n.facts.Name)) {
 		return
 	}
 	if n.remove(kind, name, func() error { return do(ctx) }) {

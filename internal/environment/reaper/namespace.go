@@ -66,7 +66,7 @@ func (n *ending) refresh(ctx context.Context) error {
 	ns, err := kubeapi.Get[corev1.Namespace](ctx, n.kube, namespaces, n.ns.Name)
 	switch {
 	case apierrors.IsNotFound(err), err == nil && ns.UID != n.ns.UID:
-		n.gone = true
+		n.gone, n.replaced = true, err == nil
 	case err != nil:
 		return err
 	case !n.owns(&ns):

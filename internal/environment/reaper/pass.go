@@ -69,7 +69,9 @@ func (r *Reaper) Pass(ctx context.Context, o Options) environment.Report {
 			p.group.Go(func() { p.namespace(ctx, ns) })
 		}
 	}
-	orphaned := func(name string, expires time.Time) bool { return !housed[name] && expires.Before(p.now) && !p.Spare(name) }
+	orphaned := func(name string, expires time.Time) bool {
+		return !housed[name] && expires.Before(p.now) && !p.Spare(name)
+	}
 	p.group.Go(func() { p.orphanedDatabases(ctx, orphaned) })
 	p.orphanedClusters(ctx, orphaned)
 	p.group.Wait()
