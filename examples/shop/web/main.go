@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"html/template"
 	"log"
@@ -65,6 +66,11 @@ func ask(visit *http.Request) (answer catalogue, _ error) {
 	}
 	req.Header[environmentHeader] = visit.Header[environmentHeader]
 	resp, err := http.DefaultClient.Do(req)
+	// A Service refuses connections for a moment after its first pod is ready.
+	for tries := 0; tries < 30 && errors.Is(err, syscall.ECONNREFUSED); tries++ {
+		time.Sleep(100 * time.Millisecond)
+		resp, err = http.DefaultClient.Do(req)
+	}
 	if err != nil {
 		return answer, err
 	}
