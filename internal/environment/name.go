@@ -1,6 +1,7 @@
 package environment
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/base32"
 	"fmt"
@@ -46,6 +47,15 @@ func (id Identity) Name() string {
 	}
 	sum := sha256.Sum256([]byte(id.key()))
 	return words + "-" + strings.ToLower(base32.StdEncoding.EncodeToString(sum[:])[:hashLetters])
+}
+
+// ReleaseName is that by which a chart knows its release. It is the same in every environment of an application.
+func (id Identity) ReleaseName() string {
+	release := cmp.Or(Slug(path.Base(id.App), MaxName), "app")
+	if release[0] < 'a' || strings.HasPrefix(release+"-", ReservedPrefix) { // charts name their Services after it
+		return "app-" + release
+	}
+	return release
 }
 
 // Slug keeps of text its ASCII letters and digits, in lower case, with single hyphens between the words. It may be empty.

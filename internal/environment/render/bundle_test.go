@@ -19,7 +19,7 @@ func FuzzWhatTheDaemonParses(f *testing.F) {
 		}
 		localDependencies([]byte(text))
 		surelyIgnored(text)("a/b", true)
-		if filled, err := Fill(text, environment.Facts{}); err == nil && len(filled) > len(text) {
+		if filled, err := (environment.Facts{}).Placeholders().Fill(text); err == nil && len(filled) > len(text) {
 			t.Errorf("empty facts made it %q", filled)
 		}
 	})

@@ -28,7 +28,7 @@ func parseImages(images map[string]string, f environment.Facts) (replacements, e
 		} else if other := all[named.Name()]; other != nil {
 			return nil, sandbox.Invalid.At("images", "images: %s and %s are one image; leave one out", other.asWritten, name)
 		}
-		image, err := Fill(images[name], f)
+		image, err := f.Placeholders().Fill(images[name])
 		if err != nil {
 			return nil, sandbox.Invalid.At("images", "images: %s: %v", name, err)
 		} else if _, err := reference.ParseNormalizedNamed(image); err != nil {

@@ -133,6 +133,14 @@ func (r *Renderer) prepare(ctx context.Context, s environment.Source) (j *job, e
 	return j, errors.Join(err, b.tar.Close())
 }
 
+func fillValues(values map[string]any, f environment.Facts) (json.RawMessage, error) {
+	filled, err := environment.MapValues(values, f.Placeholders().Fill)
+	if err != nil {
+		return nil, err
+	}
+	return json.Marshal(filled)
+}
+
 // blame names a field in an error of the caller's that names none.
 func blame(field string, err error) error {
 	if sandbox.CodeOf(err) == sandbox.Invalid && sandbox.FieldOf(err) == "" {

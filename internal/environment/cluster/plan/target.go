@@ -4,8 +4,6 @@ package plan
 import (
 	"cmp"
 	"fmt"
-	"path"
-	"strings"
 
 	"github.com/paddock-sandbox/paddock/internal/environment"
 	"github.com/paddock-sandbox/paddock/internal/environment/settings"
@@ -54,11 +52,7 @@ func (t Target) Confined() bool { return t.Trust() != environment.TrustTrusted }
 
 // Facts are what a chart is told.
 func (t Target) Facts() environment.Facts {
-	release := cmp.Or(environment.Slug(path.Base(t.App), environment.MaxName), "app")
-	if release[0] < 'a' || strings.HasPrefix(release+"-", environment.ReservedPrefix) { // charts name their Services after it
-		release = "app-" + release
-	}
-	facts := environment.Facts{Name: t.Name, Namespace: t.Space(), Branch: t.Branch, Commit: t.Commit, Release: release, PullRequest: t.PullRequest}
+	facts := environment.Facts{Name: t.Name, Namespace: t.Space(), Branch: t.Branch, Commit: t.Commit, Release: t.ReleaseName(), PullRequest: t.PullRequest}
 	if front := t.Front(); front != nil {
 		facts.Host, facts.URL = front.Host(t.Name, ""), front.URL(t.Name, "")
 	}
