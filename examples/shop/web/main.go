@@ -66,8 +66,8 @@ func ask(visit *http.Request) (answer catalogue, _ error) {
 	}
 	req.Header[environmentHeader] = visit.Header[environmentHeader]
 	resp, err := http.DefaultClient.Do(req)
-	// A Service refuses connections for a moment after its first pod is ready.
-	for tries := 0; tries < 30 && errors.Is(err, syscall.ECONNREFUSED); tries++ {
+	// A Service cannot be reached for a moment after its first pod is ready.
+	for tries := 0; tries < 30 && errors.As(err, new(syscall.Errno)); tries++ {
 		time.Sleep(100 * time.Millisecond)
 		resp, err = http.DefaultClient.Do(req)
 	}
