@@ -143,7 +143,8 @@ func (l *look) deploy(ctx context.Context) error {
 	case superseded || ctx.Err() != nil:
 		return ctx.Err()
 	case isForges:
-		return err
+		l.Cause = "the code could not be fetched, for a reason that is in the daemon's log"
+		return errors.Join(err, l.say(ctx))
 	case err == nil:
 		l.Phase, l.Cause = ready, ""
 	case mayPass(err) && l.setbacks+1 < maxSetbacks:

@@ -91,7 +91,7 @@ func (w *worker) begin() (_ *look, askers []chan<- error) {
 	default:
 	}
 	askers, w.askers = w.askers, nil
-	return &look{worker: w, reopenedAt: w.saved.ReopenedAt, needed: len(askers) > 0}, askers
+	return &look{worker: w, reopenedAt: w.saved.ReopenedAt, needed: w.PullRequest == 0 && len(askers) > 0}, askers
 }
 
 func (w *worker) backoff(failures int, err error) time.Duration {
