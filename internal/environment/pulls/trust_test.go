@@ -98,7 +98,7 @@ func TestGrants(t *testing.T) {
 	t.Setenv("DAEMONS_OWN", "private")
 	file, err := config.Parse(config.FileName, []byte(`
 boundary: host
-pass_env: [DAEMONS_OWN]
+pass_env: [PATH]
 mounts: ["/etc:/mnt"]
 add_hosts: {example.com: 10.0.0.1}
 allow: [example.com, example.org]

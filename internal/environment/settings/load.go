@@ -112,7 +112,7 @@ func (f *File) settleSections(dir string) error {
 			}
 		}
 	}
-	return nil
+	return f.settleRepositories(dir)
 }
 
 func (l Limits) isZero(key string) bool {
