@@ -63,7 +63,7 @@ Environment:
 	cmd.AddCommand(reapCommand())
 	s.addFlags(cmd.Flags())
 	cmd.Flags().BoolVar(&installProfile, "install-apparmor-profile", false, "let this program create user namespaces, as Ubuntu 24.04 requires, and exit")
-	cmd.AddCommand(routeCommand(), switchCommand())
+	cmd.AddCommand(routeCommand(), switchCommand(), fenceCommand())
 	cmd.CompletionOptions.DisableDefaultCmd = true
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
 	err := cmd.ExecuteContext(ctx)

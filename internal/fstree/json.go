@@ -8,8 +8,13 @@ import (
 )
 
 // WriteJSON replaces a file whole or not at all, durably.
-func WriteJSON[T any](name string, value T) error {
-	f, err := os.Create(name + ".new")
+func WriteJSON[T any](name string, value T) error { return writeJSON(name, value, 0o666) }
+
+// WritePrivateJSON is WriteJSON for what only the owner may read.
+func WritePrivateJSON[T any](name string, value T) error { return writeJSON(name, value, 0o600) }
+
+func writeJSON[T any](name string, value T, mode os.FileMode) error {
+	f, err := os.OpenFile(name+".new", os.O_RDWR|os.O_CREATE|os.O_TRUNC, mode)
 	if err != nil {
 		return err
 	}

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/validation/path"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/paddock-sandbox/paddock/internal/environment"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
@@ -30,7 +31,7 @@ func Admit(t Target, manifests []environment.Manifest) (objects []Object, notice
 		o = o.DeepCopy()
 		if _, err := read[metav1.ObjectMeta](o, "metadata"); err != nil {
 			return nil, nil, err
-		} else if IsHook(o) && !RunsAt(o, PreInstall, PostInstall, PreUpgrade, PostUpgrade) {
+		} else if isIdleHook(o) {
 			if !RunsAt(o, "test", "test-success") {
 				notices = append(notices, Title(o)+" is left out: only hooks of an install or an upgrade are run")
 			}
@@ -71,14 +72,16 @@ func (t Target) CheckTrust() error {
 }
 
 func (t Target) admit(o Object) error {
-	_, _, found := ResourceOf(o)
+	_, namespaced, found := ResourceOf(o)
 	switch {
 	case o.GetKind() == "" || o.GetAPIVersion() == "" || o.GetName() == "" || len(path.IsValidPathSegmentName(o.GetName())) > 0:
 		return refuse(o, "an object needs an apiVersion, a kind and a valid metadata.name")
 	case IsOwn(o):
 		return refuse(o, "names that begin with %s are Paddock's; rename it", environment.ReservedPrefix)
 	case t.Provided():
-		o.SetNamespace(cmp.Or(o.GetNamespace(), t.Space())) // one that has none loses it again, once its kind is known
+		if found && namespaced { // of other kinds only their API server knows
+			o.SetNamespace(cmp.Or(o.GetNamespace(), t.Space()))
+		}
 		return nil
 	case !found && known[o.GetKind()].open:
 		return refuse(o, "its apiVersion is %.80q; use %s", o.GetAPIVersion(), known[o.GetKind()].apiVersion)
@@ -139,4 +142,25 @@ func checkClaim(o Object, claim corev1.PersistentVolumeClaimSpec) error {
 		return refuse(o, "it picks a volume that may hold another's data; remove volumeName, selector and dataSourceRef")
 	}
 	return nil
+}
+
+// Placed is what Admit makes of objects that it has passed, and that Paddock itself has since reshaped.
+func Placed(t Target, manifests []environment.Manifest) (objects []Object) {
+	for _, o := range Objects(manifests) {
+		if isIdleHook(o) {
+			continue
+		}
+		o = o.DeepCopy()
+		o.SetNamespace(t.Space())
+		delete(o.Object, "status")
+		if class := t.Front().Ingress.Class; Is(o, "Ingress") && class != "" {
+			_ = unstructured.SetNestedField(o.Object, class, "spec", "ingressClassName") // Admit has read its spec
+		}
+		objects = append(objects, o)
+	}
+	return objects
+}
+
+func isIdleHook(o Object) bool {
+	return IsHook(o) && !RunsAt(o, PreInstall, PostInstall, PreUpgrade, PostUpgrade)
 }

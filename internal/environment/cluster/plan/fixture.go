@@ -2,13 +2,11 @@ package plan
 
 import (
 	"cmp"
-	"slices"
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/paddock-sandbox/paddock/internal/environment"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
@@ -16,21 +14,6 @@ import (
 
 // FixtureName is that of the Job which seeds the database.
 const FixtureName = environment.ReservedPrefix + "fixture"
-
-// Behind returns the first workload whose pods a Service selects, or nil.
-func Behind(service string, objects []Object) Object {
-	i := slices.IndexFunc(objects, func(o Object) bool { return Is(o, "Service") && o.GetName() == service })
-	if i < 0 {
-		return nil
-	}
-	spec, _ := read[corev1.ServiceSpec](objects[i], "spec") // one that is malformed selects nothing
-	for _, o := range objects {
-		if template, found, _ := TemplateOf(o); found && !IsHook(o) && !Is(o, "Job", "CronJob") && len(spec.Selector) > 0 && labels.SelectorFromSet(spec.Selector).Matches(labels.Set(template.Labels)) {
-			return o
-		}
-	}
-	return nil
-}
 
 // Fixture is a Job that runs command in a workload's first container. Its pod has none of the workload's labels, so no Service selects it.
 func Fixture(t Target, command string, routes []environment.Route, objects []Object) (Object, error) {

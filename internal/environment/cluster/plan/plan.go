@@ -91,6 +91,10 @@ func (t Target) complete(p *Plan, o Object, in Inputs, versions *versions, salt 
 			versions.followPod(o.GetNamespace(), &template.Spec)
 			t.equip(&template.Spec, in)
 		}
+		if Is(o, "Deployment", "StatefulSet") {
+			template.Labels = with(template.Labels, environment.LabelInstallation, t.Settings.Name)
+		}
+		spellStrategy(o)
 		template.Annotations = with(template.Annotations, AnnotationVersion, Digest([]any{IDOf(o), template, salt}))
 		err = setTemplate(o, template)
 	}

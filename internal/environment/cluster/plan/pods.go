@@ -109,6 +109,19 @@ func with[M ~map[K]V, K comparable, V any](m M, key K, value V) M {
 	return m
 }
 
+// spellStrategy writes out a Deployment's defaults. A field that the API server has filled in belongs to nobody,
+// so no later version could remove it, as a change to Recreate must.
+func spellStrategy(o Object) {
+	if kind, _, _ := unstructured.NestedString(o.Object, "spec", "strategy", "type"); !Is(o, "Deployment") || kind == "Recreate" {
+		return
+	}
+	for _, field := range []string{"maxSurge", "maxUnavailable"} {
+		if value, _, _ := unstructured.NestedFieldNoCopy(o.Object, "spec", "strategy", "rollingUpdate", field); value == nil {
+			_ = unstructured.SetNestedField(o.Object, "25%", "spec", "strategy", "rollingUpdate", field) // the dry run refuses what is malformed
+		}
+	}
+}
+
 // Addresses are what an untrusted pod must be told. It cannot learn them from its variables, which a Service of its own can set.
 type Addresses struct {
 	// Router is the IP of the router's Service, and APIServer the IP:PORT of the Service kubernetes.

@@ -10,6 +10,8 @@ import (
 	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/paddock-sandbox/paddock/internal/environment"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
@@ -142,4 +144,52 @@ func (t Target) httpRoute(meta metav1.ObjectMeta, subdomains []string, routes []
 		"apiVersion": known["HTTPRoute"].apiVersion, "kind": "HTTPRoute", "metadata": fields(&meta),
 		"spec": map[string]any{"parentRefs": []any{parent}, "hostnames": hosts, "rules": rules},
 	}}
+}
+
+// ReadyPath is a path within a route at which its pods' readiness probe has been answered, or "" if none is known.
+func ReadyPath(r environment.Route, objects []Object) string {
+	workload := Behind(r.Service, objects)
+	if workload == nil {
+		return ""
+	}
+	service, _ := serviceNamed(r.Service, objects)
+	template, _, _ := TemplateOf(workload) // Behind has read it
+	for _, p := range service.Ports {
+		for _, c := range template.Spec.Containers {
+			number := func(port intstr.IntOrString) int32 {
+				if i := slices.IndexFunc(c.Ports, func(p corev1.ContainerPort) bool { return p.Name == port.StrVal }); port.Type == intstr.String && i >= 0 {
+					return c.Ports[i].ContainerPort
+				}
+				return port.IntVal
+			}
+			get := cmp.Or(c.ReadinessProbe, new(corev1.Probe)).HTTPGet
+			if get != nil && int(p.Port) == r.Port && number(get.Port) == cmp.Or(number(p.TargetPort), p.Port) && strings.HasPrefix(get.Path+"/", strings.TrimSuffix(r.Path, "/")+"/") {
+				return get.Path
+			}
+		}
+	}
+	return ""
+}
+
+// Behind returns the first workload whose pods a Service selects, or nil.
+func Behind(service string, objects []Object) Object {
+	spec, found := serviceNamed(service, objects)
+	if !found || len(spec.Selector) == 0 {
+		return nil
+	}
+	for _, o := range objects {
+		if template, has, _ := TemplateOf(o); has && !IsHook(o) && !Is(o, "Job", "CronJob") && labels.SelectorFromSet(spec.Selector).Matches(labels.Set(template.Labels)) {
+			return o
+		}
+	}
+	return nil
+}
+
+func serviceNamed(name string, objects []Object) (_ corev1.ServiceSpec, found bool) {
+	i := slices.IndexFunc(objects, func(o Object) bool { return Is(o, "Service") && o.GetName() == name })
+	if i < 0 {
+		return corev1.ServiceSpec{}, false
+	}
+	spec, err := read[corev1.ServiceSpec](objects[i], "spec")
+	return spec, err == nil
 }

@@ -1,0 +1,173 @@
+package rollout
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/paddock-sandbox/paddock/internal/environment/cluster/plan"
+	"github.com/paddock-sandbox/paddock/internal/kubeapi"
+	"github.com/paddock-sandbox/paddock/internal/rollback"
+	"github.com/paddock-sandbox/paddock/internal/sandbox"
+)
+
+// ErrTimeout is the cause with which a rollout's context ends when it has taken too long.
+var ErrTimeout = errors.New("the rollout's time is up")
+
+const (
+	logLines, logBytes = 20, 16 << 10
+	// recheck is how often a fault's patience is looked at while nothing changes.
+	recheck = 250 * time.Millisecond
+)
+
+// Wait says how to wait.
+type Wait struct {
+	// ForImages takes a missing image for one that is still being built.
+	ForImages bool
+	// Since is when the objects began to be applied. Earlier events are of another attempt.
+	Since time.Time
+}
+
+// waiting is one call of Await.
+type waiting struct {
+	Wait
+	actor   *Actor
+	mirror  *mirror
+	pending []Object
+	// together is set if several started at once, and so may crash for want of each other.
+	together bool
+	// began has when each object's present fault was first seen, and told what was last reported of it.
+	began map[plan.ID]onset
+	told  map[plan.ID]string
+}
+
+type onset struct {
+	kind string
+	at   time.Time
+}
+
+// Await returns once all of the objects, as Apply returned them, are ready or have finished, or as soon as one will not be.
+func (a *Actor) Await(ctx context.Context, how Wait, objects ...Object) error {
+	w := waiting{Wait: how, actor: a, mirror: newMirror(), began: make(map[plan.ID]onset), told: make(map[plan.ID]string)}
+	w.pending = plan.Filter(objects, func(o Object) bool { return progressOf(o).lacking != "" })
+	w.together = len(w.pending) > 1
+	watched := make(map[kubeapi.At]bool)
+	for _, o := range w.pending {
+		resource, _, _ := plan.ResourceOf(o)
+		if watched[kubeapi.At{Resource: resource, Namespace: o.GetNamespace()}] = true; plan.VersionOf(o) != "" || plan.Is(o, "Pod") {
+			watched[kubeapi.At{Resource: kubeapi.Pods, Namespace: o.GetNamespace()}] = true
+			watched[kubeapi.At{Resource: kubeapi.Events, Namespace: o.GetNamespace()}] = !plan.IsOwn(o) || !plan.Is(o, "Pod")
+		}
+	}
+	var watchers sync.WaitGroup
+	defer watchers.Wait()
+	watching, stop := context.WithCancel(ctx)
+	defer stop()
+	for at, wanted := range watched {
+		if wanted {
+			watchers.Go(func() { w.mirror.follow(watching, a.Client, at) })
+		}
+	}
+	for {
+		if err := w.look(ctx); err != nil || len(w.pending) == 0 {
+			return err
+		}
+		select {
+		case <-w.mirror.changed:
+		case <-time.After(recheck):
+		case <-ctx.Done():
+		}
+	}
+}
+
+// look drops from pending what is ready, and fails for the first whose fault has lasted too long.
+func (w *waiting) look(ctx context.Context) error {
+	var states []progress
+	var left []Object
+	for _, o := range w.pending {
+		o, deleted := w.mirror.latest(o)
+		if state := progressOf(o); state.lacking == "" {
+			w.tell(ctx, o, map[bool]string{false: "is ready", true: "has finished"}[plan.Is(o, "Job") || plan.IsHook(o)])
+		} else if deleted && state.failure == "" {
+			return sandbox.Errorf(sandbox.Conflict, "%s was deleted before it was ready; try again", plan.Title(o))
+		} else {
+			left, states = append(left, o), append(states, state)
+		}
+	}
+	if w.pending = left; len(left) == 0 {
+		return nil
+	}
+	late := errors.Is(context.Cause(ctx), ErrTimeout)
+	if lasting, err := w.mirror.fault(); lasting || err != nil && late {
+		return Explain(plan.Title(left[0]), err)
+	} else if ctx.Err() != nil && !late {
+		return context.Cause(ctx)
+	}
+	s := w.scene()
+	for i, o := range left {
+		f := s.faultOf(o, states[i])
+		if w.began[plan.IDOf(o)].kind != f.kind {
+			w.began[plan.IDOf(o)] = onset{f.kind, time.Now()}
+		}
+		if f.patience == atOnce || f.patience < endless && time.Since(w.began[plan.IDOf(o)].at) >= f.patience {
+			return w.blame(ctx, o, "failed", f)
+		} else if f.kind != "" {
+			w.tell(ctx, o, "waits: "+f.words)
+		}
+	}
+	if !late {
+		return nil
+	}
+	// One with a fault of its own is likelier the cause than one that is only not ready.
+	i := max(0, slices.IndexFunc(left, func(o Object) bool { return w.began[plan.IDOf(o)].kind != "" }))
+	return w.blame(ctx, left[i], "is not ready within the timeout", s.faultOf(left[i], states[i]))
+}
+
+func (w *waiting) scene() scene {
+	s := scene{pods: all[corev1.Pod](w.mirror, kubeapi.Pods), events: all[corev1.Event](w.mirror, kubeapi.Events), waitForImages: w.ForImages, crashes: 1}
+	s.events = slices.DeleteFunc(s.events, func(e *corev1.Event) bool {
+		return e.InvolvedObject.Kind != "Pod" && timeOf(e).Before(w.Since.Truncate(time.Second))
+	})
+	if len(w.pending) > 1 {
+		s.crashes = 3
+	} else if w.together {
+		s.crashes = 2
+	}
+	return s
+}
+
+func (w *waiting) tell(ctx context.Context, o Object, news string) {
+	if w.told[plan.IDOf(o)] != news && !plan.Is(o, "ResourceQuota") {
+		w.told[plan.IDOf(o)] = news
+		sandbox.Report(ctx, sandbox.Progress{Text: fmt.Sprintf("%s %.300s", plan.Title(o), sandbox.Plain(news))})
+	}
+}
+
+func (w *waiting) blame(ctx context.Context, o Object, what string, f fault) error {
+	return sandbox.Errorf(cmp.Or(f.code, sandbox.Invalid), "%s %s: %.1500s%s", plan.Title(o), what, sandbox.Plain(f.words), w.tail(ctx, f))
+}
+
+// tail quotes the end of the log that goes with a fault, if there is one.
+func (w *waiting) tail(ctx context.Context, f fault) string {
+	if f.pod == nil {
+		return ""
+	}
+	ctx, cancel := rollback.Detach(ctx)
+	defer cancel()
+	for _, previous := range []bool{false, true} { // of a container that waits, the first is the run that has just ended
+		log, err := w.actor.REST.Get().AbsPath("/api/v1/namespaces", f.pod.Namespace, "pods", f.pod.Name, "log").Param("container", f.container).Param("previous", strconv.FormatBool(previous)).
+			Param("tailLines", strconv.Itoa(logLines)).Param("limitBytes", strconv.Itoa(logBytes)).SetHeader("Accept", "*/*").Timeout(5 * time.Second).DoRaw(ctx)
+		if text := strings.TrimSpace(string(log)); err == nil && text != "" && !strings.HasPrefix(text, "unable to retrieve container logs") {
+			return "; its log ends:" + sandbox.Quote(text)
+		}
+	}
+	return ""
+}
