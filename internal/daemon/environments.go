@@ -2,13 +2,16 @@ package daemon
 
 import (
 	"context"
+	"path/filepath"
 
 	"github.com/paddock-sandbox/paddock/internal/environment"
 	"github.com/paddock-sandbox/paddock/internal/environment/lifecycle"
 	"github.com/paddock-sandbox/paddock/internal/environment/local"
+	"github.com/paddock-sandbox/paddock/internal/environment/pulls"
 	"github.com/paddock-sandbox/paddock/internal/environment/settings"
 	"github.com/paddock-sandbox/paddock/internal/manager"
 	"github.com/paddock-sandbox/paddock/internal/server/api"
+	"github.com/paddock-sandbox/paddock/internal/server/webhook"
 )
 
 // Environments says where environments can run. With its zero value they run in local sandboxes, and have no database.
@@ -22,7 +25,7 @@ type Environments struct {
 // environments are the parts that run them.
 type environments struct {
 	*lifecycle.Service
-	// frontEnds has the webhooks', if there are any.
+	// frontEnds has the webhooks'.
 	frontEnds []api.FrontEnd
 	// closers are in the order of opening.
 	closers []func()
@@ -49,7 +52,18 @@ func openEnvironments(ctx context.Context, c Config, m *manager.Manager) (_ *env
 	}
 	e.closers = append(e.closers, e.Close)
 	e.Start(nil)
-	return e, nil
+	return e, e.openWebhooks(ctx, c, m, config.Settings)
+}
+
+func (e *environments) openWebhooks(ctx context.Context, c Config, m *manager.Manager, file settings.File) error {
+	followed, err := pulls.Open(ctx, pulls.Config{Dir: filepath.Join(c.Home.Data(), "pulls"), File: file, Environments: e.Service, Upload: m.Upload, Log: c.Log})
+	if err != nil {
+		return err
+	} else if len(file.Repositories) > 0 && c.TCP.Address == "" {
+		c.Log.Warn("no forge can deliver to the repositories' webhooks; start paddockd with --listen")
+	}
+	e.closers, e.frontEnds = append(e.closers, followed.Close), append(e.frontEnds, webhook.New(webhook.Config{Pulls: followed, Log: c.Log}))
+	return nil
 }
 
 // close comes before the manager's. Environments carry on.
