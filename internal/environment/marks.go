@@ -20,8 +20,9 @@ const (
 // The annotations of an environment's namespace. Times are RFC 3339.
 const (
 	AnnotationRenewed = "paddock.dev/renewed-at"
-	// AnnotationDomain has the domain beneath which its hosts are.
+	// AnnotationDomain has the domain beneath which its hosts are, and AnnotationURL its own address.
 	AnnotationDomain = "paddock.dev/domain"
+	AnnotationURL    = "paddock.dev/url"
 	// AnnotationDatabase and AnnotationProvider name what must be deleted with it.
 	AnnotationDatabase = "paddock.dev/database"
 	AnnotationProvider = "paddock.dev/provider"

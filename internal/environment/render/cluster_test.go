@@ -67,12 +67,8 @@ func TestClusterAgreesWithHelmAndKubectl(t *testing.T) {
 func TestClusterRendersInAPod(t *testing.T) {
 	c, config := cluster.Need(t), kubetest.Config(t)
 	t.Parallel()
-	if config.Runtime = (kube.Runtime{Class: cluster.GVisorClass, Isolation: "own_kernel"}); c.GVisor {
-		config.Network.Reach = "exec"
-	} else { // what is tested here is the way in and out of a pod, so any runtime will do
-		config.Runtime.Class = config.Name
-		c.Kubectl(t, `{"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": {"name": "`+config.Name+`"}, "handler": "runc"}`, "create", "--filename=-")
-		t.Cleanup(func() { c.Kubectl(t, "", "delete", "runtimeclass", config.Name) })
+	if config.Runtime = (kube.Runtime{Class: c.UntrustedClass(), Isolation: "own_kernel"}); c.GVisor {
+		config.Network.Reach, config.Network.DaemonAddresses = "exec", nil
 	}
 	d, err := kube.Open(config, testenv.Dir(t), slog.New(slog.DiscardHandler))
 	must(t, err)

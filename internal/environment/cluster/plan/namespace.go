@@ -59,7 +59,7 @@ func Namespace(t Target, routes []environment.Route) Object {
 		}
 	}
 	if front := t.Front(); front != nil {
-		notes[environment.AnnotationDomain] = front.Hostname()
+		notes[environment.AnnotationDomain], notes[environment.AnnotationURL] = front.Hostname(), front.URL(t.Name, "")
 	}
 	if !t.ExpiresAt.IsZero() {
 		notes[environment.AnnotationRenewed] = t.ExpiresAt.Add(-environment.Seconds(t.Spec.TTLSeconds)).UTC().Format(time.RFC3339)
