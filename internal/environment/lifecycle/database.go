@@ -3,77 +3,59 @@ package lifecycle
 import (
 	"context"
 
-	"github.com/paddock-sandbox/paddock/internal/buildfiles"
 	"github.com/paddock-sandbox/paddock/internal/environment"
+	"github.com/paddock-sandbox/paddock/internal/environment/database"
 	"github.com/paddock-sandbox/paddock/internal/store"
 )
 
-// Databases is the server that environments share.
-type Databases interface {
-	// Name is that of an environment's database and role.
-	Name(environment string) string
-	// Sketch is a Login with a placeholder for its password.
-	Sketch(environment string) (environment.Login, error)
-	// Provide makes a database from the seed's template or dump, unless it exists. dir is the environment's own.
-	Provide(ctx context.Context, e environment.Environment, dir string, files *buildfiles.Files) (_ environment.Login, made bool, _ error)
-	// Drop removes a database and its role. What does not exist is no error.
-	Drop(ctx context.Context, e environment.Environment) error
-}
-
 // planDatabase names d's database. One that has served is kept, with its contents, for as long as the environment.
+// Any other is seeded afresh, since it may hold half of a seed, or one that has since been mended.
 func (s *Service) planDatabase(d *draft, old store.Environment) {
-	d.Database, d.Environment.Seeded = old.Database, old.Environment.Seeded && old.Served
+	seeded := old.Seeded && old.Served
+	d.Database, d.Environment.Seeded = old.Database, seeded
 	switch seed, was := d.Spec.Database, old.Spec.Database; {
-	case seed == nil && d.Environment.Seeded:
+	case seed == nil && seeded && was != nil:
 		d.Notices = append(d.Notices, "it no longer asks for its database, which is kept until the environment is removed")
 	case seed == nil:
-	case d.Environment.Seeded && was != nil && *seed != *was:
+	case seeded && was != nil && *seed != *was:
 		d.Notices = append(d.Notices, "the database keeps its contents, since a seed is only for a new one; to seed it again, run paddock env down and then up")
 	default:
-		d.Database = s.Databases.Name(d.Name)
+		d.Database = database.Name(s.Settings.Name, d.Name)
 	}
 }
 
-// fixture is the command that seeds a new database. Beside a template or a dump it is only for a fork, which has lost those.
-func fixture(seed environment.Seed) string {
-	if seed.Template+seed.Dump != "" {
-		return ""
-	}
-	return seed.Fixture
-}
-
+// sketchDatabase is provideDatabase for a Render.
 func (s *Service) sketchDatabase(d *draft) error {
-	if d.Spec.Database == nil {
+	seed := d.Spec.Database
+	if seed == nil {
 		return nil
-	} else if !d.Environment.Seeded {
-		d.Fixture = fixture(*d.Spec.Database)
+	} else if !d.Environment.Seeded && seed.Template+seed.Dump == "" {
+		d.Fixture = seed.Fixture
 	}
-	login, err := s.Databases.Sketch(d.Name)
+	login, err := s.Databases.Describe(d.Name)
 	d.Login = &login
 	return err
 }
 
-// provideDatabase starts afresh from one that has never served, which may hold half of a seed, or one that has since been mended.
 func (s *Service) provideDatabase(ctx context.Context, d *draft) error {
 	if d.Spec.Database == nil {
 		return nil
-	} else if !d.Environment.Seeded && d.hadDatabase {
-		if err := s.Databases.Drop(ctx, d.Environment); err != nil {
-			return err
-		}
 	}
-	login, made, err := s.Databases.Provide(ctx, d.Environment, d.Dir, d.Files)
-	if d.Login = &login; err != nil || d.Environment.Seeded && !made {
-		return err
-	} else if d.Environment.Seeded {
-		d.Notices = append(d.Notices, "its database had gone, and has been seeded again")
+	e := d.Environment
+	r, _ := s.record(d.Name)
+	e.ExpiresAt = later(e.ExpiresAt, r.ExpiresAt) // the update may fail
+	login, fixture, err := s.Databases.Ensure(ctx, e, d.Dir, d.Files)
+	if err != nil {
+		return environment.Under("spec", err)
 	}
 	mark := func(seeded bool) error {
 		_, err := s.change(ctx, d.Name, func(r *store.Environment) { r.Seeded = seeded })
 		return err
 	}
-	d.Fixture, d.Seeded = fixture(*d.Spec.Database), func() error { return mark(true) }
-	d.Environment.Seeded = d.Fixture == ""
+	d.Login, d.Fixture, d.Seeded = &login, fixture, func() error { return mark(true) }
+	if d.Environment.Seeded = fixture == ""; d.Environment.Seeded == r.Seeded {
+		return nil
+	}
 	return mark(d.Environment.Seeded)
 }
 
@@ -81,5 +63,6 @@ func (s *Service) dropDatabase(ctx context.Context, e environment.Environment) e
 	if e.Database == "" || s.Databases == nil {
 		return nil
 	}
-	return s.Databases.Drop(ctx, e)
+	_, err := s.Databases.Drop(ctx, e.Name)
+	return err
 }

@@ -17,6 +17,7 @@ import (
 
 	"github.com/paddock-sandbox/paddock/internal/access"
 	"github.com/paddock-sandbox/paddock/internal/environment"
+	"github.com/paddock-sandbox/paddock/internal/environment/database"
 	"github.com/paddock-sandbox/paddock/internal/environment/settings"
 	"github.com/paddock-sandbox/paddock/internal/manager"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
@@ -30,7 +31,7 @@ type Config struct {
 	// Backends has the places that this daemon can use.
 	Backends map[environment.Place]environment.Backend
 	// Databases is nil if there is no server.
-	Databases Databases
+	Databases *database.Server
 	// Reaper may be nil if a Backend's Remove leaves nothing.
 	Reaper Reaper
 	// Kubeconfig returns that of an environment with a provider.

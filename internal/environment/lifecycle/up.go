@@ -32,8 +32,6 @@ var ErrSuperseded = sandbox.Errorf(sandbox.Conflict, "the update was interrupted
 type draft struct {
 	environment.Release
 	code *manager.Code
-	// hadDatabase is set if an earlier update may have made one.
-	hadDatabase bool
 }
 
 // prepare judges a request and opens its code, which the caller closes. The context is in the request's project.
