@@ -49,7 +49,7 @@
         dyn(oldObject).spec.?claimRef.?namespace.orValue("").startsWith("{{ $prefix }}") &&
         {{ include "paddock.unchanged" (list "?spec" "persistentVolumeReclaimPolicy") }} &&
         object.metadata.?finalizers == oldObject.metadata.?finalizers && object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences &&
-        object.metadata.?annotations == oldObject.metadata.?annotations
+        object.metadata.?labels == oldObject.metadata.?labels && object.metadata.?annotations == oldObject.metadata.?annotations
       message: Paddock may change only the reclaim policy of a volume, and only if one of its environments claimed it
       reason: Forbidden
 {{ include "paddock.policy" (list . "reaper") }}

@@ -71,8 +71,8 @@ rules:
   - {apiGroups: [""], resources: [namespaces], verbs: [get, list, patch, delete]}
   - {apiGroups: [""], resources: [persistentvolumes], verbs: [list, patch]}
   - {apiGroups: [""], resources: [services], verbs: [list, delete]}
-  # These name what has a stuck finalizer.
-  - {apiGroups: [""], resources: [pods, persistentvolumeclaims], verbs: [list]}
+  # These name what has a stuck finalizer. Pods are left out, since others' variables may hold secrets.
+  - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [list]}
   - {apiGroups: [networking.k8s.io], resources: [ingresses], verbs: [list]}
   - {apiGroups: [gateway.networking.k8s.io], resources: [httproutes], verbs: [list]}
 {{- range $role, $subjects := dict "maker" (list $daemon) "watcher" (list $router) "reaper" (list $daemon $reaper) }}
