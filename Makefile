@@ -7,7 +7,7 @@
 # make check   runs the linters (it needs golangci-lint) and make types
 # make types   checks the TypeScript and the Python (it needs mypy, and tsc: see below)
 # make clients writes the TypeScript and Python clients' types anew, after a change to the API
-# make bench   compares Paddock with bare runtimes, Podman, slirp4netns, bubblewrap, npm and git, and as root with bare pods
+# make bench   compares Paddock with bare runtimes, Podman, slirp4netns, bubblewrap, npm and git, and as root with bare pods and Helm
 # make images  builds the images for Kubernetes in bin/images, or pushes them to REGISTRY=HOST/PATH (TAG=..., FROM=IMAGE)
 # make install copies the programs to PREFIX/bin
 

@@ -17,12 +17,21 @@ import (
 var simulated = flag.Int("sandboxes", 5000, "how many sandboxes kubernetes-scale ends with")
 
 func benchKubernetes(ctx context.Context, bin, dir string, rounds int) error {
+	return withImages(ctx, "kubernetes", bin, dir, nil, "creates", max(1, rounds/2))
+}
+
+func benchEnvironments(ctx context.Context, bin, dir string, rounds int) error {
+	return withImages(ctx, "environments", bin, dir, []string{"--no-agent-sandbox"}, "environments", max(1, rounds/2))
+}
+
+// withImages is inCluster for a part that pushes Paddock's images.
+func withImages(ctx context.Context, name, bin, dir string, features []string, verb string, count int) error {
 	cache, err := filepath.Abs(cmp.Or(os.Getenv("PADDOCK_TEST_IMAGES"), filepath.Join(bin, "..", ".cache", "images")))
 	if err != nil {
 		return err
 	}
 	root := []string{"go", "run", "./deploy/images", "--root-only", "--cache", cache}
-	return inCluster(ctx, "kubernetes", bin, dir, [][]string{root}, nil, "creates", max(1, rounds/2))
+	return inCluster(ctx, name, bin, dir, [][]string{root}, features, verb, count)
 }
 
 func benchScale(ctx context.Context, bin, dir string, _ int) error {

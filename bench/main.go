@@ -26,10 +26,10 @@ type part struct {
 var parts = []part{
 	{"start", benchStart}, {"exec", benchExec}, {"e2b", benchE2B}, {"egress", benchEgress}, {"clone", benchClone},
 	{"restore", benchRestore}, {"pool", benchPool}, {"prepared", benchPrepared}, {"fork", benchFork}, {"images", benchImages},
-	{"microvm", benchMicroVM}, {"kubernetes", benchKubernetes}, {"kubernetes-scale", benchScale},
+	{"microvm", benchMicroVM}, {"kubernetes", benchKubernetes}, {"environments", benchEnvironments}, {"kubernetes-scale", benchScale},
 }
 
-const partNames = "start, exec, e2b, egress, clone, restore, pool, prepared, fork, images, microvm, kubernetes or kubernetes-scale"
+const partNames = "start, exec, e2b, egress, clone, restore, pool, prepared, fork, images, microvm, kubernetes, environments or kubernetes-scale"
 
 func main() {
 	rounds := flag.Int("rounds", 40, "how many times to run each side")

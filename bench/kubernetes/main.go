@@ -35,9 +35,9 @@ func main() {
 const longest = time.Hour
 
 func run(ctx context.Context, args []string) error {
-	verbs := map[string]func(site, context.Context, int) error{"creates": site.compareCreates, "scale": site.measureScale}
-	c := cluster.Cluster{State: os.Getenv("PADDOCK_CLUSTER_STATE"), Kubeconfig: os.Getenv("KUBECONFIG"), CAFile: os.Getenv("PADDOCK_CLUSTER_CA")}
-	if len(args) != 4 || verbs[args[0]] == nil || os.Getenv("PADDOCK_CLUSTER_ALONE") != "true" {
+	verbs := map[string]func(site, context.Context, int) error{"creates": site.compareCreates, "scale": site.measureScale, "environments": site.compareEnvironments}
+	c, _ := cluster.Current()
+	if len(args) != 4 || verbs[args[0]] == nil || !c.Alone {
 		return errors.New("this needs a test cluster to itself; run make bench BENCHFLAGS=-only=kubernetes")
 	}
 	count, err := strconv.Atoi(args[3])
