@@ -58,11 +58,3 @@ func (s *Service) provideDatabase(ctx context.Context, d *draft) error {
 	}
 	return mark(d.Environment.Seeded)
 }
-
-func (s *Service) dropDatabase(ctx context.Context, e environment.Environment) error {
-	if e.Database == "" || s.Databases == nil {
-		return nil
-	}
-	_, err := s.Databases.Drop(ctx, e.Name)
-	return err
-}

@@ -42,7 +42,7 @@ func TestADatabaseLivesAsLongAsItsEnvironment(t *testing.T) {
 		t.Error("its contents were lost")
 	}
 
-	if r.up("fork", dump, untrusted, func(q *request) { q.Fork = true }); ask(count) != "0" || r.last().Fixture != "./seed" {
+	if r.up("fork", dump, untrusted, func(q *request) { q.Fork, q.Place = true, environment.Local }); ask(count) != "0" || r.last().Fixture != "./seed" {
 		t.Errorf("a fork has %s tables, and the fixture %q", ask(count), r.last().Fixture)
 	}
 	r.refuses(r.try(r.host, "b", seeded(environment.Seed{Template: "production"})), sandbox.Refused, "database.templates")

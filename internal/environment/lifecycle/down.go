@@ -89,9 +89,6 @@ func (s *Service) remove(ctx context.Context, name string, why environment.Endin
 
 	sandbox.Report(ctx, sandbox.Progress{Text: "Removing the environment " + name})
 	err := s.dismantle(ctx, r.Environment)
-	if err == nil && ended != nil && why != environment.Replaced {
-		ended(ctx, r.Environment, r.Ending)
-	}
 	if err == nil {
 		err = s.Manager.Environments().Delete(ctx, name)
 	}
@@ -100,13 +97,16 @@ func (s *Service) remove(ctx context.Context, name string, why environment.Endin
 	}
 	s.Manager.Audit.Note(ctx, audit.Entry{Action: audit.EnvironmentDown, Project: r.Project, Detail: fmt.Sprintf("%s (%s)", name, r.Ending)}, err)
 	s.mu.Lock()
-	defer s.mu.Unlock()
-	if err == nil {
-		delete(s.entries, name)
-		return nil
+	if err != nil {
+		defer s.mu.Unlock()
+		s.putOffLocked(ctx, e, "", err)
+		return err
 	}
-	s.putOffLocked(ctx, e, "its removal failed, and will be tried again: ", err)
-	return fmt.Errorf("the removal of %s has not finished, and the daemon will keep trying: %w", name, err)
+	delete(s.entries, name)
+	if s.mu.Unlock(); ended != nil && why != environment.Replaced {
+		ended(ctx, r.Environment, r.Ending)
+	}
+	return nil
 }
 
 // putOffLocked notes that a removal or a repair has failed, and when to try it again.
@@ -118,7 +118,7 @@ func (s *Service) putOffLocked(ctx context.Context, e *entry, prefix string, fai
 	_ = s.putLocked(ctx, e.Environment) // the log has it
 }
 
-// dismantle drops the database even while the rest is stuck, and keeps the directory for as long as a backend may need it.
+// dismantle keeps the directory for as long as a backend may need it.
 func (s *Service) dismantle(ctx context.Context, e environment.Environment) error {
 	ctx, cancel := context.WithTimeout(withPower(ctx, e.Project), removeTimeout)
 	defer cancel()
@@ -126,8 +126,8 @@ func (s *Service) dismantle(ctx context.Context, e environment.Environment) erro
 	if err == nil {
 		err = b.Remove(ctx, e, s.dir(e.Name))
 	}
-	if err = cmp.Or(err, s.dropDatabase(ctx, e)); err == nil && s.Reaper != nil {
-		err = s.Reaper.Finish(ctx, e)
+	if err == nil && e.Place == environment.Local { // a cluster's goes through the reaper itself, and the hook is not to run twice
+		err = s.Reaper.End(ctx, e)
 	}
 	if err != nil {
 		return err

@@ -32,10 +32,9 @@ type Config struct {
 	Backends map[environment.Place]environment.Backend
 	// Databases is nil if there is no server.
 	Databases *database.Server
-	// Reaper may be nil if a Backend's Remove leaves nothing.
-	Reaper Reaper
+	Reaper    Reaper
 	// Kubeconfig returns that of an environment with a provider.
-	Kubeconfig func(ctx context.Context, e environment.Environment, dir string) ([]byte, error)
+	Kubeconfig func(context.Context, environment.Environment) ([]byte, error)
 	// Retry is the first wait after a removal has failed. The default is 5 seconds.
 	Retry time.Duration
 }
@@ -95,7 +94,7 @@ func Open(ctx context.Context, c Config) (*Service, error) {
 }
 
 // Start finishes what an earlier daemon began, and from then on removes what expires, all in the background.
-// ended, if set, hears of each environment once it is gone. After a crash it may hear of one twice.
+// ended, if set, hears of each environment once it is gone, unless an update takes its place or the daemon dies just then.
 func (s *Service) Start(ended func(context.Context, environment.Environment, environment.Ending)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

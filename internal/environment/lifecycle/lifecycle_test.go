@@ -82,7 +82,8 @@ func TestAFailedFirstVersionIsCountedAndExpires(t *testing.T) {
 	r.failOnce("rollout", errRollout)
 	r.refuses(r.try(r.host, "a", ttl(1)), sandbox.Invalid, "Deployment web")
 	r.awaitNothing()
-	if got := r.audited(); !strings.HasSuffix(got, "paddockd environment.down ok") || r.ending(nameOf("a")) != environment.Expired {
+	testenv.Eventually(t, "its expiry is told", func() bool { return r.ending(nameOf("a")) == environment.Expired })
+	if got := r.audited(); !strings.HasSuffix(got, "paddockd environment.down ok") {
 		t.Errorf("the audit record:\n%s", got)
 	}
 	r.up("b")

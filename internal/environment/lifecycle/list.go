@@ -166,7 +166,10 @@ func (s *Service) Kubeconfig(ctx context.Context, name string) ([]byte, error) {
 	case r.State == environment.Removing:
 		return nil, sandbox.Errorf(sandbox.Conflict, "the environment %s is being removed; make it again with paddock env up", name)
 	}
-	data, err := s.Config.Kubeconfig(ctx, r.Environment, s.dir(name))
+	data, err := s.Config.Kubeconfig(ctx, r.Environment)
+	if errors.Is(err, environment.ErrGone) {
+		err = sandbox.Errorf(sandbox.Conflict, "the provider has no cluster for %s; make it with paddock env up", name)
+	}
 	s.Manager.Audit.Note(ctx, audit.Entry{Action: audit.EnvironmentKubeconfig, Project: r.Project, Detail: name}, err)
 	return data, err
 }

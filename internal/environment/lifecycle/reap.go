@@ -9,17 +9,16 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/access"
 	"github.com/paddock-sandbox/paddock/internal/audit"
 	"github.com/paddock-sandbox/paddock/internal/environment"
+	"github.com/paddock-sandbox/paddock/internal/environment/reaper"
 	"github.com/paddock-sandbox/paddock/internal/store"
 )
 
 const passInterval = 10 * time.Minute
 
-// Reaper removes what lies outside a Backend.
+// Reaper is a *reaper.Reaper.
 type Reaper interface {
-	// Finish is the last step of removing an environment. It can be repeated.
-	Finish(ctx context.Context, e environment.Environment) error
-	// Pass sweeps what has been left behind. It leaves alone the environments that have a record, as known says at that moment.
-	Pass(ctx context.Context, dryRun bool, known func(name string) bool) (environment.Report, error)
+	End(context.Context, environment.Environment) error
+	Pass(context.Context, reaper.Options) environment.Report
 }
 
 // Reap does at once what the daemon would do by itself: it removes the environments that have expired or vanished, and
@@ -76,9 +75,6 @@ func (s *Service) reapRecords(ctx context.Context, dryRun bool) (report environm
 }
 
 func (s *Service) sweep(ctx context.Context, dryRun bool) (environment.Report, error) {
-	if s.Reaper == nil {
-		return nil, nil
-	}
 	select {
 	case s.reaping <- struct{}{}:
 		defer func() { <-s.reaping }()
@@ -87,10 +83,11 @@ func (s *Service) sweep(ctx context.Context, dryRun bool) (environment.Report, e
 	}
 	ctx, cancel := context.WithTimeout(ctx, removeTimeout)
 	defer cancel()
-	return s.Reaper.Pass(ctx, dryRun, func(name string) bool {
-		_, found := s.record(name)
-		return found
-	})
+	return s.Reaper.Pass(ctx, reaper.Options{DryRun: dryRun, Spare: func(name string) bool { // a record decides for its environment
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		return s.entries[name] != nil || len(s.lines[name]) > 0
+	}}), nil
 }
 
 // passByItself comes again, even with no environment, while something is left.

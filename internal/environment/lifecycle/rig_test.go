@@ -16,6 +16,7 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/audit"
 	"github.com/paddock-sandbox/paddock/internal/environment"
 	"github.com/paddock-sandbox/paddock/internal/environment/database"
+	"github.com/paddock-sandbox/paddock/internal/environment/reaper"
 	"github.com/paddock-sandbox/paddock/internal/environment/settings"
 	"github.com/paddock-sandbox/paddock/internal/manager"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
@@ -25,7 +26,8 @@ import (
 
 // world is a backend and a reaper that outlive daemons, and that can be made to fail or to wait at each step.
 type world struct {
-	t *testing.T
+	t      *testing.T
+	reaper *reaper.Reaper
 
 	mu sync.Mutex
 	// serving has the page of each environment, and whole that of its last Deploy that finished.
@@ -149,7 +151,10 @@ func (w *world) Remove(ctx context.Context, e environment.Environment, _ string)
 		return err
 	}
 	w.vanish(e.Name)
-	return w.step(ctx, "removed")
+	if err := w.step(ctx, "removed"); err != nil || e.Place == environment.Local {
+		return err
+	}
+	return w.End(ctx, e)
 }
 
 func (w *world) vanish(name string) {
@@ -159,13 +164,16 @@ func (w *world) vanish(name string) {
 	})
 }
 
-func (w *world) Finish(ctx context.Context, _ environment.Environment) error {
-	return w.step(ctx, "finish")
+func (w *world) End(ctx context.Context, e environment.Environment) error {
+	if err := w.step(ctx, "finish"); err != nil {
+		return err
+	}
+	return w.reaper.End(ctx, e)
 }
 
-func (w *world) Pass(context.Context, bool, func(string) bool) (environment.Report, error) {
+func (w *world) Pass(ctx context.Context, o reaper.Options) environment.Report {
 	w.locked(func() { w.passes++ })
-	return nil, nil
+	return w.reaper.Pass(ctx, o)
 }
 
 func (w *world) ended(_ context.Context, e environment.Environment, why environment.Ending) {
@@ -210,6 +218,7 @@ func newRig(t *testing.T, edits ...func(*settings.File)) *rig {
 	for _, edit := range edits {
 		edit(&r.file)
 	}
+	r.reaper = reaper.New(&r.file, nil, testenv.Dir(t))
 	r.open()
 	t.Cleanup(r.close)
 	return r
@@ -220,7 +229,7 @@ func (r *rig) open() {
 	r.must(err)
 	c := Config{Manager: m, Settings: r.file, Reaper: r.world, Retry: time.Millisecond,
 		Backends:   map[environment.Place]environment.Backend{environment.Cluster: r.world, environment.Local: r.world},
-		Kubeconfig: func(context.Context, environment.Environment, string) ([]byte, error) { return []byte("admin"), nil }}
+		Kubeconfig: func(context.Context, environment.Environment) ([]byte, error) { return []byte("admin"), nil }}
 	if r.file.Database != nil {
 		c.Databases = database.New(r.file.Name, *r.file.Database)
 	}

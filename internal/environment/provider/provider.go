@@ -17,6 +17,7 @@ import (
 	kubeversion "k8s.io/apimachinery/pkg/version"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/paddock-sandbox/paddock/internal/environment"
 	"github.com/paddock-sandbox/paddock/internal/environment/settings"
@@ -120,16 +121,41 @@ func awaitAnswer(ctx context.Context, config *rest.Config) error {
 
 // Config returns the way into a cluster that Ensure has made, or environment.ErrGone.
 func (s *Set) Config(ctx context.Context, e environment.Environment) (*rest.Config, error) {
-	at := s.place(e.Name)
+	c, err := s.created(e.Name)
+	if err != nil {
+		return nil, err
+	}
+	return c.config(ctx)
+}
+
+// Kubeconfig is Config as a file for another machine: it has the current context alone, and names no other file.
+func (s *Set) Kubeconfig(ctx context.Context, e environment.Environment) ([]byte, error) {
+	c, err := s.created(e.Name)
+	if err != nil {
+		return nil, err
+	}
+	_, loaded, err := c.kubeconfig(ctx)
+	if err != nil {
+		return nil, err
+	} else if err := clientcmdapi.MinifyConfig(loaded); err != nil {
+		return nil, err
+	} else if err := clientcmdapi.FlattenConfig(loaded); err != nil {
+		return nil, err
+	}
+	return clientcmd.Write(*loaded)
+}
+
+func (s *Set) created(name string) (nothing call, _ error) {
+	at := s.place(name)
 	mark, err := at.read()
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, environment.ErrGone
+		return nothing, environment.ErrGone
 	} else if err != nil {
-		return nil, err
+		return nothing, err
 	} else if !mark.Created {
-		return nil, sandbox.Errorf(sandbox.Unavailable, "the provider %s has not finished creating its cluster", mark.Provider)
+		return nothing, sandbox.Errorf(sandbox.Unavailable, "the provider %s has not finished creating its cluster", mark.Provider)
 	}
-	return s.call(mark.Provider, e.Name, at.state()).config(ctx)
+	return s.call(mark.Provider, name, at.state()), nil
 }
 
 // Delete removes the cluster of an environment, and then its mark. provider is for one that has no mark here, and may be empty.
@@ -195,14 +221,19 @@ func (c call) deleteAway(ctx context.Context) (err error) {
 	return errors.Join(c.delete(ctx), os.RemoveAll(c.dir))
 }
 
-func (c call) config(ctx context.Context) (config *rest.Config, _ error) {
+func (c call) config(ctx context.Context) (*rest.Config, error) {
+	config, _, err := c.kubeconfig(ctx)
+	return config, err
+}
+
+func (c call) kubeconfig(ctx context.Context) (config *rest.Config, loaded *clientcmdapi.Config, _ error) {
 	err := c.within(ctx, "kubeconfig", func(ctx context.Context, t tool) error {
 		text, err := t.kubeconfig(ctx, c)
 		if err != nil {
 			return err
 		}
 		// The parser's own words could repeat a key.
-		loaded, err := clientcmd.Load(text)
+		loaded, err = clientcmd.Load(text)
 		if err != nil || len(loaded.Clusters) == 0 {
 			return errors.New("what it printed is no kubeconfig; have it print that alone, and its messages on standard error")
 		}
@@ -212,5 +243,5 @@ func (c call) config(ctx context.Context) (config *rest.Config, _ error) {
 		config.UserAgent, config.QPS, config.Burst = "paddockd/"+version.Version, 200, 400
 		return nil
 	})
-	return config, err
+	return config, loaded, err
 }

@@ -151,6 +151,18 @@ func (s *Service) Notify(name string, e forge.Event) (matters bool, _ error) {
 	return true, r.notify(target{e.PullRequest, e.Branch}, e.ReopenedAt, nil)
 }
 
+// Ended hears that an environment is gone, so that its comment says so at once.
+func (s *Service) Ended(_ context.Context, e environment.Environment, _ environment.Ending) {
+	t := target{PullRequest: e.PullRequest}
+	for _, r := range s.repositories {
+		r.mu.Lock()
+		if w := r.workers[t]; w != nil && e.Same(r.identity(t, "")) {
+			w.nudge()
+		}
+		r.mu.Unlock()
+	}
+}
+
 // notify has a worker take another look. If answer is set, it gets that look's result.
 func (r *repository) notify(t target, reopenedAt time.Time, answer chan<- error) error {
 	r.mu.Lock()

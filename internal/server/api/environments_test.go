@@ -9,6 +9,7 @@ import (
 	"github.com/paddock-sandbox/paddock/client"
 	"github.com/paddock-sandbox/paddock/internal/environment"
 	"github.com/paddock-sandbox/paddock/internal/environment/lifecycle"
+	"github.com/paddock-sandbox/paddock/internal/environment/reaper"
 	"github.com/paddock-sandbox/paddock/internal/environment/settings"
 	"github.com/paddock-sandbox/paddock/internal/manager"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
@@ -43,8 +44,9 @@ func (echo) Remove(context.Context, environment.Environment, string) error { ret
 func openEnvironments(s service, m *manager.Manager) *lifecycle.Service {
 	file := settings.Default()
 	file.Limits.PerProject, file.Providers = 2, map[string]settings.Provider{"own": {Projects: []string{"*"}}}
-	environments, err := lifecycle.Open(s.Context(), lifecycle.Config{Manager: m, Settings: file, Backends: map[environment.Place]environment.Backend{environment.Cluster: echo{}},
-		Kubeconfig: func(_ context.Context, e environment.Environment, _ string) ([]byte, error) {
+	environments, err := lifecycle.Open(s.Context(), lifecycle.Config{Manager: m, Settings: file, Reaper: reaper.New(&file, nil, testenv.Dir(s)),
+		Backends: map[environment.Place]environment.Backend{environment.Cluster: echo{}},
+		Kubeconfig: func(_ context.Context, e environment.Environment) ([]byte, error) {
 			return []byte("of " + e.Name), nil
 		}})
 	s.must(err)
