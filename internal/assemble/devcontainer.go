@@ -37,10 +37,34 @@ type Member struct {
 // Devcontainer builds the images that r's devcontainer.json describes. It refuses
 // unless r has every grant that the file needs. It never runs initializeCommand, which is the caller's.
 func Devcontainer(ctx context.Context, b *dockerfile.Builder, files *buildfiles.Files, r sandbox.Recipe) (Plan, error) {
-	file, err := admit(ctx, files, r)
+	file, err := devcontainer.Load(ctx, sourceOf(files, r), r.Devcontainer)
+	if err != nil {
+		return Plan{}, err
+	} else if err := admit(file, r); err != nil {
+		return Plan{}, err
+	}
+	return planFor(ctx, b, files, file)
+}
+
+// ReadCompose reads the Compose file that r's Devcontainer names, for an application. It refuses as Devcontainer does.
+func ReadCompose(ctx context.Context, files *buildfiles.Files, r sandbox.Recipe, a sandbox.Application) (*devcontainer.File, error) {
+	file, err := devcontainer.LoadCompose(ctx, sourceOf(files, r), r.Devcontainer, a.Service, a.Env)
+	if err != nil {
+		return nil, err
+	}
+	return file, admit(file, r)
+}
+
+// Compose is Devcontainer for what ReadCompose reads.
+func Compose(ctx context.Context, b *dockerfile.Builder, files *buildfiles.Files, r sandbox.Recipe, a sandbox.Application) (Plan, error) {
+	file, err := ReadCompose(ctx, files, r, a)
 	if err != nil {
 		return Plan{}, err
 	}
+	return planFor(ctx, b, files, file)
+}
+
+func planFor(ctx context.Context, b *dockerfile.Builder, files *buildfiles.Files, file *devcontainer.File) (Plan, error) {
 	if b.Remote.Elsewhere {
 		if err := needsNoBuild(file); err != nil {
 			return Plan{}, err
@@ -65,17 +89,17 @@ func Devcontainer(ctx context.Context, b *dockerfile.Builder, files *buildfiles.
 	return plan, nil
 }
 
-func admit(ctx context.Context, files *buildfiles.Files, r sandbox.Recipe) (*devcontainer.File, error) {
-	file, err := devcontainer.Load(ctx, devcontainer.Source{
+func sourceOf(files *buildfiles.Files, r sandbox.Recipe) devcontainer.Source {
+	return devcontainer.Source{
 		Read: files.Read, List: files.List, LocalFolder: r.LocalFolder, Compose: compose.Load,
 		LookupEnv: func(name string) (string, bool) {
 			value, set := r.LocalEnv[name]
 			return value, set
 		},
-	}, r.Devcontainer)
-	if err != nil {
-		return nil, err
 	}
+}
+
+func admit(file *devcontainer.File, r sandbox.Recipe) error {
 	var lacking []string
 	for _, grant := range file.Grants() {
 		if !slices.Contains(r.Approved, grant) {
@@ -83,9 +107,9 @@ func admit(ctx context.Context, files *buildfiles.Files, r sandbox.Recipe) (*dev
 		}
 	}
 	if len(lacking) > 0 {
-		return nil, sandbox.Refused.At("approved", "%s loosens the boundary in ways that are not approved: %q; allow them with paddock approve or --grant, or in the API's approved", file.Path, lacking)
+		return sandbox.Refused.At("approved", "%s loosens the boundary in ways that are not approved: %q; allow them with paddock approve or --grant, or in the API's approved", file.Path, lacking)
 	}
-	return file, file.Refusal()
+	return file.Refusal()
 }
 
 // assembly is one devcontainer on its way to a Plan.

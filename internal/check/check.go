@@ -1,5 +1,5 @@
 // Package check finds the common mistakes in the set-up of a sandbox. Its rules
-// are pure; only Survey looks at the host.
+// are pure; only Survey, and the caller's Environment.Has, look at the host.
 package check
 
 import (
@@ -22,6 +22,8 @@ type Setup struct {
 	Top, Home string
 	// Files has, for the source of each mount, the paths of the files beneath it.
 	Files map[string][]string
+	// Environment is nil unless the file has that block.
+	Environment *Environment
 }
 
 // Finding is one mistake, at the setting that makes it.
@@ -51,8 +53,9 @@ var rules = []struct {
 	{"worktree-as-protection", worktreeAsProtection, "use a boundary that isolates, or drop the setting, as a key with no value does in a profile"},
 	{"desktop-test-in-container", desktopTestInContainer, "move that step to a profile with boundary: host, and run it once the code is reviewed"},
 	{"vm-for-reviewed-work", vmForReviewedWork, "use container, which starts sooner and takes less memory, unless the job loads modules, mounts file systems or runs containers"},
-	{"shared-database", sharedDatabase, "start a database inside each sandbox, or copy its file in with carry"},
+	{"shared-database", sharedDatabase, "start a database inside each sandbox, copy its file in with carry, or give an environment its own with the key database"},
 	{"background-setup", backgroundSetup, "move the command from setup to start, which runs in every sandbox"},
+	{"environment-file-missing", environmentFileMissing, "add it, or correct the path, which starts at the top of the code"},
 }
 
 // IDs names every mistake.

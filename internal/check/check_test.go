@@ -83,13 +83,24 @@ func TestRules(t *testing.T) {
 			[]example{{yaml: "start: 'npm start &'"}, {yaml: "setup: ['a && b 2>&1', 'a & b & wait', 'echo \\&']"}, {yaml: "setup: ['redis-server &', make seed, redis-cli shutdown]"},
 				{yaml: "boundary: host, setup: 'npm start &'"}, {yaml: "code: mount, setup: 'npm start &'"}},
 		},
+		"environment-file-missing": {
+			[]example{{yaml: "environment: {chart: gone}"}, {yaml: "environment: {run: a, database: {dump: gone}}"}},
+			[]example{{yaml: "environment: {manifests: [here], compose: here}"}},
+		},
 		"shared-database": {
-			[]example{{yaml: "env: DB=postgres://u:hunter2@db.example.com/app"}, {yaml: "boundary: host, env: DB=jdbc:mysql://localhost:3306/app"}, {yaml: "mounts: /pg:rw"}, {yaml: "mounts: /a.sqlite3:rw"}},
-			[]example{{yaml: "env: DB=postgres://127.0.0.1/app"}, {yaml: "env: 'DB=postgres://db/app?readOnly=true'"}, {yaml: "env: API=https://example.com"}, {yaml: "mounts: [/pg, /tools:rw]"}},
+			[]example{{yaml: "environment: {chart: here, values: {api: {urls: ['postgres://u:hunter2@db.example.com/app']}}}"},
+				{yaml: "env: DB=postgres://u:hunter2@db.example.com/app"}, {yaml: "boundary: host, env: DB=jdbc:mysql://localhost:3306/app"}, {yaml: "mounts: /pg:rw"}, {yaml: "mounts: /a.sqlite3:rw"}},
+			[]example{{yaml: "environment: {chart: here, values: {a: 'postgres://db/app', b: 'postgres://db.example.com/${name}'}}"},
+				{yaml: "env: DB=postgres://127.0.0.1/app"}, {yaml: "env: 'DB=postgres://db/app?readOnly=true'"}, {yaml: "env: API=https://example.com"}, {yaml: "mounts: [/pg, /tools:rw]"}},
 		},
 	}
 	find := func(e example) []Finding {
-		return Find(Setup{Settings: settings(t, e.yaml), Trusted: !e.untrusted, Remote: e.remote, Command: strings.Fields(e.command), Top: "/repo", Home: "/srv/me", Files: files})
+		s := Setup{Settings: settings(t, e.yaml), Trusted: !e.untrusted, Remote: e.remote, Command: strings.Fields(e.command), Top: "/repo", Home: "/srv/me", Files: files}
+		f, _ := config.Parse(config.FileName, []byte("{"+e.yaml+"}")) // settings has checked it
+		if spec, found := f.Environment(); found {
+			s.Environment = &Environment{spec, f.EnvironmentAt, func(name string) bool { return name == "here" }}
+		}
+		return Find(s)
 	}
 	for _, id := range IDs() {
 		if len(cases[id].wrong) == 0 || len(cases[id].right) == 0 {

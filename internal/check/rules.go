@@ -106,6 +106,9 @@ func vmForReviewedWork(s Setup, report blame) {
 }
 
 func sharedDatabase(s Setup, report blame) {
+	if e := s.Environment; e != nil {
+		e.sharedDatabases("values", e.Values, report)
+	}
 	for _, v := range s.Of(config.Env) {
 		// Each sandbox has a loopback of its own, except on the host boundary.
 		if host := databaseHost(v.Value); host != "" && (s.OnHost() || !isLoopback(host)) {

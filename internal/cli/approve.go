@@ -10,6 +10,7 @@ import (
 
 	"github.com/paddock-sandbox/paddock/internal/approval"
 	"github.com/paddock-sandbox/paddock/internal/config"
+	"github.com/paddock-sandbox/paddock/internal/environment"
 )
 
 // approveResult is the JSON of approve.
@@ -26,8 +27,10 @@ type approvedSetting struct {
 	Profile string `json:"profile"`
 	// Devcontainer is the path of the one that asks for it, if paddock.yaml does not.
 	Devcontainer string `json:"devcontainer,omitempty"`
-	Flag         string `json:"flag"`
-	Effect       string `json:"effect"`
+	// Environment is set if the block environment asks for it.
+	Environment bool   `json:"environment,omitempty"`
+	Flag        string `json:"flag"`
+	Effect      string `json:"effect"`
 	config.Position
 }
 
@@ -39,8 +42,9 @@ func (a *app) approve() *cobra.Command {
 		Short: "Allow what paddock.yaml or a devcontainer loosens, and print it",
 		Long: `Allow the settings of paddock.yaml that loosen the boundary, and print them:
 hosts to reach, your secrets and variables, mounts, ignored files, snapshots,
-higher limits, and whatever runs on the host. Likewise for the checkout's
-devcontainer: host commands, mounts and variables, privileges and engine sockets.
+higher limits, whatever runs on the host, and what an environment asks of its
+cluster. Likewise for the checkout's devcontainer, and an environment's Compose
+file: host commands, mounts and variables, privileges and engine sockets.
 The approval is for this checkout and exactly these settings. It never extends to
 a pull request's ref.`,
 		Example: `  paddock approve --dry-run
@@ -139,6 +143,9 @@ func (a *app) grant(ctx context.Context, c code, flags createFlags, store approv
 			}
 		}
 	}
+	if !onlyDevcontainer && flags.profile == "" {
+		result.Approved = append(result.Approved, approveEnvironment(file, &record)...)
+	}
 	if record.Devcontainers == nil {
 		record.Devcontainers = make(map[string][]string)
 	}
@@ -153,11 +160,22 @@ func (a *app) grant(ctx context.Context, c code, flags createFlags, store approv
 	return a.reportApproval(result, dryRun)
 }
 
+func approveEnvironment(file config.File, record *approval.Approval) (settings []approvedSetting) {
+	record.Environment = nil
+	for _, l := range file.EnvironmentLoosenings(environment.Spec{}, environment.Cluster) {
+		record.Environment = append(record.Environment, l.Grant)
+		settings = append(settings, approvedSetting{Environment: true, Flag: l.Flag, Effect: l.Effect, Position: l.At})
+	}
+	return settings
+}
+
 func (a *app) reportApproval(result approveResult, dryRun bool) error {
 	var rows [][]string
 	for _, s := range result.Approved {
 		scope := cmp.Or(s.Profile, topLevel)
-		if s.Devcontainer != "" {
+		if s.Environment {
+			scope = "(environment)"
+		} else if s.Devcontainer != "" {
 			scope = "(devcontainer)"
 		}
 		rows = append(rows, []string{scope, s.String(), s.Effect, s.Flag})

@@ -82,6 +82,9 @@ func (a *app) findMistakes(ctx context.Context, flags createFlags, command []str
 		notice("no %s applies, so only the flags are checked", config.FileName)
 	}
 	setup := check.Setup{Trusted: found.trusted, Remote: found.place.Remote, Top: found.place.Top, Command: command}
+	if spec, described := found.file.Environment(); described {
+		setup.Environment = &check.Environment{Spec: spec, At: found.file.EnvironmentAt, Has: c.holds}
+	}
 	if dir, err := os.UserHomeDir(); err == nil && !setup.Remote {
 		setup.Home = dir
 	}

@@ -76,6 +76,13 @@ func locateCode(ctx context.Context, r *client.CreateRequest) (c code, err error
 	return c, err
 }
 
+// holds reports whether the code has a file or a directory. One that is too large to read counts.
+func (c code) holds(name string) bool {
+	_, fileErr := c.read(name, 1)
+	_, dirErr := c.list(name)
+	return dirErr == nil || !errors.Is(fileErr, fs.ErrNotExist)
+}
+
 func (c *code) readFrom(ctx context.Context, source checkout.Source, commit string) {
 	c.read = func(name string, limit int64) ([]byte, error) { return source.ReadFile(ctx, commit, name, limit) }
 	c.list = func(dir string) ([]string, error) { return source.ListDir(ctx, commit, dir) }

@@ -63,6 +63,8 @@ func (a *app) loadConfiguration(c code, flags createFlags) (found configuration,
 	return found, err
 }
 
+const recordedTrust = "the code is trusted, as paddock approve --trusted recorded; --trusted=false overrides that"
+
 // configure lays the flags over paddock.yaml. It refuses while the file would
 // loosen the boundary in a way that the caller has not allowed.
 func (a *app) configure(c code, flags createFlags) (r client.CreateRequest, err error) {
@@ -96,7 +98,7 @@ func (a *app) configure(c code, flags createFlags) (r client.CreateRequest, err 
 		r.Carry = flags.request.Carry
 	}
 	if r.Trusted = found.trusted; r.Trusted && !flags.request.Trusted {
-		notice("the code is trusted, as paddock approve --trusted recorded; --trusted=false overrides that")
+		notice(recordedTrust)
 	}
 	if len(unset) > 0 {
 		notice("%s passes variables that are not set here: %s", found.file.Name, strings.Join(unset, ", "))
@@ -108,7 +110,10 @@ func (a *app) configure(c code, flags createFlags) (r client.CreateRequest, err 
 }
 
 func unapproved(c code, flags createFlags, name string, before bool) error {
-	const otherwise = "pass them as flags, or skip the file with --no-config"
+	otherwise := "pass them as flags, or skip the file with --no-config"
+	if flags.isEnvironment {
+		otherwise = "pass them as flags"
+	}
 	switch {
 	case c.pullRequest:
 		return fmt.Errorf("these settings of %s loosen the boundary, and no approval extends to a pull request; %s", name, otherwise)
@@ -123,6 +128,9 @@ func unapproved(c code, flags createFlags, name string, before bool) error {
 	}
 	if flags.request.Boundary == "host" {
 		fix += " --boundary host"
+	}
+	if flags.isEnvironment {
+		otherwise = "or " + otherwise
 	}
 	if before {
 		state = "are not those that you approved"

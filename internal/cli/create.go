@@ -51,6 +51,8 @@ type createFlags struct {
 	grants []string
 	// buildOnly is set if the sandbox serves only to make a prepared template.
 	buildOnly bool
+	// isEnvironment is set if it serves one, and so cannot do without paddock.yaml.
+	isEnvironment bool
 	// changed reports whether a flag was given.
 	changed func(name string) bool
 }
@@ -140,7 +142,7 @@ func (a *app) planSandbox(ctx context.Context, flags *createFlags, d defaults) (
 	}
 	r.OnIdle, r.LifetimeSeconds = cmp.Or(r.OnIdle, d.onIdle), cmp.Or(r.LifetimeSeconds, d.lifetimeSeconds)
 	if !a.IsRemote() {
-		r.SearchPath = slices.DeleteFunc(filepath.SplitList(os.Getenv("PATH")), func(dir string) bool { return !utf8.ValidString(dir) })
+		r.SearchPath = searchPath()
 	}
 	p.shown = r.Setup // a profile's own is not
 	if err := a.addProfile(ctx, p.code, *flags, r); err != nil {
@@ -149,6 +151,10 @@ func (a *app) planSandbox(ctx context.Context, flags *createFlags, d defaults) (
 		p.shown, r.Setup, r.History = nil, nil, nil
 	}
 	return p, a.admitRecipe(ctx, p.code, *flags, r)
+}
+
+func searchPath() []string {
+	return slices.DeleteFunc(filepath.SplitList(os.Getenv("PATH")), func(dir string) bool { return !utf8.ValidString(dir) })
 }
 
 // createSandbox leaves nothing behind if a signal interrupts it.

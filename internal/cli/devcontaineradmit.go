@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
+	"path"
 	"path/filepath"
 	"runtime"
 	"slices"
@@ -67,10 +68,17 @@ func (a *app) admitDevcontainer(ctx context.Context, c code, flags createFlags, 
 	}
 	if err != nil {
 		return err
-	} else if err := file.Refusal(); err != nil {
+	}
+	return useDevcontainer(file, src.LocalFolder, flags, r)
+}
+
+// useDevcontainer completes a request with a file whose grants the caller has allowed.
+func useDevcontainer(file *devcontainer.File, folder string, flags createFlags, r *client.CreateRequest) error {
+	if err := file.Refusal(); err != nil {
 		return err
 	}
-	r.Devcontainer, r.LocalFolder, r.Approved, r.LocalEnv = name, src.LocalFolder, file.Grants(), make(map[string]string)
+	name := file.Path
+	r.Devcontainer, r.LocalFolder, r.Approved, r.LocalEnv = name, folder, file.Grants(), make(map[string]string)
 	for _, grant := range flags.grants {
 		if !slices.Contains(r.Approved, grant) {
 			notice("%s does not ask for --grant %s", name, config.Quote(grant))
@@ -119,7 +127,7 @@ func unapprovedDevcontainer(c code, flags createFlags, name string, pending []se
 			fix += " " + s.Flag()
 		}
 	}
-	if usual, _ := devcontainer.Locate(devcontainer.Source{List: c.list}, "."); usual != name { // there may be no usual one
+	if usual, _ := devcontainer.Locate(devcontainer.Source{List: c.list}, "."); usual != name && (!flags.isEnvironment || path.Ext(name) == ".json") { // there may be no usual one
 		shown := filepath.Join(c.repo, name)
 		if relative, err := filepath.Rel(c.dir, shown); err == nil && flags.request.Repo == "" {
 			shown = relative

@@ -10,7 +10,7 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 )
 
-// devcontainersToApprove loads the one that the flag names, or else the usual one and those that paddock.yaml names.
+// devcontainersToApprove loads the one that the flag names, or else the usual one and those that paddock.yaml names, and its environment's Compose file.
 func (a *app) devcontainersToApprove(ctx context.Context, c code, flags createFlags, file config.File, dryRun bool) (files []*devcontainer.File, _ error) {
 	src := a.devcontainerSource(c, os.LookupEnv)
 	if dryRun {
@@ -43,6 +43,13 @@ func (a *app) devcontainersToApprove(ctx context.Context, c code, flags createFl
 		case err != nil: // which need not keep paddock.yaml from being approved
 			notice("this devcontainer is not covered: %v", err)
 		case !slices.ContainsFunc(files, func(other *devcontainer.File) bool { return other.Path == f.Path }):
+			files = append(files, f)
+		}
+	}
+	if spec, _ := file.Environment(); spec.Compose != "" && flags.profile == "" {
+		if f, err := loadCompose(ctx, src, spec); err != nil {
+			notice("the environment's Compose file is not covered: %v", err)
+		} else {
 			files = append(files, f)
 		}
 	}

@@ -25,7 +25,7 @@ func (c *member) ports() error {
 		c.out.Published, bound = append(c.out.Published, int(port.Target)), bound || port.Published != ""
 	}
 	if bound {
-		c.unsupported(c.by.key("ports"), "no port of the host is opened; other services reach these, and forwardPorts makes one reachable for you")
+		c.unsupported(c.by.key("ports"), services.NoHostPort)
 	}
 	if datagrams {
 		c.unsupported(c.by.key("ports"), "only TCP passes between services")

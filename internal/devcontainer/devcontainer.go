@@ -75,6 +75,10 @@ func Load(ctx context.Context, src Source, name string) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
+	return loadAt(ctx, src, name)
+}
+
+func loadAt(ctx context.Context, src Source, name string) (*File, error) {
 	data, err := readFile(src, name)
 	if err != nil {
 		return nil, err

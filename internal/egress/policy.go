@@ -74,7 +74,9 @@ type Policy struct {
 	// Rules have their presets expanded.
 	Rules []Rule
 	// Hosts give names their addresses, in place of DNS.
-	Hosts   map[string]netip.Addr
+	Hosts map[string]netip.Addr
+	// Pins do that for one port of a name, so that no rule for its other ports leads to the address.
+	Pins    map[Target]netip.Addr
 	Ceiling *Ceiling
 }
 
@@ -105,13 +107,21 @@ func (p Policy) Pinned(t Target) (netip.Addr, bool) {
 	case HostName:
 		return netip.AddrFrom4([4]byte{127, 0, 0, 1}), true
 	}
-	addr, pinned := p.Hosts[t.Name]
+	addr, pinned := p.Pins[Target{Name: t.Name, Port: t.Port}]
+	if !pinned {
+		addr, pinned = p.Hosts[t.Name]
+	}
 	return plain(addr), pinned
 }
 
 // Knows reports whether a name is allowed on some port.
 func (p Policy) Knows(name string) bool {
 	t := Target{Name: name}
+	for pinned := range p.Pins {
+		if pinned.Name == name && p.Decide(pinned, nil).Allow {
+			return true
+		}
+	}
 	mine, top, never := p.match(t, nil)
 	return never == "" && slices.ContainsFunc(p.Rules, func(r Rule) bool {
 		return mine(r) && (p.Ceiling == nil || slices.ContainsFunc(p.Ceiling.rules, func(c Rule) bool { return top(c) && c.Ports.overlaps(r.Ports) }))

@@ -30,7 +30,9 @@ func (m *Manager) keepTime(b *box) {
 		wait := time.Minute
 		switch {
 		case r.State == sandbox.Running && l != nil: // without a link, relink keeps its time
+			b.mu.Lock()
 			wait = min(b.idle.step, time.Until(r.StopAt()))
+			b.mu.Unlock()
 		case r.State == sandbox.Paused:
 			wait = min(wait, time.Until(r.StopAt()))
 		case r.State == sandbox.Stopped && retryAt.IsZero():

@@ -93,7 +93,7 @@ func (m *Manager) planChild(ctx context.Context, parent *box, e *catalog.Entry, 
 	if f.Lease > 0 {
 		r.Clocks.Leased, r.Clocks.Idle, r.Clocks.Lifetime = true, f.Lease, 0
 	}
-	r.Exposure = f.Exposure
+	r.Exposure, r.Application = f.Exposure, nil
 	m.planExposure(access.From(ctx), &r)
 	from.inherit(&r)
 	err := cmp.Or(ctx.Err(), m.planLease(r.Project, &r.Clocks), sandbox.Request{Metadata: r.Metadata}.Validate(), m.checkAgain(ctx, parent.driver, &r), m.checkReserve(), m.reissueSecrets(&r, was))

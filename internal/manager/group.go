@@ -193,7 +193,7 @@ func (m *Manager) settleService(s *box) {
 // startAgain brings back the services that have stopped, or whose command has ended, under a sandbox that runs. The caller holds op.
 func (m *Manager) startAgain(ctx context.Context, b *box) error {
 	r := b.record
-	if len(r.Services) == 0 {
+	if len(r.Services) == 0 && !r.Application.IsComposed() {
 		return nil
 	} else if _, err := b.running(); err != nil {
 		return err
@@ -209,6 +209,9 @@ func (m *Manager) startAgain(ctx context.Context, b *box) error {
 				return err
 			}
 		}
+	}
+	if r.Application.IsComposed() && r.Main != 0 && !b.live.isRunning(ctx, r.Main) {
+		r.Begun, r.Main = false, 0
 	}
 	err := m.startServices(ctx, b, b.live, &r)
 	b.change(r, b.live)

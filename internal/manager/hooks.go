@@ -67,7 +67,9 @@ func (m *Manager) begin(ctx context.Context, b *box, l *live, r *store.Record, a
 // runHooks starts the services, then runs first, then the hooks of each start. A service is left to the sandbox that it serves.
 func (m *Manager) runHooks(ctx context.Context, b *box, l *live, r *store.Record, awaitNetwork func() error, first []step) error {
 	isNew := r.Boot != nil && !r.Begun
-	if r.ServiceOf != "" || !isNew && len(first)+len(r.Services) == 0 {
+	if r.Application.IsComposed() && r.State == sandbox.Creating { // its fixture is to come first
+		return m.setUp(ctx, b, l, r.Sandbox, first)
+	} else if r.ServiceOf != "" || !isNew && len(first)+len(r.Services) == 0 {
 		return nil
 	} else if isNew {
 		if r.Unprepared {

@@ -86,6 +86,8 @@ func (m *Manager) noticeActivity(b *box, l *live, expiresAt time.Time) {
 	if waited {
 		m.touch(b)
 		return
+	} else if b.describe().Application != nil {
+		return
 	}
 	ctx, cancel := context.WithTimeout(m.closing, min(grace, time.Until(expiresAt)))
 	defer cancel()

@@ -18,6 +18,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/paddock-sandbox/paddock/internal/access"
@@ -31,6 +32,7 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/history"
 	"github.com/paddock-sandbox/paddock/internal/image"
 	"github.com/paddock-sandbox/paddock/internal/keyring"
+	"github.com/paddock-sandbox/paddock/internal/preview"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 	"github.com/paddock-sandbox/paddock/internal/store"
 	"github.com/paddock-sandbox/paddock/internal/template"
@@ -79,6 +81,7 @@ type Manager struct {
 	// builds are those of templates, and buildFiles what was uploaded for them.
 	builds     builds.Ledger
 	buildFiles builds.Files
+	aliases    atomic.Pointer[preview.Aliases]
 	// sharesBlocks reports whether a copy of a file takes no room.
 	sharesBlocks func() bool
 	// layered reports, by a driver's name, whether its workspaces can lie over seeds.

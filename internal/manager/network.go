@@ -92,7 +92,7 @@ func (m *Manager) policyOf(r store.Record) egress.Policy {
 	if m.Egress.Unusable != nil { // going round a proxy would be weaker than asked
 		r.Allow = nil
 	}
-	return egress.Policy{Rules: rulesIn(r.Allow), Hosts: hostsIn(r.AddHosts), Ceiling: m.Egress.Ceiling}
+	return egress.Policy{Rules: rulesIn(r.Allow), Hosts: hostsIn(r.AddHosts), Pins: pinsOf(r.Application), Ceiling: m.Egress.Ceiling}
 }
 
 // intercepts reports whether a sandbox may meet a certificate that the host's own roots do not vouch for.
@@ -135,6 +135,9 @@ func (m *Manager) envOf(s sandbox.Sandbox) map[string]string {
 	ours := env[java]
 	if maps.Copy(env, s.Env); ours != "" && s.Env[java] != "" {
 		env[java] = ours + " " + s.Env[java]
+	}
+	if a := s.Application; a != nil && !a.IsComposed() { // a Compose service has them in its Boot, beneath its own
+		maps.Copy(env, a.Env)
 	}
 	for _, secret := range s.Secrets {
 		env[secret.Name] = secret.Placeholder

@@ -124,11 +124,10 @@ func (m *Manager) pauseIdle(b *box, l *live) {
 
 // saveIdle returns the words to add to the reason for a pause. A failure does not hold that up, since the files are kept.
 func (m *Manager) saveIdle(ctx context.Context, b *box, l *live) string {
-	w := b.workspace()
-	if w == nil {
+	if b.workspace() == nil {
 		return ""
 	}
-	outcome, err := m.takeRunning(ctx, b, l, w.Save)
+	outcome, err := m.takeRunning(ctx, b, l, b.ownSaver())
 	if err != nil || !outcome.IsEmpty() {
 		m.Audit.Note(ctx, b.entry(audit.SandboxSave, outcome.Branch), err)
 	}

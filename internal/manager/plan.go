@@ -86,7 +86,7 @@ func (m *Manager) plan(ctx context.Context, req sandbox.Request, idempotency sto
 		err = m.planImage(ctx, d, &r, req.Limits, &from)
 	}
 	if err == nil {
-		err = m.fitImage(ctx, d, &r)
+		err = cmp.Or(m.fitImage(ctx, d, &r), m.planDatabase(d, &r))
 	}
 	if r.Logins = nil; err == nil { // refuse a bad mount before the code is copied
 		err = cmp.Or(m.planMounts(ctx, d, &r), m.planVolumes(d, &r), m.fitTemplate(d, &r, &from))

@@ -32,7 +32,7 @@ const (
 
 // isPreparedAhead reports whether all that a sandbox's Prepare commands can change is its own, and so can be kept.
 func isPreparedAhead(b *box, r *store.Record, from *basis) bool {
-	return len(prepareTexts(r.Sandbox)) > 0 && b.driver.Traits().OwnRoot && !r.WritesHost() && len(from.services)+len(r.Volumes) == 0
+	return len(prepareTexts(r.Sandbox)) > 0 && b.driver.Traits().OwnRoot && !r.WritesHost() && len(from.services)+len(r.Volumes) == 0 && !r.Application.IsComposed()
 }
 
 // preparedKey hashes all that a prepared template depends on, and all that decides who may have it.
@@ -170,7 +170,7 @@ func (m *Manager) sharePrepared(ctx context.Context, b *box, r *store.Record, ke
 // buildPrepared runs the commands in the sandbox itself, keeps what they made, and empties it again. It then starts from
 // the template as any later one does, so that what a template cannot keep is missed the first time and not the second.
 func (m *Manager) buildPrepared(ctx context.Context, b *box, r store.Record, from *basis, s checkout.Snapshot, tracked prepare.Tracked, key string) (_ *catalog.Entry, err error) {
-	r.History = nil
+	r.History, r.Application = nil, nil
 	if err := m.furnishWith(ctx, b, &r, from, s, false); err != nil {
 		return nil, err
 	}

@@ -92,6 +92,9 @@ func (m *Manager) assemble(ctx context.Context, w *workshop, r *store.Record, fr
 		if r.Devcontainer != "" {
 			recipe := r.Recipe
 			recipe.LocalFolder = cmp.Or(recipe.LocalFolder, r.BuildFrom, r.Repo)
+			if r.Application.IsComposed() {
+				return assemble.Compose(ctx, w.Builder, files, recipe, *r.Application)
+			}
 			return assemble.Devcontainer(ctx, w.Builder, files, recipe)
 		}
 		img, err = w.Dockerfile(ctx, dockerfile.Build{Files: files, Dockerfile: r.Dockerfile, Context: cmp.Or(r.BuildContext, "."), Target: r.BuildTarget, Args: r.BuildArgs})
@@ -173,10 +176,10 @@ func (m *Manager) planServices(ctx context.Context, d driver.Driver, r *store.Re
 			service.Boot.User = cmp.Or(service.Boot.MainUser, "0")
 		}
 		s.Boot, s.ServiceOf, s.Inherited, s.Limits = &service.Boot, r.ID, r.Inherited, r.Limits.Within(service.Limits)
-		s.Notices = nil
+		s.Notices, s.Application = nil, r.Application
 		s.Mounts = bindsFor(&s, service.Mounts)
 		r.Notices = append(r.Notices, s.Notices...)
-		if err := cmp.Or(access.From(ctx).MayAsk(s.Request), s.Validate(), checkLimits(own, s.Limits), m.planMounts(ctx, own, &s)); err != nil {
+		if err := cmp.Or(access.From(ctx).MayAsk(s.Request), s.Validate(), checkLimits(own, s.Limits), m.planMounts(ctx, own, &s), m.planDatabase(own, &s)); err != nil {
 			return fmt.Errorf("service %s: %w", name, err)
 		}
 		label(&s.Sandbox, own, s.Emulated)

@@ -25,7 +25,7 @@ type saver func(ctx context.Context, inside workspace.Inside, limit int64) (work
 func (m *Manager) saveWork(ctx context.Context, b *box) (outcome workspace.Outcome, err error) {
 	switch bundle := (&workspace.Workspace{ID: b.id, Name: b.name, Dir: b.dir}).Bundle; {
 	case b.record.Origin != nil:
-		outcome, err = m.save(ctx, b, b.workspace().Save)
+		outcome, err = m.save(ctx, b, b.ownSaver())
 	case b.isAway() && hasWorkspace(b.record) && !b.record.Found:
 		outcome, err = m.save(ctx, b, ifRepository(bundle))
 	case !b.isAway() && workspace.HasRepository(b.dir):

@@ -69,14 +69,14 @@ type dialError struct{ error }
 // exchange carries one request to its app.
 type exchange struct {
 	*Proxy
-	target
+	to    Destination
 	isUse bool
 }
 
 // RoundTrip tries again if the sandbox was paused before anything was sent.
 func (e *exchange) RoundTrip(r *http.Request) (*http.Response, error) {
 	for attempts := 1; ; attempts++ {
-		visit, err := e.sandboxes.Visit(r.Context(), e.id, e.port, e.isUse)
+		visit, err := e.to.Visit(r.Context(), e.isUse)
 		if err != nil {
 			return nil, err
 		}
@@ -97,7 +97,7 @@ func (e *exchange) RoundTrip(r *http.Request) (*http.Response, error) {
 }
 
 func (e *exchange) wake(ctx context.Context) {
-	if visit, err := e.sandboxes.Visit(ctx, e.id, e.port, true); err == nil {
+	if visit, err := e.to.Visit(ctx, true); err == nil {
 		visit.Release()
 	}
 }

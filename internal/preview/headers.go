@@ -98,9 +98,10 @@ func (t target) outward(location string) string {
 		return location
 	}
 	port, err := strconv.Atoi(cmp.Or(u.Port(), strconv.Itoa(t.port)))
-	if err != nil || !isPort(port) {
+	if err != nil || !isPort(port) || t.alias != "" && port != t.port {
 		return location
 	}
-	u.Scheme, u.Host, _ = strings.Cut(t.site.Origin(t.id, port), "://")
+	t.port = port
+	u.Scheme, u.Host, _ = strings.Cut(t.origin(), "://")
 	return u.String()
 }

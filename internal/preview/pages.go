@@ -41,6 +41,9 @@ func (t target) pageOf(ctx context.Context, err error) *page {
 	if cause := context.Cause(ctx); cause != nil {
 		err = cause // whatever else went wrong came of this
 	}
+	if t.alias != "" && isShut(err) {
+		err = errPrivateAlias
+	}
 	if errors.Is(err, ErrLost) {
 		return &page{http.StatusServiceUnavailable, "interrupted", "The sandbox was paused or stopped before it answered. Try again."}
 	} else if app, ok := errors.AsType[appError](err); ok {

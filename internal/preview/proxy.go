@@ -68,7 +68,7 @@ func (p *Proxy) ServeHTTP(rw http.ResponseWriter, r *http.Request) {
 		sendOn(w, clean)
 		return
 	}
-	ctx, pass, leave, err := p.sandboxes.AdmitVisitor(r.Context(), t.id, t.port, tokens)
+	ctx, pass, leave, err := p.admit(r.Context(), t, tokens)
 	switch withheld := foreign && len(inCookies) > 0 && len(tokens) == 0; {
 	case err != nil && withheld && isNavigation(r):
 		askFirst(w, clean)
@@ -102,7 +102,7 @@ func (p *Proxy) hasArrived(ctx context.Context, t target, cookies []string, arri
 	if i < 0 {
 		return false
 	}
-	_, _, leave, err := p.sandboxes.AdmitVisitor(ctx, t.id, t.port, cookies[i:i+1])
+	_, _, leave, err := p.admit(ctx, t, cookies[i:i+1])
 	if err == nil {
 		leave()
 	}
@@ -115,7 +115,13 @@ func (t target) address(r *http.Request, query string) string {
 }
 
 func (p *Proxy) forward(w *relay.Visitor, r *http.Request, t target, pass Pass) {
-	if !p.count(t.id, +1) {
+	to, done, err := p.route(t, r.URL.Path)
+	if err != nil {
+		p.fail(w, r, t, err)
+		return
+	}
+	defer done()
+	if t.id, t.port = to.Sandbox, to.Port; !p.count(t.id, +1) {
 		p.fail(w, r, t, errCrowded)
 		return
 	}
@@ -123,7 +129,7 @@ func (p *Proxy) forward(w *relay.Visitor, r *http.Request, t target, pass Pass) 
 	r.Body = w.Body()
 	(&httputil.ReverseProxy{
 		Rewrite:       t.rewrite,
-		Transport:     &exchange{Proxy: p, target: t, isUse: !relay.IsPoll(r.Header)},
+		Transport:     &exchange{Proxy: p, to: to, isUse: !relay.IsPoll(r.Header)},
 		FlushInterval: -1,
 		ErrorLog:      log.New(io.Discard, "", 0), // an app or a visitor can cause any number
 		ErrorHandler:  func(w http.ResponseWriter, _ *http.Request, err error) { p.fail(w, r, t, err) },

@@ -90,20 +90,25 @@ type target struct {
 	site Site
 	id   string
 	port int
+	// alias is set if it is asked for by one. Then id and port are set only once it has been routed.
+	alias, subdomain string
 }
 
 func (s Site) find(host string) (target, bool) {
 	label, beneath := strings.CutSuffix(hostName(host), "."+s.Domain)
-	parts := labelForm.FindStringSubmatch(label)
-	if !beneath || parts == nil {
+	parts, alias := labelForm.FindStringSubmatch(label), aliasForm.FindStringSubmatch(label)
+	if !beneath || parts == nil && alias == nil {
 		return target{}, false
 	}
 	// A tunnel, such as ssh's, may bring the browser by another port. A proxy may leave the port out.
 	if port, err := strconv.Atoi((&url.URL{Host: host}).Port()); err == nil && isPort(port) && len(s.Proxies) == 0 {
 		s.Port = port
 	}
+	if alias != nil {
+		return target{site: s, alias: alias[2], subdomain: alias[1]}, true
+	}
 	port, _ := strconv.Atoi(parts[1]) // they are digits
-	return target{s, parts[2], port}, isPort(port)
+	return target{site: s, id: parts[2], port: port}, isPort(port)
 }
 
 func (s Site) isProxy(addr netip.Addr) bool {
@@ -111,7 +116,12 @@ func (s Site) isProxy(addr netip.Addr) bool {
 }
 
 // origin is the preview's as browsers know it.
-func (t target) origin() string { return t.site.Origin(t.id, t.port) }
+func (t target) origin() string {
+	if t.alias != "" {
+		return t.site.AliasOrigin(t.alias, t.subdomain)
+	}
+	return t.site.Origin(t.id, t.port)
+}
 
 // localHost is the preview's host as the app knows it.
 func (t target) localHost() string { return "localhost:" + strconv.Itoa(t.port) }

@@ -121,6 +121,8 @@ func (s Sandbox) StopAt() time.Time {
 func (s Sandbox) RemoveAt() time.Time {
 	if s.Clocks.OnIdle == IdleRemove {
 		return s.StopAt()
+	} else if s.Application != nil {
+		return s.ExpiresAt
 	}
 	return s.ExpiresAt.Add(Retention)
 }

@@ -109,6 +109,7 @@ type Request struct {
 	// HeaderRules are like Secrets, but need no placeholder in a request.
 	HeaderRules []HeaderRule `json:"header_rules,omitempty"`
 	Exposure    Exposure     `json:"exposure,omitzero"`
+	Application *Application `json:"application,omitempty"`
 }
 
 // Exposure gives every port of a sandbox a preview, with no link made for it. Its zero value gives none.

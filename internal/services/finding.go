@@ -8,6 +8,9 @@ const (
 	MissingFile   = "missing_file"
 )
 
+// NoHostPort is the Reason for a port that asks for one of the host's.
+const NoHostPort = "no port of the host is opened; other services reach these, and forwardPorts makes one reachable for you"
+
 // Finding is a setting of a devcontainer or a Compose file that is not simply honoured.
 type Finding struct {
 	Kind string `json:"kind"`

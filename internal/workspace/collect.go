@@ -113,7 +113,7 @@ func (w *Workspace) collectOne(ctx context.Context, inside Inside, r *repo, all 
 		}
 	}
 	r.survey = s
-	if err := w.findWork(ctx, r); err != nil || !r.hasFiles {
+	if err := w.findWork(ctx, r); err != nil || !r.hasFiles || w.ignoresEdits {
 		return err
 	}
 	if err = s.uncoverFiltered(ctx, r.g); err == nil && (r.tip != "" || s.isDirty()) {
@@ -172,7 +172,7 @@ func (w *Workspace) findWork(ctx context.Context, r *repo) (err error) {
 	} else if moved {
 		r.tip = s.head
 	}
-	if s.isDirty() {
+	if s.isDirty() && !w.ignoresEdits {
 		if err := w.commitEdits(ctx, r); err != nil {
 			return err
 		}

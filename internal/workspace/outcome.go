@@ -15,7 +15,9 @@ import (
 // Outcome is the result of a save.
 type Outcome struct {
 	sandbox.Saved
-	covered map[string]bool
+	// Disposable is set if none of the workspace is anybody's work.
+	Disposable bool
+	covered    map[string]bool
 	// gitDirs are the git directories that the work was taken from, each with the LFS objects that are safe.
 	gitDirs map[string]map[string]bool
 }
@@ -24,7 +26,7 @@ type Outcome struct {
 // With the zero Outcome none can.
 func (o Outcome) Covers(name string) bool {
 	if o.covered == nil || !sandbox.Within(name, ".git") {
-		return o.covered[name]
+		return o.Disposable || o.covered[name]
 	}
 	for dir := path.Dir(name); dir != "."; dir = path.Dir(dir) {
 		if objects, saved := o.gitDirs[dir]; saved {
@@ -58,7 +60,7 @@ func (o Outcome) Covered() (names []string) {
 }
 
 func (w *Workspace) outcome(ctx context.Context, saved sandbox.Saved, repos []*repo) Outcome {
-	o := Outcome{saved, repos[0].survey.covered, make(map[string]map[string]bool)}
+	o := Outcome{Saved: saved, covered: repos[0].survey.covered, gitDirs: make(map[string]map[string]bool)}
 	for _, r := range repos {
 		if r.survey == nil {
 			continue

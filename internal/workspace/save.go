@@ -62,6 +62,20 @@ func (w *Workspace) Save(ctx context.Context, inside Inside, limit int64) (_ Out
 	return w.outcome(ctx, saved, repos), nil
 }
 
+// SaveIfWorkedIn is Save for a workspace in which a program changes files by itself. Unless
+// that has a new commit or ref, or has been saved before, all of it is Disposable.
+func (w *Workspace) SaveIfWorkedIn(ctx context.Context, inside Inside, limit int64) (Outcome, error) {
+	look := *w
+	look.ignoresEdits = true
+	repos, err := look.collect(ctx, inside)
+	if err != nil {
+		return Outcome{}, err
+	} else if fstree.Exists(ledgerFile(w.Dir)) || slices.ContainsFunc(repos, func(r *repo) bool { return len(r.tips()) > 0 }) {
+		return w.Save(ctx, inside, limit)
+	}
+	return Outcome{Disposable: true}, nil
+}
+
 // Compare shows what Save would put on the branch, and changes nothing in the source.
 func (w *Workspace) Compare(ctx context.Context, inside Inside, limit int64, show func(checkout.Comparison) error) (err error) {
 	defer func() { err = errors.Join(err, fstree.Remove(w.Scratch())) }()

@@ -42,6 +42,8 @@ type Workspace struct {
 	// Dir is a host directory that no sandbox can write. Files lies in it.
 	Dir    string
 	Origin Origin
+	// ignoresEdits has only commits and refs count as work.
+	ignoresEdits bool
 }
 
 // Files is the directory that the sandbox gets, within a Workspace's Dir.
