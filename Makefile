@@ -63,6 +63,7 @@ CLUSTER_PACKAGES += ./internal/testenv/cluster
 CLUSTER_PACKAGES += ./internal/driver/kube
 CLUSTER_PACKAGES += ./deploy/helm
 CLUSTER_PACKAGES += ./internal/environment/render
+CLUSTER_PACKAGES += ./internal/environment/cluster
 
 test-cluster: build
 	@$(BUILD) -o .cache/ ./internal/testenv/cluster/testcluster
