@@ -26,8 +26,13 @@ func connect(address string) string {
 
 func (e *env) eventually(command string, want bool) {
 	e.t.Helper()
+	last := ""
 	testenv.Eventually(e.t, fmt.Sprintf("that %s succeeds is %t", command, want), func() bool {
-		_, ok := e.run(command)
+		output, ok := e.run(command)
+		if ok != want && output != last {
+			e.t.Log(command+":", output)
+			last = output
+		}
 		return ok == want
 	})
 }
