@@ -80,6 +80,7 @@ func (v *Visitor) Finish() {
 	_ = v.control.SetWriteDeadline(v.deadline())
 }
 
+// WriteHeader implements http.ResponseWriter.
 func (v *Visitor) WriteHeader(status int) {
 	if status < http.StatusOK { // its header has not been confined
 		return

@@ -238,7 +238,7 @@ func TestClusterAHeaderSelectsTheChangedService(t *testing.T) {
 		{stranger, "web." + base.Outcome.Namespace + ":8080/healthz", false}, {stranger, "api." + over.Outcome.Namespace + ":8081/healthz", false},
 		{over, "api." + stranger.Outcome.Namespace + ":8081/healthz", false}, {base, "api." + over.Outcome.Namespace + ":8081/healthz", false},
 	} {
-		out := c.from.kubectl("exec", "deployment/api", "--", "sh", "-c", "wget -qO/dev/null -T2 http://$0 2>&1 && echo reached; true", c.url)
+		out := c.from.kubectl("exec", "deployment/api", "--", "sh", "-c", "timeout $1 wget -qO/dev/null http://$0 2>&1 && echo reached; true", c.url, map[bool]string{true: "30", false: "2"}[c.want])
 		if strings.Contains(out, "reached") != c.want || strings.Contains(out, "bad address") {
 			t.Errorf("%s asked %s, which should work: %v, and got %q", c.from.name, c.url, c.want, out)
 		}

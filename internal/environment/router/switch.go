@@ -92,6 +92,9 @@ func (s *Switch) destination(name string, p Passage) destination {
 		key: fmt.Sprintf("%s.%s:%d", p.Service, name, p.Port),
 		address: func(ctx context.Context) (string, error) {
 			address, err := s.lookUp(ctx, name, p)
+			if isNotFound(err) && name != s.Baseline { // the overlay had dropped it, and a cache has only now noticed
+				address, err = s.lookUp(ctx, s.Baseline, p)
+			}
 			if err != nil {
 				return "", errNotListening
 			}
