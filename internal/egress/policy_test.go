@@ -159,3 +159,17 @@ func TestAdmit(t *testing.T) {
 		}
 	}
 }
+
+func TestAPinLeadsOnlyItsPortToTheAddress(t *testing.T) {
+	pinned, other, addr := Target{Name: "db.internal", Port: 5432}, Target{Name: "db.internal", Port: 22}, netip.MustParseAddr("127.0.0.9")
+	p := Policy{Rules: []Rule{{Name: "db.internal", Ports: AllPorts}}, Pins: map[Target]netip.Addr{pinned: addr}}
+	if _, found := p.Pinned(other); found || p.DecideAddress(other, addr, nil).Allow || !p.DecideAddress(pinned, addr, nil).Allow {
+		t.Error("the pin does not hold for its port alone")
+	}
+	if p.Ceiling = NewCeiling([]Rule{{Prefix: netip.PrefixFrom(addr, 32), Ports: 5432}}); !p.Knows(pinned.Name) || !p.Decide(pinned, nil).Allow {
+		t.Error("a ceiling that has the address shuts it out")
+	}
+	if p.Ceiling = NewCeiling(nil); p.Knows(pinned.Name) || p.Decide(pinned, nil).Allow {
+		t.Error("it passes the ceiling")
+	}
+}
