@@ -60,9 +60,7 @@ environment:
 	in := key + "paddock exec $(paddock env inspect one --json | jq -r .sandbox) -- "
 	d.prints(in+"psql -Atc 'select 1'", "1")
 	d.has(d.try(in+"psql -Atc 'select 1' "+other).Stderr, "permission denied for database")
-	d.has(d.try(in+fmt.Sprint("psql -p ", server.Port+1)).Stderr, "Connection refused")
-	out, _ := d.sh(key + "paddock egress log $(paddock env inspect one --json | jq -r .sandbox)")
-	d.has(out, "no rule allows it")
+	d.has(d.try(in+fmt.Sprint("psql -p ", server.Port+1)).Stderr, "paddock: blocked database.paddock.internal:")
 
 	const databases = "select count(*) from pg_database where datname not in ('postgres', 'template0', 'template1')"
 	before := server.Query(t, "postgres", databases)
@@ -120,7 +118,7 @@ func TestComposeEnvironment(t *testing.T) {
 
 	d.repo.Write("deploy/compose.yaml", "services: {web: {image: "+s.Host+"/busybox, command: cat /absent, expose: [1]}}")
 	d.repo.Write("paddock.yaml", "environment: {compose: deploy/compose.yaml, database: true}")
-	d.fails("paddock env up", "service web exited with status 1", "/absent")
+	d.has(d.try("paddock env up").Stderr, "the service web exited with status 1 before port 1 answered", "| cat: can't open '/absent'")
 	d.serves(url, "second")
 	d.sh("paddock env down")
 	d.leavesNothing()

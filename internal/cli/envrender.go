@@ -9,6 +9,8 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 	"go.yaml.in/yaml/v4"
@@ -66,7 +68,14 @@ func asDocuments(objects []json.RawMessage) (text []byte, _ error) {
 		if err != nil {
 			return nil, err
 		}
-		text = append(append(text, "---\n"...), document...)
+		text = append(text, "---\n"...)
+		for _, r := range string(document) {
+			if r == '\n' || unicode.IsPrint(r) {
+				text = utf8.AppendRune(text, r)
+			} else { // which styleOf has put in double quotes
+				text = fmt.Appendf(text, `\U%08X`, r)
+			}
+		}
 	}
 	return text, nil
 }

@@ -23,6 +23,8 @@ const (
 	DefaultTTL     = 3 * 24 * time.Hour
 	DefaultIdle    = 30 * time.Minute
 	DefaultTimeout = 5 * time.Minute
+	// OffHoursIdle is how long one may go unused outside its awake hours.
+	OffHoursIdle = 5 * time.Minute
 	// Never is the IdleSeconds of an environment that idleness does not stop.
 	Never = -1
 )

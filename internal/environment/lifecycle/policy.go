@@ -46,7 +46,8 @@ func (s *Service) judge(c access.Caller, r environment.Request) (wish, error) {
 	if err := s.choosePlace(&w); err != nil {
 		return w, err
 	} else if w.Place == environment.Local {
-		if dropped := w.dropClusterKeys(); len(dropped) > 0 {
+		dropped := append(w.dropClusterKeys(), given(setting{"quota", w.Spec.Quota != environment.Quota{}}, setting{"wait_for_images", w.Spec.WaitForImages})...)
+		if len(dropped) > 0 {
 			w.tell("these are for a cluster, and do nothing in local sandboxes: %s", strings.Join(dropped, ", "))
 		}
 	}

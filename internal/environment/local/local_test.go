@@ -16,8 +16,8 @@ func TestIdleFollowsTheHours(t *testing.T) {
 		at   time.Time
 		want time.Duration
 	}{
-		{3600, monday, time.Hour}, {3600, monday.Add(8 * time.Hour), offHoursIdle}, {10, monday.Add(8 * time.Hour), 10 * time.Second},
-		{environment.Never, monday, sandbox.MaxLifetime}, {environment.Never, monday.AddDate(0, 0, -1), offHoursIdle},
+		{3600, monday, time.Hour}, {3600, monday.Add(8 * time.Hour), environment.OffHoursIdle}, {10, monday.Add(8 * time.Hour), 10 * time.Second},
+		{environment.Never, monday, sandbox.MaxLifetime}, {environment.Never, monday.AddDate(0, 0, -1), environment.OffHoursIdle},
 	} {
 		if got := (record{IdleSeconds: c.idle, Awake: "Mon-Fri 08:00-19:00"}).idleAt(c.at); got != c.want {
 			t.Errorf("%+v: got %s", c, got)

@@ -130,9 +130,6 @@ func (s *site) open(end time.Time) (err error) {
 	})
 }
 
-// offHoursIdle is how long a request keeps an environment up outside its awake hours.
-const offHoursIdle = 5 * time.Minute
-
 // idleAt is how long it may go without a request at that time.
 func (r record) idleAt(now time.Time) time.Duration {
 	idle := environment.Seconds(r.IdleSeconds)
@@ -140,7 +137,7 @@ func (r record) idleAt(now time.Time) time.Duration {
 		idle = sandbox.MaxLifetime
 	}
 	if hours, err := environment.ParseSchedule(r.Awake); err == nil && !hours.Contains(now) { // Deploy has read it
-		return min(idle, offHoursIdle)
+		return min(idle, environment.OffHoursIdle)
 	}
 	return idle
 }

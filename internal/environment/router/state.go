@@ -15,8 +15,7 @@ import (
 )
 
 const (
-	// offHoursIdle is how long an environment may go unused outside its hours.
-	offHoursIdle = 5 * time.Minute
+	offHoursIdle = environment.OffHoursIdle
 	// maxNoteGap is how far the annotation of use may fall behind.
 	maxNoteGap = time.Minute
 	forever    = time.Duration(math.MaxInt64)
