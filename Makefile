@@ -63,6 +63,7 @@ CLUSTER_PACKAGES += ./internal/testenv/cluster
 CLUSTER_PACKAGES += ./internal/driver/kube
 CLUSTER_PACKAGES += ./deploy/helm
 CLUSTER_PACKAGES += ./internal/environment/router
+CLUSTER_PACKAGES += ./internal/server/webhook
 CLUSTER_PACKAGES += ./internal/environment/render
 CLUSTER_PACKAGES += ./internal/environment/cluster
 

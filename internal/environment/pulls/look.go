@@ -54,9 +54,9 @@ func (l *look) take(ctx context.Context) (err error) {
 		if err := l.deploy(ctx); err != nil || l.Phase == deploying {
 			return err
 		}
-	case l.Phase == ready && !l.exists:
+	case l.Phase == ready && l.isGone():
 		l.Phase = expired
-	case l.Phase == expired && l.exists && l.env.Commit == l.Commit: // somebody has brought it up by hand
+	case l.Phase == expired && !l.isGone() && l.env.Commit == l.Commit: // somebody has brought it up by hand
 		l.Phase = ready
 	}
 	return errors.Join(unheard, l.say(ctx))
@@ -84,6 +84,8 @@ func (l *look) observe(ctx context.Context) (err error) {
 	return err
 }
 
+func (l *look) isGone() bool { return !l.exists || l.env.State == environment.Removing }
+
 // unwanted says why there is to be no environment, or is empty.
 func (w *worker) unwanted(head forge.PullRequest) string {
 	switch {
@@ -107,14 +109,14 @@ func (w *worker) needsApproval(head forge.PullRequest) bool {
 // isDue is never true for an event as such. So a replay, or a new title, does not bring back what has expired.
 func (l *look) isDue() bool {
 	return l.Commit != l.head.Commit || l.Phase == deploying || l.Phase == waiting ||
-		l.command > l.Command || l.reopenedAt > l.AsOf || l.needed && !l.exists
+		l.command > l.Command || l.reopenedAt > l.AsOf || l.needed && l.isGone()
 }
 
 func (l *look) remove(ctx context.Context, why string) error {
 	l.progress = progress{attempt: attempt{Phase: removed}, Cause: why, Comment: l.Comment, Said: l.Said}
 	if l.exists {
 		if err := l.service.Environments.Down(l.asCaller(ctx, true), l.env.Name); err != nil && sandbox.CodeOf(err) != sandbox.NotFound {
-			return err
+			return errors.Join(err, l.say(ctx))
 		}
 		l.log.Info("removed the environment of a pull request", "why", why)
 		l.exists = false

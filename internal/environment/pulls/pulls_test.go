@@ -16,6 +16,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/paddock-sandbox/paddock/internal/environment"
 	"github.com/paddock-sandbox/paddock/internal/environment/settings"
 	"github.com/paddock-sandbox/paddock/internal/forge/forgetest"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
@@ -235,6 +236,22 @@ func TestWhatBringsBackAnExpiredEnvironment(t *testing.T) {
 	})
 }
 
+func TestARemovalThatTakesTime(t *testing.T) {
+	r := onOne(t, nil)
+	r.send(r.Open(forgetest.Pull{}, nil))
+	r.awaitReady(1)
+	e, err := r.Get(t.Context(), r.name(1))
+	must(err)
+	e.State = environment.Removing
+	r.change(func() { r.all[e.Name], r.stuck = e, errors.New("a finalizer") })
+	r.service.Ended(t.Context(), e, environment.Vanished)
+	r.awaitComment(1, "Expired")
+	r.send(r.Close(1))
+	r.awaitComment(1, "Being removed")
+	r.change(func() { r.stuck = nil })
+	r.awaitComment(1, "**Removed**")
+}
+
 func TestTheCommentIsFoundAgain(t *testing.T) {
 	onBoth(t, nil, func(t *testing.T, r *rig) {
 		opened := r.Open(forgetest.Pull{}, nil)
@@ -271,7 +288,7 @@ func TestAFailureIsReportedAndNotRepeated(t *testing.T) {
 
 	r.onUp(func(context.Context, string) error { return errors.New("open /private/file") })
 	r.send(r.Say(1, forgetest.Writer, "/paddock deploy"))
-	if text += r.awaitComment(1, "met an error"); strings.Contains(text, "private") {
+	if text += r.awaitComment(1, "**Failed**", "met an error"); strings.Contains(text, "private") {
 		t.Errorf("the comments were %s", text)
 	}
 	r.send(r.Push(1, files{"paddock.yaml": "environment: {runs: x}"}))

@@ -9,7 +9,6 @@ import (
 	"maps"
 	"os"
 	"slices"
-	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -46,6 +45,7 @@ type ledger struct {
 	mu       sync.Mutex
 	all      map[string]environment.Environment
 	requests []request
+	stuck    error
 	during   func(ctx context.Context, commit string) error
 }
 
@@ -96,14 +96,22 @@ func (l *ledger) List(context.Context, client.EnvironmentFilter) ([]environment.
 func (l *ledger) Down(_ context.Context, name string) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	delete(l.all, name)
-	return nil
+	if l.stuck == nil {
+		delete(l.all, name)
+	}
+	return l.stuck
 }
 
 func (l *ledger) onUp(during func(ctx context.Context, commit string) error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.during = during
+}
+
+func (l *ledger) change(edit func()) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	edit()
 }
 
 func (l *ledger) asked() []request {
@@ -196,25 +204,9 @@ func (r *rig) serves(number int) string {
 
 func (r *rig) expire(number int) { must(r.Down(r.t.Context(), r.name(number))) }
 
-// awaitComment waits for some words, and fails if there are ever two comments.
-func (r *rig) awaitComment(number int, words ...string) (text string) {
+func (r *rig) awaitComment(number int, words ...string) string {
 	r.t.Helper()
-	defer func() {
-		if r.t.Failed() {
-			r.t.Log("the comment:", text)
-		}
-	}()
-	testenv.Eventually(r.t, "the comment has "+strings.Join(words, ", "), func() bool {
-		ours := r.Comments(number, forgetest.Bot)
-		if len(ours) > 1 {
-			r.t.Fatalf("there are %d comments: %v", len(ours), ours)
-		} else if len(ours) == 0 {
-			return false
-		}
-		text = ours[0].Body
-		return !slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(text, word) })
-	})
-	return text
+	return r.Await(r.t, number, words...)
 }
 
 func (r *rig) awaitReady(number int) string {

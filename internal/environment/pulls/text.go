@@ -61,6 +61,8 @@ func (l *look) text() string {
 		parts = []string{fmt.Sprintf("**Failed** to deploy %s: %s", commit, literal(cmp.Or(l.Cause, "the cause is in the daemon's log"))), again}
 	case l.Phase == expired:
 		parts = []string{"**Expired**, or removed by hand. " + again}
+	case l.Phase == removed && l.exists:
+		parts = []string{"**Being removed**, since " + l.Cause + ". The daemon's log says what is left."}
 	case l.Phase == removed:
 		parts = []string{"**Removed**, since " + l.Cause + "."}
 	case l.env.State == environment.Failed:
@@ -78,7 +80,7 @@ func (l *look) text() string {
 // serving tells of the version that serves, if one does.
 func (l *look) serving() []string {
 	e := l.env
-	if !l.exists || e.Commit == "" || e.State == environment.Failed || e.State == environment.Removing {
+	if l.isGone() || l.Phase == removed || e.Commit == "" || e.State == environment.Failed {
 		return nil
 	}
 	lead, where := "Still serving", "no URL"
