@@ -66,6 +66,7 @@ CLUSTER_PACKAGES += ./internal/environment/router
 CLUSTER_PACKAGES += ./internal/server/webhook
 CLUSTER_PACKAGES += ./internal/environment/render
 CLUSTER_PACKAGES += ./internal/environment/cluster
+CLUSTER_PACKAGES += ./internal/environment/generate
 
 test-cluster: build
 	@$(BUILD) -o .cache/ ./internal/testenv/cluster/testcluster

@@ -15,5 +15,5 @@ in local sandboxes. It sleeps when nobody uses it, and ends by itself.`,
 }
 
 func (a *app) environmentCommands() []*cobra.Command {
-	return []*cobra.Command{a.envUp(), a.envDown(), a.envLs(), a.envInspect(), a.envRender(), a.envKubeconfig(), a.envReap()}
+	return []*cobra.Command{a.envUp(), a.envDown(), a.envLs(), a.envInspect(), a.envRender(), a.envKubeconfig(), a.envReap(), a.envGenerate()}
 }

@@ -49,6 +49,8 @@ const (
 type Cluster struct {
 	// State is the cluster's directory. Its components' logs are in log/.
 	State string
+	// Tools has what testcluster install got.
+	Tools string
 	// Kubeconfig is an administrator's.
 	Kubeconfig string
 	// CAFile vouches for the API server and the registry. SSL_CERT_FILE names it too.
@@ -68,6 +70,7 @@ func (c Cluster) Environ() []string {
 		"KUBECONFIG=" + c.Kubeconfig,
 		"SSL_CERT_FILE=" + c.CAFile,
 		"PADDOCK_CLUSTER_STATE=" + c.State,
+		"PADDOCK_CLUSTER_TOOLS=" + c.Tools,
 		"PADDOCK_CLUSTER_CA=" + c.CAFile,
 		"PADDOCK_CLUSTER_NODE=" + strconv.FormatBool(c.Node),
 		"PADDOCK_CLUSTER_ENFORCER=" + strconv.FormatBool(c.Enforcer),
@@ -96,7 +99,7 @@ func Current() (_ Cluster, inside bool) {
 	state := os.Getenv("PADDOCK_CLUSTER_STATE")
 	has := func(name string) bool { return os.Getenv("PADDOCK_CLUSTER_"+name) == "true" }
 	return Cluster{
-		State: state, Kubeconfig: os.Getenv("KUBECONFIG"), CAFile: os.Getenv("PADDOCK_CLUSTER_CA"),
+		State: state, Tools: os.Getenv("PADDOCK_CLUSTER_TOOLS"), Kubeconfig: os.Getenv("KUBECONFIG"), CAFile: os.Getenv("PADDOCK_CLUSTER_CA"),
 		Node: has("NODE"), Enforcer: has("ENFORCER"), AgentSandbox: has("AGENT_SANDBOX"), GVisor: has("GVISOR"), Alone: has("ALONE"),
 	}, state != ""
 }

@@ -26,19 +26,12 @@ func installIngress(ctx context.Context, dir string) error {
 	if err := os.MkdirAll(crds, 0o755); err != nil {
 		return err
 	}
-	out, err := goIn(ctx, dir, "mod", "download", "-json", gatewayModule)
+	source, err := download(ctx, dir, gatewayModule, gatewaySum)
 	if err != nil {
 		return err
 	}
-	var module struct{ Dir, Sum string }
-	if err := json.Unmarshal([]byte(out), &module); err != nil {
-		return err
-	}
-	if module.Sum != gatewaySum {
-		return fmt.Errorf("%s has the checksum %s, not %s; check GOPROXY", gatewayModule, module.Sum, gatewaySum)
-	}
 	for _, kind := range gatewayKinds {
-		text, err := os.ReadFile(filepath.Join(module.Dir, "config", "crd", "standard", "gateway.networking.k8s.io_"+kind+".yaml"))
+		text, err := os.ReadFile(filepath.Join(source, "config", "crd", "standard", "gateway.networking.k8s.io_"+kind+".yaml"))
 		if err != nil {
 			return err
 		}
@@ -47,4 +40,20 @@ func installIngress(ctx context.Context, dir string) error {
 		}
 	}
 	return installConda(ctx, filepath.Join(dir, "conda"), traefikPackage)
+}
+
+// download returns the directory of a module that no go.mod names. dir is outside every module.
+func download(ctx context.Context, dir, name, sum string) (string, error) {
+	out, err := goIn(ctx, dir, "mod", "download", "-json", name)
+	if err != nil {
+		return "", err
+	}
+	var module struct{ Dir, Sum string }
+	if err := json.Unmarshal([]byte(out), &module); err != nil {
+		return "", err
+	}
+	if module.Sum != sum {
+		return "", fmt.Errorf("%s has the checksum %s, not %s; check GOPROXY", name, module.Sum, sum)
+	}
+	return module.Dir, nil
 }

@@ -87,7 +87,10 @@ func install(ctx context.Context, gvisor bool) error {
 		if err := installConda(ctx, filepath.Join(tools, "conda"), condaPackages...); err != nil {
 			return err
 		}
-		return installIngress(ctx, filepath.Join(tools, "ingress"))
+		if err := installIngress(ctx, filepath.Join(tools, "ingress")); err != nil {
+			return err
+		}
+		return installCheckers(ctx, filepath.Join(tools, "checkers"))
 	})
 	group.Go(func() error { return installControllers(ctx, module, tools) })
 	if gvisor {

@@ -104,7 +104,7 @@ func (s *state) tail(name string) string {
 
 func (s *state) cluster() cluster.Cluster {
 	return cluster.Cluster{
-		State: s.Dir, Kubeconfig: s.path("admin.conf"), CAFile: s.path("ca.crt"),
+		State: s.Dir, Tools: s.Tools, Kubeconfig: s.path("admin.conf"), CAFile: s.path("ca.crt"),
 		Node: !s.NoNode, Enforcer: !s.NoNode && !s.NoEnforcer, AgentSandbox: !s.NoAgentSandbox, GVisor: s.GVisor,
 	}
 }
