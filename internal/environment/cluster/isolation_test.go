@@ -11,7 +11,6 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/environment/cluster/plan"
 	"github.com/paddock-sandbox/paddock/internal/environment/envtest"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
-	"github.com/paddock-sandbox/paddock/internal/testenv"
 	testcluster "github.com/paddock-sandbox/paddock/internal/testenv/cluster"
 )
 
@@ -27,7 +26,7 @@ func connect(address string) string {
 func (e *env) eventually(command string, want bool) {
 	e.t.Helper()
 	last := ""
-	testenv.Eventually(e.t, fmt.Sprintf("that %s succeeds is %t", command, want), func() bool {
+	until(e.t, fmt.Sprintf("that %s succeeds is %t", command, want), func() bool {
 		output, ok := e.run(command)
 		if ok != want && output != last {
 			e.t.Log(command+":", output)
@@ -42,11 +41,11 @@ func TestClusterKeepsEnvironmentsApart(t *testing.T) {
 	a, b := s.env(t, "a"), s.env(t, "b")
 	a.up(web{Text: "a"}.String())
 	b.up(web{Text: "b"}.String())
-	a.eventually("wget -qO- -T 2 http://web", true)
-	other := "wget -qO- -T 2 http://" + b.kubectl("get", "pods", "--output=jsonpath={.items[0].status.podIP}") + ":8080"
+	a.eventually("timeout 5 wget -qO- http://web", true)
+	other := "timeout 5 wget -qO- http://" + b.kubectl("get", "pods", "--output=jsonpath={.items[0].status.podIP}") + ":8080"
 	router := connect(s.Kubectl(t, "get", "service", s.Settings.Cluster.Router, "--output=jsonpath={.spec.clusterIP}") + ":80")
 	a.eventually(connect(testcluster.Registry), false)
-	for _, command := range []string{other, "wget -qO- -T 2 http://web." + b.space(), router, connect(fmt.Sprint(s.Postgres.Host, ":", s.Postgres.Port))} {
+	for _, command := range []string{other, "timeout 5 wget -qO- http://web." + b.space(), router, connect(fmt.Sprint(s.Postgres.Host, ":", s.Postgres.Port))} {
 		if output, ok := a.run(command); ok {
 			t.Errorf("%s succeeds: %s", command, output)
 		}
@@ -148,7 +147,7 @@ func TestClusterGivesTrustedCodeWhatItAsksForAndTakesItBack(t *testing.T) {
 	if secrets := e.kubectl("get", "secrets", "--output=name"); secrets != "secret/"+environment.VariablesSecret {
 		t.Errorf("it has %s", secrets)
 	}
-	testenv.Eventually(t, "the old pod has gone", func() bool { return len(strings.Fields(e.kubectl("get", "pods", podUIDs))) == 1 })
+	until(t, "the old pod has gone", func() bool { return len(strings.Fields(e.kubectl("get", "pods", podUIDs))) == 1 })
 	e.eventually(connect(testcluster.Registry), false)
 }
 
@@ -163,7 +162,7 @@ func TestClusterConfinesUntrustedCode(t *testing.T) {
 	if got, want := e.kubectl("get", "pods", "--output=jsonpath={.items[0].spec.runtimeClassName} {.items[0].spec.initContainers[0].name}"), e.Cluster.UntrustedClass()+" "+plan.FenceName; got != want {
 		t.Errorf("its pod has %s, and not %s", got, want)
 	}
-	e.eventually("wget -qO- -T 2 http://web", true)
+	e.eventually("timeout 5 wget -qO- http://web", true)
 	outside := "nslookup -timeout=2 -type=a " + testcluster.OutsideName + ". "
 	for _, command := range []string{outside, outside + testcluster.DNSIP, "ls /var/run/secrets/kubernetes.io"} {
 		if output, ok := e.run(command); ok {
@@ -194,7 +193,7 @@ func TestClusterRefusesWhatTheClusterWouldNotHold(t *testing.T) {
 			in.Kubectl(t, "patch", "validatingadmissionpolicybinding", policy+"."+in.Name+".paddock.dev", "--type=merge", `--patch={"spec": {"validationActions": ["`+action+`"]}}`)
 		}
 		act("Audit")
-		testenv.Eventually(t, "it is refused for "+words, func() bool {
+		until(t, "it is refused for "+words, func() bool {
 			err := e.try(note)
 			return sandbox.CodeOf(err) == sandbox.Refused && strings.Contains(err.Error(), words)
 		})

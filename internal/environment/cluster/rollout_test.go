@@ -18,7 +18,6 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/environment/cluster/rollout"
 	"github.com/paddock-sandbox/paddock/internal/rollback"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
-	"github.com/paddock-sandbox/paddock/internal/testenv"
 	testcluster "github.com/paddock-sandbox/paddock/internal/testenv/cluster"
 )
 
@@ -79,7 +78,7 @@ func TestClusterAFailedUpdateLeavesTheOldVersionAnsweringEveryRequest(t *testing
 
 	// The control: the same changes, with a program that runs.
 	e.up(web{Text: "two", Port: 9090}.String())
-	testenv.Eventually(t, "the new version serves", func() bool { return strings.TrimSpace(e.Get(t, e.outcome.URL).Body) == "two" })
+	until(t, "the new version serves", func() bool { return strings.TrimSpace(e.Get(t, e.outcome.URL).Body) == "two" })
 }
 
 func TestClusterUpdatesOnlyWhatHasChanged(t *testing.T) {
@@ -96,7 +95,7 @@ func TestClusterUpdatesOnlyWhatHasChanged(t *testing.T) {
 	}
 
 	e.up(web{Text: "two"}.String(), job("once", "", "echo again"))
-	testenv.Eventually(t, "the changed ConfigMap is served", func() bool { return strings.TrimSpace(e.Get(t, e.outcome.URL).Body) == "two" })
+	until(t, "the changed ConfigMap is served", func() bool { return strings.TrimSpace(e.Get(t, e.outcome.URL).Body) == "two" })
 	if log := e.kubectl("logs", "job/once"); log != "again" {
 		t.Errorf("the changed Job printed %q", log)
 	}
@@ -173,7 +172,7 @@ func TestClusterPutsAStatefulSetBack(t *testing.T) {
 	e := usual(t).env(t, "stateful")
 	e.up(web{Text: "one", Kind: "StatefulSet"}.String())
 	wantError(t, e.try(web{Text: "two", Kind: "StatefulSet", First: "exit 3"}.String()), sandbox.Invalid, "StatefulSet/web", "status 3")
-	testenv.Eventually(t, "the old version serves again", func() bool { return strings.TrimSpace(e.Get(t, e.outcome.URL).Body) == "one" })
+	until(t, "the old version serves again", func() bool { return strings.TrimSpace(e.Get(t, e.outcome.URL).Body) == "one" })
 }
 
 func TestClusterFinishesAfterAFailureOrACrashAtEachStep(t *testing.T) {
@@ -215,7 +214,7 @@ func TestClusterWakesWhatItUpdatesAndSeesItFail(t *testing.T) {
 	app := web{Text: "one", First: "test -z $BROKEN || exit 4"}.String()
 	e.Spec.IdleSeconds = 1
 	e.up(app)
-	testenv.Eventually(t, "it sleeps", func() bool {
+	until(t, "it sleeps", func() bool {
 		state, _ := e.state()
 		return state == environment.Asleep && e.kubectl("get", "deployment/web", "--output=jsonpath={.spec.replicas}") == "0"
 	})
@@ -226,7 +225,7 @@ func TestClusterWakesWhatItUpdatesAndSeesItFail(t *testing.T) {
 	}
 
 	e.kubectl("patch", "deployment/web", `--patch={"spec": {"strategy": {"rollingUpdate": {"maxUnavailable": 1}}, "template": {"spec": {"containers": [{"name": "app", "env": [{"name": "BROKEN", "value": "1"}]}]}}}}`)
-	testenv.Eventually(t, "it is seen to have failed", func() bool {
+	until(t, "it is seen to have failed", func() bool {
 		state, reason := e.state()
 		return state == environment.Failed && strings.Contains(reason, "status 4")
 	})

@@ -64,7 +64,7 @@ func TestClusterFailsAVersionWhoseURLDoesNotServe(t *testing.T) {
 	e.up(web{Text: "one"}.String())
 	e.Spec.TimeoutSeconds = 10
 	wantError(t, e.try(strings.Replace(web{Text: "one"}.String(), "targetPort: 8080", "targetPort: 8088", 1)), sandbox.Unavailable, "Service/web does not serve", "502")
-	testenv.Eventually(t, "the old version serves", func() bool { return strings.TrimSpace(e.Get(t, e.outcome.URL).Body) == "one" })
+	until(t, "the old version serves", func() bool { return strings.TrimSpace(e.Get(t, e.outcome.URL).Body) == "one" })
 }
 
 func TestClusterLaysAChangedServiceOverABaseline(t *testing.T) {
@@ -79,7 +79,7 @@ func TestClusterLaysAChangedServiceOverABaseline(t *testing.T) {
 	}
 	over.serves(over.outcome.URL, "front")
 	base.serves(base.outcome.URL+"/api/", "old")
-	testenv.Eventually(t, "the header chooses the changed service", func() bool {
+	until(t, "the header chooses the changed service", func() bool {
 		return strings.TrimSpace(s.Get(t, base.outcome.URL+"/api/", environment.Header, over.Release.Name).Body) == "new"
 	})
 }

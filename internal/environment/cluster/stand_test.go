@@ -15,6 +15,7 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/buildfiles"
 	"github.com/paddock-sandbox/paddock/internal/environment"
 	"github.com/paddock-sandbox/paddock/internal/environment/cluster"
+	"github.com/paddock-sandbox/paddock/internal/environment/cluster/rollout"
 	"github.com/paddock-sandbox/paddock/internal/environment/envtest"
 	"github.com/paddock-sandbox/paddock/internal/environment/reaper"
 	"github.com/paddock-sandbox/paddock/internal/environment/render"
@@ -199,3 +200,9 @@ func job(name, annotations, script string) string {
 }
 
 const note = `{apiVersion: v1, kind: ConfigMap, metadata: {name: note}}`
+
+// until rests between tries, since most of them run kubectl.
+func until(t testing.TB, what string, holds func() bool) {
+	t.Helper()
+	testenv.Eventually(t, what, func() bool { return holds() || rollout.Pause(t.Context(), 200*time.Millisecond) != nil })
+}
