@@ -7,9 +7,11 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"sync"
 	"time"
 
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/util/flowcontrol"
 
 	"github.com/paddock-sandbox/paddock/internal/environment"
 	"github.com/paddock-sandbox/paddock/internal/environment/cluster/fence"
@@ -53,6 +55,9 @@ type Backend struct {
 	version     memo[string]
 	survey      memo[survey]
 	enforcement enforcement
+	// healths has a health by namespace, and checks bounds how often they are renewed.
+	healths sync.Map
+	checks  flowcontrol.PassiveRateLimiter
 }
 
 var (
@@ -63,7 +68,7 @@ var (
 // New makes no call.
 func New(o Options) (_ *Backend, err error) {
 	o.Log, o.PolicyTimeout = cmp.Or(o.Log, slog.New(slog.DiscardHandler)), cmp.Or(o.PolicyTimeout, fence.DefaultTimeout)
-	b := &Backend{Options: o}
+	b := &Backend{Options: o, checks: flowcontrol.NewTokenBucketPassiveRateLimiter(maxChecks, maxChecks)}
 	if (o.Kube == nil) != (o.Settings.Cluster == nil) {
 		return nil, errors.New("a cluster needs both its settings and its client")
 	} else if o.Kube != nil {
@@ -102,7 +107,7 @@ func (b *Backend) Render(ctx context.Context, r environment.Release) ([]environm
 
 // Remove implements environment.Backend.
 func (b *Backend) Remove(ctx context.Context, e environment.Environment, dir string) error {
-	defer b.survey.forget()
+	defer b.changed(e.Name)
 	if err := b.Reaper.End(ctx, e); err != nil {
 		return err
 	}

@@ -62,7 +62,7 @@ func (b *Backend) Deploy(ctx context.Context, r environment.Release) (nothing en
 	if err != nil {
 		return nothing, err
 	}
-	defer b.survey.forget()
+	defer b.changed(r.Name)
 	if err := d.run(ctx); err != nil {
 		return nothing, d.retreat(ctx, err)
 	}

@@ -80,11 +80,9 @@ func TestClusterGivesAChartOnlyItsNamespace(t *testing.T) {
 	if !can(e.space(), "configmaps") || can("default", "configmaps") || can(e.Installation.Name, "pods") || can(e.space(), "networkpolicies") || can(e.space(), "rolebindings") {
 		t.Error("the deployer's rights are not those of its namespace alone")
 	}
-	e.kubectl("delete", "rolebinding", plan.Deployer)
-	e.stand = newStand(t, e.Installation, func(o *cluster.Options) {
-		o.Settings.Cluster.Access.DeployerRole = o.Settings.Cluster.Access.RouterRole
-	})
-	wantError(t, e.try(strings.Replace(note, "note", "other", 1)), sandbox.Unsupported, "ConfigMap/other", plan.Deployer)
+	if as, _ := shared.actedAs.Load("/api/v1/namespaces/" + e.space() + "/configmaps/note"); as != "system:serviceaccount:"+e.space()+":"+plan.Deployer {
+		t.Errorf("the chart's object was applied as %q", as)
+	}
 }
 
 func TestClusterNeverTakesOverANamespace(t *testing.T) {

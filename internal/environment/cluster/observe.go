@@ -14,42 +14,54 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/kubeapi"
 )
 
-// surveyLife is long enough for one list of environments.
-const surveyLife = 500 * time.Millisecond
+const (
+	// surveyLife is long enough for one list of environments.
+	surveyLife = 500 * time.Millisecond
+	// The daemon may list pods only a namespace at a time. It does so for at most maxChecks a second, and otherwise goes by the last.
+	healthLife, maxChecks = 5 * time.Second, 50
+)
 
 // survey has each of the installation's namespaces, by name.
-type survey map[string]sighting
+type survey map[string]metav1.ObjectMeta
 
-type sighting struct {
-	leaving, asleep bool
+func (b *Backend) takeSurvey(ctx context.Context) (survey, error) {
+	spaces, err := kubeapi.List[metav1.PartialObjectMetadata](ctx, b.Kube, namespaces, environment.LabelInstallation+"="+b.Settings.Name)
+	all := make(survey)
+	for _, ns := range spaces {
+		all[ns.Name] = ns.ObjectMeta
+	}
+	return all, rollout.Explain("list namespaces", err)
+}
+
+// health is how an environment's pods were at some time.
+type health struct {
+	at time.Time
 	// serving is set if any pod is ready, and trouble if any will not be.
 	serving bool
 	trouble string
 }
 
-// takeSurvey makes two lists, however many environments there are.
-func (b *Backend) takeSurvey(ctx context.Context) (survey, error) {
-	selector := environment.LabelInstallation + "=" + b.Settings.Name
-	spaces, err := kubeapi.List[metav1.PartialObjectMetadata](ctx, b.Kube, namespaces, selector)
-	if err != nil {
-		return nil, rollout.Explain("list namespaces", err)
+func (b *Backend) healthOf(ctx context.Context, namespace string) (health, error) {
+	kept, _ := b.healths.Load(namespace)
+	if last, _ := kept.(health); time.Since(last.at) < healthLife || !b.checks.TryAccept() {
+		return last, nil
 	}
-	pods, err := kubeapi.List[corev1.Pod](ctx, b.Kube, kubeapi.At{Resource: kubeapi.Pods}, selector)
+	h := health{at: time.Now()}
+	pods, err := kubeapi.List[corev1.Pod](ctx, b.Kube, kubeapi.At{Resource: kubeapi.Pods, Namespace: namespace}, environment.LabelInstallation)
 	if err != nil {
-		return nil, rollout.Explain("list pods", err)
-	}
-	all := make(survey)
-	for _, ns := range spaces {
-		_, asleep := ns.Annotations[environment.AnnotationAsleep]
-		all[ns.Name] = sighting{leaving: ns.DeletionTimestamp != nil, asleep: asleep}
+		return h, rollout.Explain("list pods", err)
 	}
 	for _, p := range pods {
-		if s, found := all[p.Namespace]; found {
-			s.serving, s.trouble = s.serving || rollout.IsReady(&p), cmp.Or(s.trouble, rollout.Trouble(&p))
-			all[p.Namespace] = s
-		}
+		h.serving, h.trouble = h.serving || rollout.IsReady(&p), cmp.Or(h.trouble, rollout.Trouble(&p))
 	}
-	return all, nil
+	b.healths.Store(namespace, h)
+	return h, nil
+}
+
+// changed makes the next Observe look again.
+func (b *Backend) changed(name string) {
+	b.survey.forget()
+	b.healths.Delete(environment.NamespacePrefix(b.Settings.Name) + name)
 }
 
 // Observe implements environment.Backend. It does not look into a provider's cluster, which would mean running the provider.
@@ -64,16 +76,20 @@ func (b *Backend) Observe(ctx context.Context, e environment.Environment) (_ env
 		return environment.Failed, "the daemon no longer has its cluster; put that back in environments.yaml", nil
 	}
 	all, err := b.survey.get(ctx, surveyLife, b.takeSurvey)
-	s, found := all[t.Space()]
+	ns, found := all[t.Space()]
 	switch {
 	case err != nil:
 		return "", "", err
-	case !found || s.leaving:
+	case !found || ns.DeletionTimestamp != nil:
 		return "", "", environment.ErrGone
-	case s.asleep:
+	case ns.Annotations[environment.AnnotationAsleep] != "":
 		return environment.Asleep, "", nil
-	case s.trouble != "" && !s.serving:
-		return environment.Failed, s.trouble, nil
+	case t.Provided():
+		return environment.Ready, "", nil
 	}
-	return environment.Ready, s.trouble, nil
+	h, err := b.healthOf(ctx, ns.Name)
+	if h.trouble != "" && !h.serving {
+		return environment.Failed, h.trouble, nil
+	}
+	return environment.Ready, h.trouble, err
 }

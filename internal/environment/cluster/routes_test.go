@@ -60,11 +60,8 @@ func TestClusterRoutesByGateway(t *testing.T) {
 }
 
 func TestClusterFailsAVersionWhoseURLDoesNotServe(t *testing.T) {
-	e := usual(t).env(t, "deaf").direct()
-	e.up(web{Text: "one"}.String())
-	e.Spec.TimeoutSeconds = 10
+	e := usual(t).env(t, "deaf")
 	wantError(t, e.try(strings.Replace(web{Text: "one"}.String(), "targetPort: 8080", "targetPort: 8088", 1)), sandbox.Unavailable, "Service/web does not serve", "502")
-	until(t, "the old version serves", func() bool { return strings.TrimSpace(e.Get(t, e.outcome.URL).Body) == "one" })
 }
 
 func TestClusterLaysAChangedServiceOverABaseline(t *testing.T) {

@@ -23,10 +23,12 @@ import (
 )
 
 const (
-	// routeTimeout is how long a controller may take to serve a route. doubtTimeout is for an answer that may be the application's own.
-	routeTimeout, doubtTimeout = 30 * time.Second, 5 * time.Second
-	dialTimeout, askTimeout    = 2 * time.Second, 10 * time.Second
-	maxAnswer                  = 4 << 10
+	// brokenTimeout is how long a route may lead to nothing. doubtTimeout is for an answer that may be the application's own.
+	brokenTimeout, doubtTimeout = 15 * time.Second, 5 * time.Second
+	// staleAnswers is how long a controller may go on by a route or a Service that has changed.
+	staleAnswers            = 2 * time.Second
+	dialTimeout, askTimeout = 2 * time.Second, 10 * time.Second
+	maxAnswer               = 4 << 10
 	// nowhere is a subdomain that is too long for any route to have.
 	nowhere = "paddock-is-nowhere-to-be"
 )
@@ -92,66 +94,83 @@ func (d *deployment) checkServing(ctx context.Context) error {
 	return err
 }
 
+// verdict is what one request shows.
+type verdict int
+
+const (
+	served verdict = iota
+	// unrouted is the controller's answer for a host with no route, which an application's own may equal.
+	unrouted
+	// broken is a route that is there, and leads to nothing that answers.
+	broken
+	pending
+)
+
 func (d *deployment) checkRoute(ctx context.Context, r environment.Route, readyPath string) (notice string, _ error) {
-	v, url := newVisitor(d.Front(), true), d.Front().URL(d.Name, r.Subdomain)+cmp.Or(readyPath, r.Path)
-	untouched := d.record.Good != nil && plan.Digest(d.record.Good.Routes) == plan.Digest(d.draft.Routes)
-	var untrusted error
+	url, old := d.Front().URL(d.Name, r.Subdomain)+cmp.Or(readyPath, r.Path), d.record.Good
+	rerouted := old == nil || plan.Digest(old.Routes) != plan.Digest(d.draft.Routes)
+	var hold time.Duration
+	if old != nil && (rerouted || slices.ContainsFunc(d.draft.Stages(old).Turns, func(o plan.Object) bool { return plan.Is(o, "Service") && o.GetName() == r.Service })) {
+		hold = staleAnswers
+	}
+	deadline := later(d.wait.Since.Add(environment.Seconds(d.Spec.TimeoutSeconds)), time.Now().Add(brokenTimeout))
 	for start, pause := time.Now(), 10*time.Millisecond; ; pause = min(pause*5/4, 100*time.Millisecond) {
-		lack, doubtful, err := d.visit(ctx, v, url)
-		if _, is := errors.AsType[*tls.CertificateVerificationError](err); is {
+		got, words, err := d.visit(ctx, newVisitor(d.Front(), true), url)
+		if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
 			// Until the controller has the route, it may not have its certificate either.
-			untrusted = err
-			lack, doubtful, err = d.visit(ctx, newVisitor(d.Front(), false), url)
-			if err == nil && lack == "" {
-				_, untrusted = v.ask(ctx, url)
+			if got, words, err = d.visit(ctx, newVisitor(d.Front(), false), url); got == served {
+				if _, err := newVisitor(d.Front(), true).ask(ctx, url); err != nil {
+					notice = "the daemon does not trust the certificate of " + d.Front().Hostname() + ", so browsers may not; have the operator check the wildcard"
+				}
 			}
-		} else {
-			untrusted = nil
-		}
-		if untrusted != nil {
-			notice = "the daemon does not trust the certificate of " + d.Front().Hostname() + ", so browsers may not; have the operator check the wildcard"
 		}
 		dial, _ := errors.AsType[*net.OpError](err)
-		switch waited := time.Since(start); {
+		switch waited, doubtful := time.Since(start), got == unrouted && readyPath == ""; {
 		case ctx.Err() != nil:
 			return "", context.Cause(ctx)
 		case dial != nil && dial.Op == "dial":
 			return fmt.Sprintf("the URL has not been tried, since the daemon cannot reach the controller (%v); the operator can set cluster.address", dial.Err), nil
 		case errors.Is(err, context.DeadlineExceeded):
 			return fmt.Sprintf("%s gave no answer within %s", sandbox.Plain(url), sandbox.FormatSpan(askTimeout)), nil
-		case err == nil && lack == "", doubtful && readyPath == "" && untouched:
+		case got == served && waited >= hold, doubtful && !rerouted:
 			return notice, nil
-		case doubtful && readyPath == "" && waited > doubtTimeout:
+		case doubtful && waited > doubtTimeout:
 			return fmt.Sprintf("%s answers as a host with no route does; give Service/%s's pods an HTTP readiness probe, so that the two can be told apart", url, r.Service), nil
-		case waited > min(routeTimeout, max(doubtTimeout, environment.Seconds(d.Spec.TimeoutSeconds))):
+		case got == broken && waited > brokenTimeout, time.Now().After(deadline):
 			return "", sandbox.Errorf(sandbox.Unavailable, "the pods are ready, but the route to Service/%s does not serve: %s %s; check its port %d and targetPort, or have the operator check the controller",
-				r.Service, sandbox.Plain(url), cmp.Or(lack, sandbox.Plain(fmt.Sprint("fails: ", err))), r.Port)
+				r.Service, sandbox.Plain(url), sandbox.Plain(words), r.Port)
 		}
-		notice = ""
 		_ = rollout.Pause(ctx, pause) // the next round sees its end
 	}
 }
 
-// visit says what is lacking, if the application has not answered. doubtful is set if that might yet have been the application.
-func (d *deployment) visit(ctx context.Context, v visitor, url string) (lack string, doubtful bool, _ error) {
+func later(a, b time.Time) time.Time {
+	if a.After(b) {
+		return a
+	}
+	return b
+}
+
+func (d *deployment) visit(ctx context.Context, v visitor, url string) (_ verdict, words string, _ error) {
 	a, err := v.ask(ctx, url)
-	lack = fmt.Sprintf("answers %d", a.status)
+	words = strings.TrimSpace(fmt.Sprintf("answers %d %.80s", a.status, a.refusal))
 	switch {
 	case err != nil:
-		return "", false, err
+		return pending, fmt.Sprintf("fails: %.300v", err), err
 	case d.Routed() && a.servedBy == d.Name && a.refusal == "":
-		return "", false, nil
-	case d.Routed():
-		return strings.TrimSpace(fmt.Sprintf("%s %.80s", lack, sandbox.Plain(a.refusal))), false, nil
-	case a.status >= http.StatusBadGateway && a.status <= http.StatusGatewayTimeout, a.status == http.StatusInternalServerError && d.Front().Gateway != nil && a.body == "":
-		return lack, false, nil
-	case a.status != http.StatusNotFound && a.status < http.StatusInternalServerError:
-		return "", false, nil
+		return served, words, nil
+	case a.status == http.StatusBadGateway:
+		return broken, words, nil
+	case d.Routed(), a.status == http.StatusServiceUnavailable, a.status == http.StatusGatewayTimeout:
+		return pending, words, nil
+	case a.status == http.StatusInternalServerError && d.Front().Gateway != nil && a.body == "": // a Gateway's word for a backend that it lacks
+		return pending, words, nil
+	case a.status != http.StatusNotFound:
+		return served, words, nil
 	}
 	// Only the controller's answer for a host that has no route tells its 404 from the application's.
-	control, err := newVisitor(v.front, false).ask(ctx, v.front.URL(environment.Slug(d.Name, 30), nowhere))
-	if err == nil && control == a {
-		return lack + ", as a host with no route does", true, nil
+	if control, err := newVisitor(v.front, false).ask(ctx, v.front.URL(environment.Slug(d.Name, 30), nowhere)); err == nil && control == a {
+		return unrouted, words + ", as a host with no route does", nil
 	}
-	return "", false, nil
+	return served, words, nil
 }

@@ -72,6 +72,7 @@ type stand struct {
 func newStand(t testing.TB, in *envtest.Installation, edit func(*cluster.Options)) stand {
 	config, err := kubeapi.Find(in.Kubeconfig, "")
 	must(t, err)
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return recorder{next} })
 	kube, err := kubeapi.New(config)
 	must(t, err)
 	o := cluster.Options{Settings: in.Settings, Kube: kube, Renderer: &asChild{render.Renderer{Program: testenv.Program(t, render.ProgramName)}}, Reaper: reaper.New(&in.Settings, kube, "")}
@@ -86,6 +87,17 @@ func newStand(t testing.TB, in *envtest.Installation, edit func(*cluster.Options
 var shared struct {
 	once sync.Once
 	stand
+	// actedAs has, by path, whom the last patch impersonated.
+	actedAs sync.Map
+}
+
+type recorder struct{ http.RoundTripper }
+
+func (r recorder) RoundTrip(request *http.Request) (*http.Response, error) {
+	if request.Method == http.MethodPatch {
+		shared.actedAs.Store(request.URL.Path, request.Header.Get("Impersonate-User"))
+	}
+	return r.RoundTripper.RoundTrip(request)
 }
 
 // usual is one for all tests, which so share its proof of enforcement. The test runs in parallel.

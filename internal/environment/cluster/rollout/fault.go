@@ -150,6 +150,9 @@ func (s scene) faultsOfPod(p *corev1.Pod) (faults []fault) {
 		}
 		faults = append(faults, f)
 	}
+	if message := s.event(p.UID, "Unhealthy"); message != "" { // it may come before the pod's status does
+		running = append(running, fault{words: message, patience: endless})
+	}
 	if p.Status.Phase == corev1.PodFailed && p.Status.Message != "" {
 		faults = append(faults, fault{words: "its pod has failed: " + p.Status.Message, patience: endless})
 	}
