@@ -61,6 +61,8 @@ test-cgroup2: build
 # These have tests named TestCluster... They run one at a time, since a test may stop the cluster's NetworkPolicy enforcer.
 CLUSTER_PACKAGES += ./internal/testenv/cluster
 CLUSTER_PACKAGES += ./internal/driver/kube
+CLUSTER_PACKAGES += ./internal/environment/provider
+CLUSTER_PACKAGES += ./internal/environment/reaper
 CLUSTER_PACKAGES += ./deploy/helm
 CLUSTER_PACKAGES += ./internal/environment/router
 CLUSTER_PACKAGES += ./internal/server/webhook

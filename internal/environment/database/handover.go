@@ -29,7 +29,9 @@ const ownedObjects = `WITH objects (class, id, owner, kind) AS (
 	UNION ALL SELECT 'pg_largeobject'::regclass::oid, oid, lomowner, 'LARGE OBJECT' FROM pg_largeobject_metadata)
 SELECT kind, (pg_identify_object(class, id, 0)).identity, pg_get_userbyid(owner), pg_has_role(owner, 'USAGE') FROM objects
 WHERE (id >= ` + firstUserOID + ` OR kind = 'LARGE OBJECT' OR kind = 'SCHEMA' AND id = to_regnamespace('public') AND pg_has_role(owner, 'USAGE'))
-	AND NOT EXISTS (SELECT FROM pg_depend WHERE classid = class AND objid = id AND objsubid = 0 AND deptype IN ('e', 'i'))
+	AND NOT EXISTS (SELECT FROM pg_depend WHERE classid = class AND objid = id AND objsubid = 0 AND (deptype = 'e' OR deptype = 'i'
+		-- Before version 17, a multirange does not follow its range.
+		AND NOT (kind = 'TYPE' AND id IN (SELECT oid FROM pg_type WHERE typtype = 'm') AND current_setting('server_version_num')::int < 170000)))
 ORDER BY kind <> 'SCHEMA', id`
 
 // handOverBatch keeps a transaction's locks within the server's table of them.

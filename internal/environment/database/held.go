@@ -52,8 +52,10 @@ func (s *Server) take(ctx context.Context, name string) (*held, error) {
 // lockClass is the first half of the key of Paddock's advisory locks.
 const lockClass = "1885430884"
 
+func lockKey(name string) string { return strconv.Itoa(int(crc32.ChecksumIEEE([]byte(name)) >> 1)) }
+
 func (d *held) lock(ctx context.Context) error {
-	key := strconv.Itoa(int(crc32.ChecksumIEEE([]byte(d.name)) >> 1))
+	key := lockKey(d.name)
 	for {
 		got, err := d.column(ctx, `SELECT pg_try_advisory_lock($1::int, $2::int)`, lockClass, key)
 		if err != nil || got[0] == "t" {

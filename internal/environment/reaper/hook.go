@@ -42,7 +42,7 @@ type facts struct {
 func (r *Reaper) factsOfNamespace(ns *corev1.Namespace) facts {
 	mark := func(key string) string { return cmp.Or(ns.Annotations[key], ns.Labels[key]) }
 	f := facts{
-		Version: factsVersion, Installation: r.file.Name, Name: ns.Labels[environment.LabelName], Namespace: ns.Name,
+		Version: factsVersion, Installation: r.file.Name, Name: r.nameOf(ns), Namespace: ns.Name,
 		Project: mark(environment.LabelProject), App: mark(environment.AnnotationApp), Owner: mark(environment.LabelOwner),
 		Branch: mark(environment.LabelBranch), Commit: mark(environment.AnnotationCommit), Provider: ns.Annotations[environment.AnnotationProvider],
 	}

@@ -65,7 +65,7 @@ func (r *Reaper) Pass(ctx context.Context, o Options) environment.Report {
 	housed := map[string]bool{}
 	for i := range all {
 		if ns := &all[i]; r.owns(ns) {
-			housed[ns.Labels[environment.LabelName]] = true
+			housed[r.nameOf(ns)] = true
 			p.group.Go(func() { p.namespace(ctx, ns) })
 		}
 	}
@@ -100,7 +100,7 @@ func expired(at time.Time) string { return "it expired at " + at.UTC().Format(ti
 func expiry(ns *corev1.Namespace) (time.Time, error) {
 	ttl, err := sandbox.ParseSpan(ns.Labels[environment.LabelTTL])
 	if err != nil {
-		return time.Time{}, fmt.Errorf("its label %s is %q, so it never expires; set that to a duration, such as 3d", environment.LabelTTL, ns.Labels[environment.LabelTTL])
+		return time.Time{}, fmt.Errorf("its label %s is %q, so it never expires; set that to a duration of up to 365d", environment.LabelTTL, ns.Labels[environment.LabelTTL])
 	}
 	from := ns.CreationTimestamp.Time
 	if renewed, ok := ns.Annotations[environment.AnnotationRenewed]; ok {

@@ -82,8 +82,12 @@ var namespaces = kubeapi.At{Resource: kubeapi.Namespaces}
 
 // owns is the one test of whether a namespace may be touched.
 func (r *Reaper) owns(ns *corev1.Namespace) bool {
-	name := ns.Labels[environment.LabelName]
-	return ns.Labels[environment.LabelInstallation] == r.file.Name && name != "" && ns.Name == environment.NamespacePrefix(r.file.Name)+name
+	return ns.Labels[environment.LabelInstallation] == r.file.Name && strings.HasPrefix(ns.Name, environment.NamespacePrefix(r.file.Name))
+}
+
+// nameOf does not go by a label, which could name another's database.
+func (r *Reaper) nameOf(ns *corev1.Namespace) string {
+	return strings.TrimPrefix(ns.Name, environment.NamespacePrefix(r.file.Name))
 }
 
 // End removes e's namespace, routes, volumes, database and provider's cluster, and runs the cleanup hook. It returns once nothing

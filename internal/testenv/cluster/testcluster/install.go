@@ -87,6 +87,10 @@ func install(ctx context.Context, gvisor bool) error {
 		if err := installConda(ctx, filepath.Join(tools, "conda"), condaPackages...); err != nil {
 			return err
 		}
+		// The provider preset terraform is tested with it.
+		if err := installConda(ctx, filepath.Join(tools, "tofu"), "opentofu=1.11.5"); err != nil {
+			return err
+		}
 		if err := installIngress(ctx, filepath.Join(tools, "ingress")); err != nil {
 			return err
 		}

@@ -160,7 +160,7 @@ func enter(ctx context.Context, s *state, args []string) error {
 	if err := os.Chdir(dir); err != nil {
 		return errors.Join(err, checkVisible(dir))
 	}
-	if err := os.Setenv("PATH", s.Tools+"/conda/bin:"+os.Getenv("PATH")); err != nil {
+	if err := os.Setenv("PATH", s.Tools+"/conda/bin:"+s.Tools+"/tofu/bin:"+os.Getenv("PATH")); err != nil {
 		return err
 	}
 	cmd := exec.CommandContext(ctx, args[0], args[1:]...)
