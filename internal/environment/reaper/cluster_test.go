@@ -92,7 +92,7 @@ func TestClusterExpiryNeedsNoDaemon(t *testing.T) {
 	t.Parallel()
 	in := envtest.Install(t, envtest.Options{NoRouter: true, Values: []string{`environments: {settings: {cleanup_hook: [paddockd, --version]}}`}})
 	s, ctx := site{in.Cluster, &in.Settings}, t.Context()
-	class := fmt.Sprintf("{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: %s}, reclaimPolicy: Retain, provisioner: %s}",
+	class := fmt.Sprintf("{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: %s}, reclaimPolicy: Retain, parameters: {mode: '777'}, provisioner: %s}",
 		in.Name, s.Kubectl(t, "", "get", "storageclass", cluster.DefaultClass, "--output=jsonpath={.provisioner}"))
 	static := fmt.Sprintf(`{apiVersion: v1, kind: PersistentVolume, metadata: {name: %s}, spec: {capacity: {storage: 1Mi}, accessModes: [ReadWriteOnce],
 		hostPath: {path: /absent}, claimRef: {namespace: %s, name: static}}}`, in.Name, s.at("old"))

@@ -17,8 +17,12 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/kubeapi"
 )
 
-// maxConflicts bounds the tries at an object that others keep changing.
-const maxConflicts = 10
+const (
+	// maxConflicts bounds the tries at an object that others keep changing.
+	maxConflicts = 10
+	// reportTime is kept of a caller's deadline, to find out what is left.
+	reportTime = 3 * time.Second
+)
 
 var errDisowned = errors.New("it has lost this installation's label, so it is left as it is")
 
@@ -171,6 +175,9 @@ func (n *ending) overdue() bool {
 // await returns the volumes that are left.
 func (n *ending) await(ctx context.Context, volumes []corev1.PersistentVolume) (_ []corev1.PersistentVolume, err error) {
 	deadline := time.Now().Add(n.Wait)
+	if end, ok := ctx.Deadline(); ok && end.Add(-reportTime).Before(deadline) {
+		deadline = end.Add(-reportTime)
+	}
 	for pause, grace := 100*time.Millisecond, time.Now().Add(time.Second); ; pause = min(pause+pause/4, time.Second) {
 		if err := n.refresh(ctx); err != nil {
 			return volumes, err

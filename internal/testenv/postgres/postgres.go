@@ -49,12 +49,15 @@ type Server struct {
 	programs, dir string
 }
 
-// Programs returns their directory, which Debian keeps off PATH.
+// Programs returns their directory: one on PATH, or else Debian's.
 func Programs() (string, error) {
-	if found, _ := filepath.Glob("/usr/lib/postgresql/*/bin/initdb"); len(found) > 0 { // the pattern is well formed
+	initdb, err := exec.LookPath("initdb")
+	if err == nil {
+		initdb, err = filepath.EvalSymlinks(initdb)
+	}
+	if found, _ := filepath.Glob("/usr/lib/postgresql/*/bin/initdb"); err != nil && len(found) > 0 { // the pattern is well formed
 		return filepath.Dir(found[0]), nil
 	}
-	initdb, err := exec.LookPath("initdb")
 	return filepath.Dir(initdb), err
 }
 
