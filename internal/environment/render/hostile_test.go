@@ -37,7 +37,9 @@ type watched struct {
 
 func (w watched) Create(ctx context.Context, req sandbox.Request) (sandbox.Sandbox, error) {
 	s, err := w.Manager.Create(ctx, req)
-	w.made <- s
+	if err == nil {
+		w.made <- s
+	}
 	return s, err
 }
 
@@ -71,7 +73,7 @@ func asKey(t *testing.T) context.Context {
 	return access.With(t.Context(), access.Caller{Name: "ci", Project: "shop", Scopes: []access.Scope{access.Manage}})
 }
 
-// checkSandboxed shows that an untrusted chart gives what a trusted one does, from a sandbox with nothing in it.
+// checkSandboxed shows that an untrusted chart gives what a trusted one does, from a sandbox with only the program in it.
 func checkSandboxed(t *testing.T, d driver.Driver) {
 	w := watched{open(t, d), make(chan sandbox.Sandbox, 1), make(chan struct{})}
 	r := renderer(t)
@@ -86,7 +88,8 @@ func checkSandboxed(t *testing.T, d driver.Driver) {
 	must(t, err)
 	t.Log("it took", time.Since(began))
 	checkEqual(t, objects, code.render(t, s))
-	if s := <-w.made; s.Project != "shop" || s.Trusted || s.Code != sandbox.PlaceNone || len(s.Allow)+len(s.Mounts)+len(s.Secrets) > 0 ||
+	if s := <-w.made; s.Project != "shop" || s.Trusted || s.Code != sandbox.PlaceNone || len(s.Allow)+len(s.Secrets) > 0 || s.WritesHost() ||
+		(len(s.Mounts) == 0) != d.Traits().Remote ||
 		s.Clocks.OnIdle != sandbox.IdleRemove || s.Clocks.Lifetime > 6*time.Minute {
 		t.Errorf("its sandbox is %+v", s)
 	}
@@ -147,7 +150,13 @@ func TestCallerWhoLeavesLeavesNoSandbox(t *testing.T) {
 		_, err := r.Render(ctx, s)
 		ended <- err
 	}()
-	made, host := <-w.made, access.With(t.Context(), access.HostUser("test"))
+	var made sandbox.Sandbox
+	select {
+	case made = <-w.made:
+	case err := <-ended:
+		t.Fatal(err)
+	}
+	host := access.With(t.Context(), access.HostUser("test"))
 	testenv.Eventually(t, "it renders", func() bool {
 		running, err := w.Processes(host, made.ID)
 		return err != nil || len(running) > 0

@@ -110,7 +110,7 @@ func TestEscapedTextSurvivesFill(t *testing.T) {
 	t.Parallel()
 	rapid.Check(t, func(t *rapid.T) {
 		text := rapid.StringOf(rapid.RuneFrom([]rune("${}name é"))).Draw(t, "text")
-		if got, err := facts.Placeholders().Fill("${name}"+strings.ReplaceAll(text, "${", "$${")); err != nil || got != facts.Name+text {
+		if got, err := facts.Placeholders().Fill("${name}" + strings.ReplaceAll(text, "${", "$${")); err != nil || got != facts.Name+text {
 			t.Fatalf("got %q, %v", got, err)
 		}
 	})

@@ -21,15 +21,15 @@ type Sandboxes interface {
 }
 
 const (
-	// inside is outside the workspace and the home, so that a sandbox which expires leaves no remains.
-	inside = "/tmp/" + ProgramName
+	// The program's places are outside the workspace and the home, so that a sandbox which expires leaves no remains.
+	mounted  = "/opt/" + ProgramName
+	uploaded = "/tmp/" + ProgramName
 	// setUp is for a sandbox's start and the program's upload. With the timeout it is the lifetime, which ends one that a crash has left.
 	setUp = 5 * time.Minute
 	// overhead is the memory of the boundary and of the program's file.
 	overhead = 256 * sandbox.MiB
 )
 
-// inSandbox uploads the program, since a pod can have no mount and its image may be anyone's.
 func (r *Renderer) inSandbox(ctx context.Context, j *job) (sandbox.Exit, error) {
 	if r.Sandboxes == nil {
 		return sandbox.Exit{}, sandbox.Errorf(sandbox.Unsupported, "untrusted code is rendered in a sandbox, and there is none to be had here")
@@ -39,28 +39,43 @@ func (r *Renderer) inSandbox(ctx context.Context, j *job) (sandbox.Exit, error) 
 		return sandbox.Exit{}, errNoProgram(err)
 	}
 	defer program.Close()
-	// The caller chooses neither the command nor the file, so it need not be one who may run or write any.
+	// The caller chooses neither the command nor the file, so it need not be one who may run or mount any.
 	c := access.From(ctx)
-	c.Scopes, c.Grants = []access.Scope{access.Manage, access.Files, access.Exec}, nil
+	c.Scopes, c.Grants = []access.Scope{access.Manage, access.Files, access.Exec}, []access.Grant{access.HostPaths}
 	ctx = access.With(ctx, c)
-	s, err := r.Sandboxes.Create(ctx, sandbox.Request{
-		Code: sandbox.PlaceNone, Metadata: map[string]string{"purpose": ProgramName},
-		Limits: sandbox.Limits{Memory: MaxMemory + overhead},
-		Clocks: sandbox.Clocks{Idle: time.Minute, Lifetime: setUp + j.timeout, OnIdle: sandbox.IdleRemove},
-	})
+	s, err := r.create(ctx, j.timeout)
 	if err != nil {
 		return sandbox.Exit{}, fmt.Errorf("make a sandbox to render untrusted code in: %w", err)
 	}
 	defer r.removals.Go(func() { r.remove(context.WithoutCancel(ctx), s.ID) })
-	mode := uint32(0o755)
-	if _, err := r.Sandboxes.FilesAs(sandbox.FileView{}).WriteFile(ctx, s.ID, inside, &mode, program); err != nil {
-		return sandbox.Exit{}, fmt.Errorf("put %s in its sandbox: %w", ProgramName, err)
+	command := sandbox.Command{Argv: []string{mounted}, Stdin: true, Timeout: j.timeout + grace}
+	if len(s.Mounts) == 0 {
+		command.Argv[0] = uploaded
+		if _, err := r.Sandboxes.FilesAs(sandbox.FileView{}).WriteFile(ctx, s.ID, uploaded, new(uint32(0o755)), program); err != nil {
+			return sandbox.Exit{}, fmt.Errorf("put %s in its sandbox: %w", ProgramName, err)
+		}
 	}
-	session, err := r.Sandboxes.Exec(ctx, s.ID, sandbox.Command{Argv: []string{inside}, Stdin: true, Timeout: j.timeout + grace})
+	session, err := r.Sandboxes.Exec(ctx, s.ID, command)
 	if err != nil {
 		return sandbox.Exit{}, fmt.Errorf("start %s in its sandbox: %w", ProgramName, err)
 	}
 	return j.attend(ctx, session)
+}
+
+// create mounts the program if it can, since an upload takes longer than all the rest. A pod can have no mount.
+func (r *Renderer) create(ctx context.Context, timeout time.Duration) (sandbox.Sandbox, error) {
+	req := sandbox.Request{
+		Code: sandbox.PlaceNone, Metadata: map[string]string{"purpose": ProgramName},
+		Mounts: []sandbox.Mount{{Source: r.Program, Target: mounted}},
+		Limits: sandbox.Limits{Memory: MaxMemory + overhead},
+		Clocks: sandbox.Clocks{Idle: time.Minute, Lifetime: setUp + timeout, OnIdle: sandbox.IdleRemove},
+	}
+	s, err := r.Sandboxes.Create(ctx, req)
+	if code := sandbox.CodeOf(err); code == sandbox.Unsupported || code == sandbox.Refused || code == sandbox.Invalid {
+		req.Mounts = nil
+		return r.Sandboxes.Create(ctx, req)
+	}
+	return s, err
 }
 
 func (r *Renderer) remove(ctx context.Context, id string) {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime"
 	"runtime/debug"
 	"time"
 
@@ -37,6 +38,9 @@ func confine(limits exchange.Limits) error {
 	if err := limitAddresses(uint64(limits.Memory)); err != nil {
 		return fmt.Errorf("limit its memory: %w", err)
 	}
+	// The thread that loads the filter must be the one that has just given up new privileges.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
 	err := seccomp.LoadFilter(seccomp.Filter{NoNewPrivs: true, Flag: seccomp.FilterFlagTSync, Policy: seccomp.Policy{
 		DefaultAction: seccomp.ActionErrno,
 		Syscalls:      []seccomp.SyscallGroup{{Action: seccomp.ActionAllow, Names: runtimeCalls}},
