@@ -22,6 +22,7 @@ func TestImports(t *testing.T) {
 			"sqlite": "it must start in milliseconds", "huma": "it must start in milliseconds",
 			"compose-go": "it must start in milliseconds", "buildkit": "it builds nothing",
 		},
+		"paddockd":      {"helm.sh/": "only paddock-render holds Helm", "/kustomize/": "only paddock-render holds kustomize"},
 		"paddock-agent": {"net/http": "it runs in every sandbox", "sqlite": "it runs in every sandbox", "/internal/manager": "it decides nothing"},
 	} {
 		out, err := exec.CommandContext(t.Context(), testenv.Tool(t, "go"), "list", "-deps", "../"+program).Output()
