@@ -161,7 +161,8 @@ func (l *look) deploy(ctx context.Context) error {
 }
 
 func mayPass(err error) bool {
-	return slices.Contains([]sandbox.Code{sandbox.Unavailable, sandbox.Full, sandbox.QuotaExceeded, sandbox.NoSpace, sandbox.Conflict}, sandbox.CodeOf(err))
+	_, slow := errors.AsType[slowError](err)
+	return !slow && slices.Contains([]sandbox.Code{sandbox.Unavailable, sandbox.Full, sandbox.QuotaExceeded, sandbox.NoSpace, sandbox.Conflict}, sandbox.CodeOf(err))
 }
 
 // upUnlessSuperseded asks the forge on each event meanwhile, since an old push must not end the deployment of a newer one.

@@ -19,6 +19,11 @@ type forgeError struct{ error }
 
 func (e forgeError) Unwrap() error { return e.error }
 
+// slowError came after a long wait, such as a rollout's timeout. To try again would only hold up others.
+type slowError struct{ error }
+
+func (e slowError) Unwrap() error { return e.error }
+
 // up deploys a head, and returns what its author should know besides.
 func (r *repository) up(ctx context.Context, t target, head forge.PullRequest) (notices []string, _ error) {
 	if t.PullRequest != 0 { // a baseline takes no turn, since those that have one may be waiting for it
@@ -41,7 +46,11 @@ func (r *repository) up(ctx context.Context, t target, head forge.PullRequest) (
 			return nil, forgeError{err}
 		}
 	}
+	began := time.Now()
 	e, err := r.service.Environments.Up(ctx, p.Request)
+	if err != nil && time.Since(began) >= min(time.Minute, environment.Seconds(environment.WithDefaults(p.Spec).TimeoutSeconds)) {
+		err = slowError{err}
+	}
 	if e.Place == environment.Local || err != nil && (p.Place == environment.Local || r.service.File.Cluster == nil) {
 		return append(p.notices, p.localNotices...), err
 	}

@@ -17,7 +17,7 @@ func Deliver(t testing.TB, daemon string, d Delivery) {
 	}
 }
 
-// Await returns Bot's comment once it has some words. It fails if there are ever two, or if it tells of a failure that is not among the words.
+// Await returns Bot's comment once it has some words. It fails if there are ever two, or if the head fails unexpectedly.
 func (f *Forge) Await(t testing.TB, number int, words ...string) (text string) {
 	t.Helper()
 	poll, timeout := time.NewTicker(10*time.Millisecond), time.After(6*time.Minute)
@@ -32,7 +32,7 @@ func (f *Forge) Await(t testing.TB, number int, words ...string) (text string) {
 		}
 		if text != "" && !slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(text, word) }) {
 			return text
-		} else if strings.Contains(text, "**Failed**") && !slices.Contains(words, "**Failed**") && strings.Contains(text, f.Pull(number).Commit) {
+		} else if p := f.Pull(number); !p.Closed && strings.Contains(text, " failed "+p.Commit) && !slices.Contains(words, "**Failed**") {
 			t.Fatalf("want %q in the comment:\n%s", words, text)
 		}
 		select {
