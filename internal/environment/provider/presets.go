@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/paddock-sandbox/paddock/internal/environment/program"
@@ -56,11 +57,11 @@ type vcluster struct{}
 
 func (vcluster) namespace(c call) string { return "vcluster-" + c.name }
 
-// command is aimed at the cluster that environments use.
+// command is aimed at the cluster that environments use, unless the provider is given a kubeconfig of its own.
 func (t vcluster) command(c call, verb string, flags ...string) (program.Program, []string) {
 	p, argv := c.program(), append([]string{c.Program, verb, c.name, "--namespace=" + t.namespace(c), "--driver=helm"}, flags...)
 	p.Pass = append([]string{"KUBECONFIG", "KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT"}, p.Pass...)
-	if host := c.file.Cluster; host != nil {
+	if host := c.file.Cluster; host != nil && !slices.Contains(c.Env, "KUBECONFIG") {
 		if argv = with(argv, "--context", host.Context); host.Kubeconfig != "" {
 			p.Env = append(p.Env, "KUBECONFIG="+host.Kubeconfig)
 		}

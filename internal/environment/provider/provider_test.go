@@ -214,6 +214,16 @@ func TestPresetsThatAreNotRun(t *testing.T) {
 	}
 }
 
+func TestVClusterMayHaveAKubeconfigOfItsOwn(t *testing.T) {
+	t.Setenv("KUBECONFIG", "/own.conf")
+	w := recorded(t, settings.Provider{Preset: "vcluster", Env: []string{"KUBECONFIG"}})
+	w.file.Cluster = &settings.Cluster{Kubeconfig: "/host.conf", Context: "host"}
+	must(t, w.Delete(t.Context(), "a", "own"))
+	if !strings.Contains(w.read("env"), "KUBECONFIG=/own.conf") || strings.Contains(w.read("calls"), "--context") {
+		t.Errorf("%s got:\n%s", w.read("calls"), w.read("env"))
+	}
+}
+
 func TestNamesSuitEveryPreset(t *testing.T) {
 	long, seen := strings.Repeat("abcdefghij-", 3)+"abcdef", map[string]bool{}
 	for _, name := range []string{provider.Name("a", long+"1"), provider.Name("a", long+"2"), provider.Name("b", long+"1"), provider.Name("a", "x")} {
