@@ -32,6 +32,7 @@ func (a *app) envGenerate() *cobra.Command {
 		Example: "  paddock env generate github-actions\n  paddock env generate argocd --trusted",
 	}
 	cmd.AddCommand(a.generateWorkflow(), a.generateArgoCD())
+	requireSubcommand(cmd)
 	return cmd
 }
 
