@@ -22,7 +22,7 @@ const (
 	restTime = 5 * time.Second
 	// lookTime bounds each question to a sandbox, which may never answer.
 	lookTime = 5 * time.Second
-	// orphanTime is how long what a command has left in the background has in which to listen.
+	// orphanTime is how long a port has in which to answer once its command has ended, or has answered before.
 	orphanTime  = 5 * time.Second
 	outputBytes = 4 << 10
 	// maxReplay is more than an agent keeps of a command's output.
@@ -37,6 +37,7 @@ type app struct {
 	// tag stands in for the version's, which it has until the command runs again.
 	tag      atomic.Int64
 	requests sync.WaitGroup
+	starting atomic.Bool
 
 	// reviving lets one revival run at a time, and guards the last one's failure.
 	reviving singleflight.Group
@@ -87,10 +88,24 @@ func (a *app) bringBack(ctx context.Context) error {
 			return err
 		}
 	}
-	if _, silent := a.firstSilent(ctx, true); !silent {
+	r, silent := a.firstSilent(ctx, true)
+	if !silent {
+		return nil
+	} else if a.Run != "" && a.lookAt(ctx, r).isRunning() { // it has had its time to start
+		ctx, cancel := context.WithTimeout(ctx, orphanTime)
+		defer cancel()
+		if a.await(ctx) != nil {
+			return a.errSilent(r)
+		}
 		return nil
 	}
+	a.starting.Store(true)
+	defer a.starting.Store(false)
 	return a.launch(ctx)
+}
+
+func (a *app) errSilent(r route) error {
+	return sandbox.Errorf(sandbox.Invalid, "%s runs, but port %d no longer answers; see paddock logs %s, and start it anew with paddock env up", a.title(r), r.Port, a.Sandbox)
 }
 
 // launch starts what is not running, and returns once every route answers.

@@ -45,6 +45,8 @@ func (a *app) observe(ctx context.Context) (_ environment.State, reason string, 
 		return environment.Ready, "", nil
 	} else if last := a.lookAt(ctx, r); last.exit != nil {
 		return environment.Failed, a.failure(ctx, r.Sandbox, a.title(r)+" "+last.ending(), last.output, "the next request starts it again").Error(), nil
+	} else if last.found && a.Run != "" && !a.starting.Load() {
+		return environment.Failed, a.errSilent(r).Error(), nil
 	}
 	return environment.Asleep, "", nil // it is starting, or has woken without its processes
 }

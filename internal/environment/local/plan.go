@@ -53,9 +53,7 @@ func (p *plan) tell(format string, args ...any) {
 func (b *Backend) plan(ctx context.Context, r environment.Release, origin string) (*plan, error) {
 	p := &plan{Release: r, request: r.Sandbox}
 	req, login := &p.request, r.Login
-	if _, err := environment.ParseSchedule(r.Spec.Awake); err != nil {
-		return nil, sandbox.Invalid.At("spec.awake", "%v", err)
-	} else if req.Name != "" || req.Clocks != (sandbox.Clocks{}) {
+	if req.Name != "" || req.Clocks != (sandbox.Clocks{}) {
 		p.tell("the sandbox's own name and clocks are not used; an environment has ttl and idle")
 	}
 	if most := b.mostLifetime(r.Project); environment.Seconds(r.Spec.TTLSeconds) > most {

@@ -136,7 +136,7 @@ func (r record) idleAt(now time.Time) time.Duration {
 	if idle <= 0 {
 		idle = sandbox.MaxLifetime
 	}
-	if hours, err := environment.ParseSchedule(r.Awake); err == nil && !hours.Contains(now) { // Deploy has read it
+	if hours, err := environment.ParseSchedule(r.Awake); err == nil && !hours.Contains(now) { // CheckSpec has read it
 		return min(idle, environment.OffHoursIdle)
 	}
 	return idle
