@@ -64,6 +64,8 @@ func (d *deployFlags) add(cmd *cobra.Command) {
 		f.AddFlag(flag)
 	}
 	d.sandbox.changed = f.Changed
+	f.Lookup("profile").Usage = "locally: use the profile of this `NAME` in paddock.yaml"
+	f.Lookup("template").Usage = "locally: start from the snapshot of this `NAME` (default: base)"
 	cmd.MarkFlagsMutuallyExclusive("local", "cluster")
 	cmd.MarkFlagsMutuallyExclusive("fork", "trusted")
 }
@@ -111,6 +113,9 @@ func (a *app) planEnvironment(ctx context.Context, d deployFlags) (r client.Envi
 	if err != nil {
 		return r, c, err
 	} else if r.Spec, err = d.specOf(settings, found); err != nil {
+		return r, c, err
+	}
+	if _, err := found.file.Select(flags.profile); err != nil { // a coding agent's would do nothing here
 		return r, c, err
 	}
 	places := d.places(r.Spec)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/paddock-sandbox/paddock/internal/access"
@@ -84,6 +85,9 @@ func (s *site) prepare(ctx context.Context, p *plan) (*app, error) {
 		}
 	}
 	sandbox.Report(ctx, sandbox.Progress{Text: "making a sandbox for " + s.name})
+	if steps := slices.Concat(p.request.Prepare, p.request.Setup); len(steps) > 0 {
+		sandbox.Report(ctx, sandbox.Progress{Text: fmt.Sprintf("its set-up is: %.300s", strings.Join(steps, "; "))})
+	}
 	box, err := s.b.create(ctx, p)
 	if err != nil {
 		return nil, err
