@@ -2,6 +2,7 @@ version: 1
 
 # Without a cluster, the shop is built and run in a sandbox.
 allow: ["@go"]
+setup: [go build ./...]    # once, to fill the cache
 start: [go build -o bin/ ./...]
 
 environment:

@@ -43,7 +43,7 @@ func NewShop(t testing.TB) Shop {
 	must(t, os.CopyFS(s.Dir, os.DirFS(filepath.Join(testenv.ModuleDir(t), "examples", "shop"))))
 	data, err := os.ReadFile(filepath.Join(s.Dir, "paddock.yaml"))
 	must(t, err)
-	text := regexp.MustCompile(`(?m)^(allow|start):.*\n`).ReplaceAllString(string(data), "")
+	text := regexp.MustCompile(`(?m)^(allow|setup|start):.*\n`).ReplaceAllString(string(data), "")
 	text = strings.Replace(text, "registry.example.com/shop:${commit}", image, 1)
 	s.Write("paddock.yaml", text)
 	s.Commit("Open the shop")
