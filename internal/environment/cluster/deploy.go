@@ -35,6 +35,8 @@ type deployment struct {
 	wait             rollout.Wait
 	// touched is set once anything but the guards may differ from the last good version.
 	touched bool
+	// existed is set if the namespace did, and so may be asleep.
+	existed bool
 	notices []string
 }
 
@@ -105,7 +107,7 @@ func (d *deployment) open(ctx context.Context, found *corev1.Namespace) (err err
 		if uid, err = b.occupy(ctx, found, d.draft.Namespace, time.Now().Add(busy+time.Duration(d.Settings.Providers[d.Spec.Provider].Timeout))); err != nil {
 			return err
 		}
-		d.record.Namespace = uid
+		d.record.Namespace, d.existed = uid, found != nil
 	}
 	if !d.Provided() {
 		d.daemon = b.host
@@ -193,7 +195,7 @@ func (d *deployment) try(ctx context.Context) error {
 	if d.Confined() {
 		group.Go(func() error { return d.proveAdmission(ctx) })
 	}
-	if !d.Provided() && (d.record.Good != nil || d.touched || !d.CreatedAt.Equal(d.UpdatedAt)) {
+	if !d.Provided() && d.existed {
 		group.Go(func() error { return rollout.Explain("wake it", router.Wake(ctx, d.backend.Kube, d.Space())) })
 	}
 	if d.Baseline != "" {

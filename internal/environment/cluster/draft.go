@@ -60,6 +60,7 @@ func (b *Backend) draft(ctx context.Context, t plan.Target, r environment.Releas
 	for _, route := range in.Routes {
 		d.readyPaths = append(d.readyPaths, plan.ReadyPath(route, whole))
 	}
+	in.Listeners = plan.Listeners(in.Routes, whole)
 	if in.Objects = whole; t.IsBaseline() || t.Baseline != "" {
 		if d.shape, in.Objects, err = b.shape(ctx, t, r, source, rendered, in.Routes); err != nil {
 			return d, err

@@ -13,7 +13,7 @@ var _ environment.Restorer = (*Backend)(nil)
 
 // Restore implements environment.Restorer. It does not wait for the old version's pods.
 func (b *Backend) Restore(ctx context.Context, e environment.Environment, dir string) (err error) {
-	defer b.survey.forget()
+	defer b.changed(e.Name)
 	d := &deployment{backend: b, release: environment.Release{Environment: e, Dir: dir}, Target: plan.Target{Settings: b.Settings, Environment: e}}
 	if !d.Provided() && b.host == nil {
 		_, err = b.target(d.release)

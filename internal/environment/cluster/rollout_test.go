@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -59,6 +60,9 @@ func TestClusterAFailedUpdateLeavesTheOldVersionAnsweringEveryRequest(t *testing
 	// Its ConfigMap and its Service's target change too, and either would break the old pod's answers.
 	err := e.try(web{Text: "two", Port: 9090, First: "echo out of cheese; exit 3"}.String(), note)
 	wantError(t, err, sandbox.Invalid, "Deployment/web", "CrashLoopBackOff", "status 3", "| out of cheese")
+	// With no probe, Kubernetes alone would take this one for ready, and stop the old pod.
+	err = e.try(regexp.MustCompile(`readinessProbe: .*timeoutSeconds: 10}`).ReplaceAllString(web{Text: "two", First: "sleep 2; exit 5"}.String(), "stdin: false"))
+	wantError(t, err, sandbox.Invalid, "Deployment/web", "status 5")
 	err = e.try(strings.ReplaceAll(web{Text: "two"}.String(), testcluster.Busybox, testcluster.Registry+"/absent:1"))
 	wantError(t, err, sandbox.Invalid, "Deployment/web", "absent:1 cannot be pulled")
 	err = e.try(web{Text: "two"}.String(), job("migrate", "helm.sh/hook: pre-upgrade", "echo no such column; exit 1"))

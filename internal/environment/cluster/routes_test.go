@@ -61,7 +61,7 @@ func TestClusterRoutesByGateway(t *testing.T) {
 
 func TestClusterFailsAVersionWhoseURLDoesNotServe(t *testing.T) {
 	e := usual(t).env(t, "deaf")
-	wantError(t, e.try(strings.Replace(web{Text: "one"}.String(), "targetPort: 8080", "targetPort: 8088", 1)), sandbox.Unavailable, "Service/web does not serve", "502")
+	wantError(t, e.try(strings.Replace(web{Text: "one"}.String(), "targetPort: 8080", "targetPort: 8088", 1)), sandbox.Unavailable, "Service/web does not serve", "targetPort")
 }
 
 func TestClusterLaysAChangedServiceOverABaseline(t *testing.T) {

@@ -14,18 +14,20 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/paddock-sandbox/paddock/internal/environment"
 	"github.com/paddock-sandbox/paddock/internal/environment/cluster/plan"
 	"github.com/paddock-sandbox/paddock/internal/environment/cluster/rollout"
 	"github.com/paddock-sandbox/paddock/internal/environment/settings"
+	"github.com/paddock-sandbox/paddock/internal/kubeapi"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 )
 
 const (
 	// brokenTimeout is how long a route may lead to nothing. doubtTimeout is for an answer that may be the application's own.
 	brokenTimeout, doubtTimeout = 15 * time.Second, 5 * time.Second
-	// staleAnswers is how long a controller may go on by a route or a Service that has changed.
+	// staleAnswers is how long a controller may go on by a route, a Service or a pod that has changed.
 	staleAnswers            = 2 * time.Second
 	dialTimeout, askTimeout = 2 * time.Second, 10 * time.Second
 	maxAnswer               = 4 << 10
@@ -80,6 +82,7 @@ func (v visitor) ask(ctx context.Context, url string) (answer, error) {
 
 // checkServing returns once each route is answered by the application. Where the daemon cannot tell, it leaves a notice.
 func (d *deployment) checkServing(ctx context.Context) error {
+	d.outlastOldPods(ctx)
 	var group errgroup.Group
 	notices := make([]string, len(d.draft.Served))
 	for i, r := range d.draft.Served {
@@ -92,6 +95,21 @@ func (d *deployment) checkServing(ctx context.Context) error {
 	slices.Sort(notices)
 	d.notices = append(d.notices, slices.DeleteFunc(slices.Compact(notices), func(text string) bool { return text == "" })...)
 	return err
+}
+
+// outlastOldPods gives the pods that have been replaced a moment to go, since proxies still send them requests.
+func (d *deployment) outlastOldPods(ctx context.Context) {
+	if d.record.Good == nil || len(d.draft.Served) == 0 {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, staleAnswers)
+	defer cancel()
+	for {
+		pods, err := kubeapi.List[metav1.PartialObjectMetadata](ctx, d.daemon.Client, kubeapi.At{Resource: kubeapi.Pods, Namespace: d.Space()}, environment.LabelInstallation)
+		if err != nil || !slices.ContainsFunc(pods, func(p metav1.PartialObjectMetadata) bool { return p.DeletionTimestamp != nil }) || rollout.Pause(ctx, 100*time.Millisecond) != nil {
+			return
+		}
+	}
 }
 
 // verdict is what one request shows.
@@ -159,7 +177,7 @@ func (d *deployment) visit(ctx context.Context, v visitor, url string) (_ verdic
 		return pending, fmt.Sprintf("fails: %.300v", err), err
 	case d.Routed() && a.servedBy == d.Name && a.refusal == "":
 		return served, words, nil
-	case a.status == http.StatusBadGateway:
+	case a.status == http.StatusBadGateway, a.refusal == "not_listening":
 		return broken, words, nil
 	case d.Routed(), a.status == http.StatusServiceUnavailable, a.status == http.StatusGatewayTimeout:
 		return pending, words, nil

@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/paddock-sandbox/paddock/internal/environment"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
@@ -32,6 +33,8 @@ type Inputs struct {
 	Objects []Object
 	Routes  []environment.Route
 	Fixture Object
+	// Listeners are from the function of that name.
+	Listeners map[ID]intstr.IntOrString
 	// Secrets and PullSecrets are the operator's, to be copied.
 	Secrets, PullSecrets []corev1.Secret
 	Addresses
@@ -87,9 +90,13 @@ func (t Target) complete(p *Plan, o Object, in Inputs, versions *versions, salt 
 		}
 		if IsOwn(o) && o != in.Fixture {
 			salt = ""
+			addPullSecrets(&template.Spec, in.PullSecrets)
 		} else {
 			versions.followPod(o.GetNamespace(), &template.Spec)
 			t.equip(&template.Spec, in)
+		}
+		if port, routed := in.Listeners[IDOf(o)]; routed {
+			awaitListening(&template.Spec, port)
 		}
 		if Is(o, "Deployment", "StatefulSet") {
 			template.Labels = with(template.Labels, environment.LabelInstallation, t.Settings.Name)

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/paddock-sandbox/paddock/internal/environment"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
@@ -91,13 +92,34 @@ func (t Target) equip(pod *corev1.PodSpec, in Inputs) {
 			}
 		}
 	}
-	for _, secret := range in.PullSecrets {
+	if addPullSecrets(pod, in.PullSecrets); t.Confined() {
+		t.Confine(pod, in.Addresses)
+	}
+}
+
+func addPullSecrets(pod *corev1.PodSpec, secrets []corev1.Secret) {
+	for _, secret := range secrets {
 		if pull := (corev1.LocalObjectReference{Name: secret.Name}); !slices.Contains(pod.ImagePullSecrets, pull) {
 			pod.ImagePullSecrets = append(pod.ImagePullSecrets, pull)
 		}
 	}
-	if t.Confined() {
-		t.Confine(pod, in.Addresses)
+}
+
+// awaitListening gives a pod that has no probe one that waits for its port. Without any it would count as ready
+// the moment that it started, and the old pod would be stopped for one that is about to crash.
+func awaitListening(pod *corev1.PodSpec, port intstr.IntOrString) {
+	if slices.ContainsFunc(pod.Containers, func(c corev1.Container) bool { return c.ReadinessProbe != nil || c.StartupProbe != nil }) {
+		return
+	}
+	i := slices.IndexFunc(pod.Containers, func(c corev1.Container) bool {
+		return slices.ContainsFunc(c.Ports, func(p corev1.ContainerPort) bool {
+			return intstr.FromString(p.Name) == port || intstr.FromInt32(p.ContainerPort) == port
+		})
+	})
+	if i >= 0 || port.Type == intstr.Int {
+		pod.Containers[max(i, 0)].StartupProbe = &corev1.Probe{
+			ProbeHandler: corev1.ProbeHandler{TCPSocket: &corev1.TCPSocketAction{Port: port}}, PeriodSeconds: 1, FailureThreshold: int32(environment.MaxTimeout.Seconds()),
+		}
 	}
 }
 

@@ -171,6 +171,20 @@ func ReadyPath(r environment.Route, objects []Object) string {
 	return ""
 }
 
+// Listeners has, for each workload that a route leads to, the port at which its pods get the requests.
+func Listeners(routes []environment.Route, objects []Object) map[ID]intstr.IntOrString {
+	ports := make(map[ID]intstr.IntOrString)
+	for _, r := range slices.Backward(routes) {
+		service, _ := serviceNamed(r.Service, objects)
+		for _, p := range service.Ports {
+			if workload := Behind(r.Service, objects); workload != nil && int(p.Port) == r.Port {
+				ports[IDOf(workload)] = cmp.Or(p.TargetPort, intstr.FromInt32(p.Port))
+			}
+		}
+	}
+	return ports
+}
+
 // Behind returns the first workload whose pods a Service selects, or nil.
 func Behind(service string, objects []Object) Object {
 	spec, found := serviceNamed(service, objects)

@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/paddock-sandbox/paddock/internal/environment/cluster/plan"
@@ -35,10 +36,11 @@ func newMirror() *mirror {
 	return &mirror{changed: make(chan struct{}, 1), objects: make(map[kubeapi.At]map[types.UID]Object), deleted: make(map[types.UID]bool)}
 }
 
-// follow returns when ctx ends. A watch with no version begins with all that exists, so one that ends is simply opened again.
+// follow returns when ctx ends. A watch from version 0 begins with all that the server's cache has, so one that ends is simply opened again.
+// One with no version would wait for that cache to catch up, which with an older etcd takes until some object of the resource changes.
 func (m *mirror) follow(ctx context.Context, kube *kubeapi.Client, at kubeapi.At) {
 	for {
-		w, err := kube.Of(at).Watch(ctx, metav1.ListOptions{})
+		w, err := kube.Of(at).Watch(ctx, metav1.ListOptions{ResourceVersion: "0"})
 		if ctx.Err() != nil && err != nil {
 			return
 		}
@@ -51,7 +53,13 @@ func (m *mirror) follow(ctx context.Context, kube *kubeapi.Client, at kubeapi.At
 		})
 		if err == nil {
 			for event := range w.ResultChan() {
-				if o, isObject := event.Object.(Object); isObject && event.Type != watch.Error {
+				if o, isObject := event.Object.(Object); ctx.Err() != nil {
+					break
+				} else if event.Type == watch.Error {
+					m.change(func() {
+						m.trouble = fmt.Errorf("watch %s: %w", at.Resource.Resource, apierrors.FromObject(event.Object))
+					})
+				} else if isObject {
 					m.change(func() { m.noteLocked(at, o, event.Type == watch.Deleted) })
 				}
 			}
@@ -85,10 +93,15 @@ func (m *mirror) latest(o Object) (_ Object, deleted bool) {
 	resource, _, _ := plan.ResourceOf(o)
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if seen := m.objects[kubeapi.At{Resource: resource, Namespace: o.GetNamespace()}][o.GetUID()]; seen != nil && seen.GetGeneration() >= o.GetGeneration() {
+	if seen := m.objects[kubeapi.At{Resource: resource, Namespace: o.GetNamespace()}][o.GetUID()]; seen != nil && !isOlder(seen, o) {
 		o = seen
 	}
 	return o, m.deleted[o.GetUID()]
+}
+
+func isOlder(a, b Object) bool {
+	order, err := resourceversion.CompareResourceVersion(a.GetResourceVersion(), b.GetResourceVersion())
+	return err == nil && order < 0 || a.GetGeneration() < b.GetGeneration()
 }
 
 // fault returns why a watch fails, and whether waiting cannot mend that.
