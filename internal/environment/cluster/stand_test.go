@@ -3,6 +3,7 @@ package cluster_test
 import (
 	"cmp"
 	"context"
+	"flag"
 	"fmt"
 	"net/http"
 	"os"
@@ -32,7 +33,13 @@ environments:
       secrets: [{name: stripe, projects: ['*']}]
       allow: ['%s/32:5000']`, testcluster.NodeIP)}}}
 
-func TestMain(m *testing.M) { os.Exit(site.Run(m)) }
+func TestMain(m *testing.M) {
+	// These mostly wait for the cluster, so more run at once than there are processors. The command line still wins.
+	if err := flag.Set("test.parallel", "12"); err != nil {
+		panic(err)
+	}
+	os.Exit(site.Run(m))
+}
 
 func must(t testing.TB, err error) {
 	t.Helper()
