@@ -89,7 +89,7 @@ func (d *Decision) withinKubernetes(a Answers) {
 	}
 	if a.Trusted {
 		if d.Isolation = sandbox.SharedKernel; len(d.Approaches) == 0 {
-			d.Approaches = []string{"Preview a pull request in a hardened namespace, made by Argo CD's pull-request generator if the team runs GitOps."}
+			d.Approaches = []string{"Preview a pull request in a hardened namespace, made by Argo CD's pull-request generator if the team runs GitOps, and otherwise by paddock env up."}
 		}
 		return
 	}

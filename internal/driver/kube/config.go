@@ -92,8 +92,8 @@ type Access struct {
 	ServiceAccount string `json:"service_account"`
 }
 
-// Size and Span are written as on the command line.
-type (
-	Size = config.Size
-	Span = config.Span
-)
+// Size is written as on the command line, such as 512M.
+type Size = config.Size
+
+// Span is written as on the command line, such as 30s.
+type Span = config.Span
