@@ -19,7 +19,7 @@ type EnvironmentSpec struct {
 	Allow    []string             `json:"allow,omitempty" doc:"On a cluster, the RANGE:PORT that trusted code may reach, within the operator's list."`
 	Secrets  []string             `json:"secrets,omitempty" doc:"On a cluster, the operator's Secrets to copy in for trusted code."`
 
-	TTLSeconds     float64 `json:"ttl_seconds,omitempty" doc:"How long after its last update it is removed."`
+	TTLSeconds     float64 `json:"ttl_seconds,omitempty" doc:"How long after its last update it is removed, in use or not. Unlike a sandbox's ttl_seconds, it is no idle clock: that is idle_seconds."`
 	IdleSeconds    float64 `json:"idle_seconds,omitempty" doc:"How long it may have no request before it is scaled to zero. -1 is never."`
 	Awake          string  `json:"awake,omitempty" doc:"The hours outside which it sleeps, such as Mon-Fri 08:00-19:00 Europe/Berlin."`
 	TimeoutSeconds float64 `json:"timeout_seconds,omitempty" doc:"How long a rollout may take."`

@@ -3,6 +3,7 @@ package environment
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/paddock-sandbox/paddock/internal/buildfiles"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
@@ -45,6 +46,13 @@ type Outcome struct {
 	Notices []string
 }
 
+// With is the environment once r has been deployed with an outcome.
+func (r Release) With(o Outcome) Environment {
+	e := r.Environment
+	e.Address, e.Changed, e.Notices, e.Seeded = o.Address, o.Changed, slices.Concat(e.Notices, o.Notices), e.Seeded || r.Login != nil
+	return e
+}
+
 // Backend runs environments in one Place. Calls about one environment never overlap, but for Observe. Each context has a caller.
 type Backend interface {
 	// Render returns the objects that Deploy would apply, with no secret's value, and changes nothing.
@@ -60,6 +68,8 @@ type Backend interface {
 
 // Restorer is a Backend that can leave an update half made if the daemon dies.
 type Restorer interface {
+	// Last returns the last version that was deployed whole, or nil. The daemon may have died before its Deploy returned.
+	Last(e Environment, dir string) (*Environment, error)
 	// Restore has e, the last version that was deployed whole, serve again, and removes what a later one added.
 	Restore(ctx context.Context, e Environment, dir string) error
 }

@@ -9,9 +9,11 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 )
 
-// The parts of an application's description. The public client has the one definition of them.
+// Spec is an application's description. The public client has the one definition of it.
+type Spec = client.EnvironmentSpec
+
+// The parts of a Spec, and an object of Kubernetes.
 type (
-	Spec     = client.EnvironmentSpec
 	Route    = client.EnvironmentRoute
 	Seed     = client.EnvironmentDatabase
 	Quota    = client.EnvironmentQuota
@@ -85,7 +87,10 @@ const (
 type Environment struct {
 	Identity
 	// Name is unique to the Identity. It is a DNS label, and the first of its host.
-	Name    string `json:"name"`
+	Name string `json:"name"`
+	// ID is random, and marks its namespace and its database. It tells them from those of another daemon's environment of the same name.
+	ID      string `json:"id,omitempty"`
+	Ground  Ground `json:"ground,omitzero"`
 	Owner   string `json:"owner"`
 	Place   Place  `json:"place"`
 	Trusted bool   `json:"trusted,omitempty"`
@@ -109,6 +114,18 @@ type Environment struct {
 	UpdatedAt time.Time `json:"updated_at"`
 	ExpiresAt time.Time `json:"expires_at"`
 }
+
+// Ground is what an environment was made on. That it is not found on any other does not mean that it is gone.
+type Ground struct {
+	// Installation is set if anything is named after that.
+	Installation string `json:"installation,omitempty"`
+	// Cluster is the UID of the namespace kube-system, and Server the system identifier of PostgreSQL.
+	Cluster string `json:"cluster,omitempty"`
+	Server  string `json:"server,omitempty"`
+}
+
+// ErrElsewhere is wrapped by the error for one whose Ground is not the one that the daemon now has.
+var ErrElsewhere = sandbox.Errorf(sandbox.Conflict, "the environment is out of this daemon's reach")
 
 // Ending is why an environment is removed.
 type Ending string

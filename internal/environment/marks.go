@@ -20,6 +20,8 @@ const (
 // The annotations of an environment's namespace. Times are RFC 3339.
 const (
 	AnnotationRenewed = "paddock.dev/renewed-at"
+	// AnnotationID has the ID of the environment, if a daemon has a record of it.
+	AnnotationID = "paddock.dev/id"
 	// AnnotationDomain has the domain beneath which its hosts are, and AnnotationURL its own address.
 	AnnotationDomain = "paddock.dev/domain"
 	AnnotationURL    = "paddock.dev/url"
@@ -70,3 +72,6 @@ type Routing struct {
 
 // RoutingVersion is the format of a Routing.
 const RoutingVersion = 1
+
+// MayHave reports whether what is marked with id, which may be empty, can be e's.
+func (e Environment) MayHave(id string) bool { return id == "" || id == e.ID }

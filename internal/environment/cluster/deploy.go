@@ -69,6 +69,10 @@ func (b *Backend) Deploy(ctx context.Context, r environment.Release) (nothing en
 		return nothing, d.retreat(ctx, err)
 	}
 	d.tidy(ctx)
+	return d.outcome(), nil
+}
+
+func (d *deployment) outcome() environment.Outcome {
 	outcome := environment.Outcome{Address: environment.Address{Namespace: d.Space()}, Changed: d.draft.shape.Changed, Notices: slices.Concat(d.draft.Notices, d.notices)}
 	if served := d.draft.Served; len(served) > 0 {
 		main := max(0, slices.IndexFunc(served, func(r environment.Route) bool { return r.Subdomain == "" }))
@@ -76,7 +80,7 @@ func (b *Backend) Deploy(ctx context.Context, r environment.Release) (nothing en
 	} else if d.Front() != nil {
 		outcome.Notices = append(outcome.Notices, "the application has no Service, so it has no URL")
 	}
-	return outcome, nil
+	return outcome
 }
 
 // prepare does all that can refuse a release without changing anything. It returns the namespace, if there is one yet.
@@ -104,7 +108,7 @@ func (d *deployment) open(ctx context.Context, found *corev1.Namespace) (err err
 	b, busy := d.backend, environment.Seconds(d.Spec.TimeoutSeconds)+busySlack
 	if b.host != nil {
 		var uid types.UID
-		if uid, err = b.occupy(ctx, found, d.draft.Namespace, time.Now().Add(busy+time.Duration(d.Settings.Providers[d.Spec.Provider].Timeout))); err != nil {
+		if uid, err = b.occupy(ctx, d.ID, found, d.draft.Namespace, time.Now().Add(busy+time.Duration(d.Settings.Providers[d.Spec.Provider].Timeout))); err != nil {
 			return err
 		}
 		d.record.Namespace, d.existed = uid, found != nil
@@ -154,7 +158,7 @@ func (d *deployment) run(ctx context.Context) error {
 	} else if err := d.checkServing(ctx); err != nil {
 		return err
 	}
-	next := record{Namespace: d.record.Namespace, Good: new(*d.draft.Plan)}
+	next := record{Namespace: d.record.Namespace, Good: new(*d.draft.Plan), Last: new(d.release.With(d.outcome()))}
 	next.Good.Fixture = nil
 	next.expect(slices.Concat(d.record.Good.Within(), d.draft.Within(), d.record.Others))
 	if err := next.write(d.release.Dir); err != nil {

@@ -76,6 +76,8 @@ func (b *Backend) find(ctx context.Context, t plan.Target) (*corev1.Namespace, e
 		return nil, rollout.Explain("Namespace/"+t.Space(), err)
 	case ns.Labels[environment.LabelInstallation] != b.Settings.Name || ns.Labels[environment.LabelName] != t.Name:
 		return nil, sandbox.Errorf(sandbox.Conflict, "the namespace %s exists and is not Paddock's, so it is left alone; have it deleted, or rename the branch", t.Space())
+	case !t.MayHave(ns.Annotations[environment.AnnotationID]):
+		return nil, sandbox.Errorf(sandbox.Conflict, "the namespace %s is another daemon's, so it is left alone; give each daemon a name of its own in environments.yaml or, if that one is gone, have the namespace deleted", t.Space())
 	}
 	return &ns, nil
 }
@@ -104,10 +106,11 @@ func (b *Backend) findUsable(ctx context.Context, t plan.Target) (*corev1.Namesp
 }
 
 // occupy makes the namespace or renews it, and keeps it awake until busy. The router goes by the old routes for now.
-func (b *Backend) occupy(ctx context.Context, found *corev1.Namespace, planned plan.Object, busy time.Time) (types.UID, error) {
+func (b *Backend) occupy(ctx context.Context, id string, found *corev1.Namespace, planned plan.Object, busy time.Time) (types.UID, error) {
 	defer b.survey.forget()
 	if found != nil {
 		m := marksOf(found.UID, planned)
+		m.Annotations[environment.AnnotationID] = &id
 		if m.Annotations[environment.AnnotationBusy] = stamp(busy); found.Annotations[environment.AnnotationRouting] != "" {
 			delete(m.Annotations, environment.AnnotationRouting)
 		}
@@ -116,7 +119,7 @@ func (b *Backend) occupy(ctx context.Context, found *corev1.Namespace, planned p
 	ctx, cancel := context.WithTimeout(ctx, kubeapi.Timeout)
 	defer cancel()
 	planned = planned.DeepCopy()
-	notes := map[string]string{environment.AnnotationBusy: *stamp(busy)}
+	notes := map[string]string{environment.AnnotationBusy: *stamp(busy), environment.AnnotationID: id}
 	maps.Copy(notes, planned.GetAnnotations())
 	planned.SetAnnotations(notes)
 	made, err := b.Kube.Of(namespaces).Create(ctx, planned, metav1.CreateOptions{FieldManager: rollout.FieldManager})

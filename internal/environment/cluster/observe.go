@@ -80,7 +80,7 @@ func (b *Backend) Observe(ctx context.Context, e environment.Environment) (_ env
 	switch {
 	case err != nil:
 		return "", "", err
-	case !found || ns.DeletionTimestamp != nil:
+	case !found || ns.DeletionTimestamp != nil || !e.MayHave(ns.Annotations[environment.AnnotationID]):
 		return "", "", environment.ErrGone
 	case ns.Annotations[environment.AnnotationAsleep] != "":
 		return environment.Asleep, "", nil

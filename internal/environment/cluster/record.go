@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/paddock-sandbox/paddock/internal/environment"
 	"github.com/paddock-sandbox/paddock/internal/environment/cluster/plan"
 	"github.com/paddock-sandbox/paddock/internal/fstree"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
@@ -28,6 +29,8 @@ type record struct {
 	Namespace types.UID `json:"namespace"`
 	// Good is the last version that served.
 	Good *plan.Plan `json:"good,omitempty"`
+	// Last is the environment as Good made it.
+	Last *environment.Environment `json:"last,omitempty"`
 	// Others names what may exist besides. It is written before any of that is made, so a crash loses track of nothing.
 	Others []plan.Object `json:"others,omitempty"`
 	// Unfinished is set while the cluster may differ from Good.

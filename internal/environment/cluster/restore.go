@@ -11,6 +11,12 @@ import (
 
 var _ environment.Restorer = (*Backend)(nil)
 
+// Last implements environment.Restorer.
+func (b *Backend) Last(_ environment.Environment, dir string) (*environment.Environment, error) {
+	r, err := readRecord(dir)
+	return r.Last, err
+}
+
 // Restore implements environment.Restorer. It does not wait for the old version's pods.
 func (b *Backend) Restore(ctx context.Context, e environment.Environment, dir string) (err error) {
 	defer b.changed(e.Name)

@@ -14,6 +14,7 @@ import (
 
 func TestClusterRestoresWhatADeadDaemonLeftHalfUpdated(t *testing.T) {
 	e := usual(t).env(t, "restored").direct()
+	e.ID = "own"
 	if err := e.backend.Restore(t.Context(), e.Environment, e.Dir); !errors.Is(err, environment.ErrGone) {
 		t.Errorf("with no namespace: %v", err)
 	}
@@ -39,6 +40,14 @@ func TestClusterRestoresWhatADeadDaemonLeftHalfUpdated(t *testing.T) {
 	daemon.Wait()
 	testenv.Eventually(t, "the unfinished version serves", serves("two"))
 
+	if last, err := e.backend.Last(e.Environment, e.Dir); last == nil || last.URL != e.outcome.URL {
+		t.Errorf("the last whole version is %+v, %v", last, err)
+	}
+	namesake := e.Release
+	namesake.ID, namesake.Dir = "another", t.TempDir()
+	if _, err := e.backend.Deploy(t.Context(), namesake); err == nil || !strings.Contains(err.Error(), "another daemon's") {
+		t.Errorf("another daemon's of the same name: %v", err)
+	}
 	must(t, e.backend.Restore(t.Context(), e.Environment, e.Dir))
 	testenv.Eventually(t, "the version before serves", serves("one"))
 	busy := e.kubectl("get", "namespace", e.space(), "--output=jsonpath={.metadata.annotations}")

@@ -112,8 +112,11 @@ func (s *Server) Ensure(ctx context.Context, e environment.Environment, dir stri
 	defer d.close()
 	if d.foreign {
 		return environment.Login{}, "", sandbox.Errorf(sandbox.Conflict, "the PostgreSQL server has a role or a database %s that lacks this installation's mark; drop or rename it", d.name)
+	} else if d.mark != nil && !e.MayHave(d.mark.ID) && d.mark.Expires.After(time.Now()) {
+		return environment.Login{}, "", sandbox.Errorf(sandbox.Conflict, "the database %s is another daemon's until %s; give each daemon a name of its own in environments.yaml or, if that one is gone, have the database and its role dropped",
+			d.name, d.mark.Expires.Format(time.RFC3339))
 	}
-	if e.Seeded && d.exists && d.mark != nil && d.mark.mayServe(e) {
+	if e.Seeded && d.exists && d.mark != nil && e.MayHave(d.mark.ID) && d.mark.mayServe(e) {
 		d.mark.Expires = e.ExpiresAt.UTC()
 		err = d.renew(ctx, password)
 	} else {
@@ -125,9 +128,26 @@ func (s *Server) Ensure(ctx context.Context, e environment.Environment, dir stri
 	return s.login(d.admin, e.Name, password, d.ConnectionInfo().TLS != nil), fixture, nil
 }
 
-// Drop ends an environment's sessions, and removes its database and role. What is absent, or lacks the mark, is left and is no error.
-func (s *Server) Drop(ctx context.Context, name string) (dropped bool, _ error) {
-	return s.dropIf(ctx, name, func(Mark) bool { return true })
+// Renew has the mark of e's database, if it has one, last as long as e.
+func (s *Server) Renew(ctx context.Context, e environment.Environment) error {
+	ctx, cancel := context.WithTimeout(ctx, listTimeout)
+	defer cancel()
+	doing := "renew the database " + Name(s.installation, e.Name)
+	d, err := s.take(ctx, e.Name)
+	if err != nil {
+		return explain(doing, err)
+	}
+	defer d.close()
+	if d.mark == nil || !e.MayHave(d.mark.ID) || !e.ExpiresAt.After(d.mark.Expires) {
+		return nil
+	}
+	d.mark.Expires = e.ExpiresAt.UTC()
+	return explain(doing, d.exec(ctx, d.markRole()))
+}
+
+// Drop ends an environment's sessions, and removes its database and role. What is absent, or lacks its mark, is left and is no error.
+func (s *Server) Drop(ctx context.Context, e environment.Environment) (dropped bool, _ error) {
+	return s.dropIf(ctx, e.Name, func(m Mark) bool { return e.MayHave(m.ID) })
 }
 
 // DropExpired is Drop unless the mark has been renewed beyond now.

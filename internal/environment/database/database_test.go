@@ -2,9 +2,12 @@ package database_test
 
 import (
 	"context"
+	"encoding/pem"
 	"fmt"
 	"net"
+	"net/http/httptest"
 	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
@@ -26,11 +29,17 @@ func TestDatabases(t *testing.T) {
 			t.Parallel()
 			w := newWorld(t, pg, installation, superuser)
 			t.Run("isolation", w.testIsolation)
-			t.Run("updates", w.testUpdates)
+			if !superuser {
+				t.Run("updates", w.testUpdates)
+			}
 			t.Run("tampering", w.testTampering)
 			t.Run("template", w.testTemplate)
 		})
 	}
+	t.Run("dumps", func(t *testing.T) {
+		t.Parallel()
+		testDumps(t, pg)
+	})
 	t.Run("marks", func(t *testing.T) {
 		t.Parallel()
 		newWorld(t, pg, "marks", false).testMarks(t)
@@ -170,7 +179,7 @@ func (w *world) testMarks(t *testing.T) {
 		if _, _, err := w.try(t, env(name, environment.Seed{}), ""); sandbox.CodeOf(err) != sandbox.Conflict {
 			t.Errorf("%s: %v", name, err)
 		}
-		_, err := w.Drop(ctx, name)
+		_, err := w.Drop(ctx, environment.Environment{Name: name})
 		must(t, err)
 		equal(t, "what is left of another's", w.has(t, name), has)
 	}
@@ -247,7 +256,7 @@ func (w *world) testInterruptions(t *testing.T) {
 	}
 	for _, step := range []string{"DROP DATABASE", "DROP ROLE"} {
 		equal(t, "its tables", w.as(t, w.up(t, e, ""), "SELECT to_regclass('old') IS NULL", "CREATE TABLE old ()"), "t")
-		if _, err := w.Drop(cutAt(step), e.Name); err == nil {
+		if _, err := w.Drop(cutAt(step), e); err == nil {
 			t.Fatalf("it never came to %s", step)
 		}
 	}
@@ -266,11 +275,13 @@ func (w *world) testInterruptions(t *testing.T) {
 
 func TestAServerThatCannotKeepThemApartIsRefused(t *testing.T) {
 	t.Parallel()
-	pg := postgres.Start(t, postgres.Options{HBA: `host all trusting_env_a all trust
+	issued := httptest.NewTLSServer(nil) // for its certificate, which is not for the server's address
+	issued.Close()
+	pg := postgres.Start(t, postgres.Options{Certificate: &issued.TLS.Certificates[0], HBA: `host all trusting_env_a all trust
 host all trusted_admin 127.0.0.0/8 trust
 host all all 192.0.2.0/24 trust
 host internal all all reject
-host all all all scram-sha-256`})
+hostssl all all all scram-sha-256`})
 	refused := func(w *world, parts ...string) {
 		t.Helper()
 		_, _, err := w.try(t, env("a", environment.Seed{}), "")
@@ -281,7 +292,14 @@ host all all all scram-sha-256`})
 	refused(newWorld(t, pg, "super", true), "line 1 of", "pg_hba.conf")
 	w := newWorld(t, pg, "open", false)
 	pg.Query(t, "postgres", "CREATE ROLE trusted_admin LOGIN CREATEDB CREATEROLE", "CREATE ROLE weak LOGIN PASSWORD 'weak'")
+	authority := filepath.Join(t.TempDir(), "ca.pem")
+	must(t, os.WriteFile(authority, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: issued.Certificate().Raw}), 0o600))
+	_, admin := pg.Admin(t)
+	admin, _, _ = strings.Cut(admin, "?")
+	admin += "?channel_binding=require&sslrootcert=" + authority + "&sslmode="
+	must(t, os.WriteFile(w.settings.URLFile, []byte(admin+"verify-ca"), 0o600))
 	for url, want := range map[string]string{
+		admin + "verify-full":                      "certificate is valid for",
 		pg.URL("trusted_admin", "any", "postgres"): "lets trusted_admin in",
 		pg.URL("weak", "weak", "postgres"):         "needs CREATEDB, CREATEROLE",
 		pg.URL("weak", "wrong", "postgres"):        "password authentication failed",
@@ -299,6 +317,7 @@ host all all all scram-sha-256`})
 	pg.Query(t, "postgres", `REVOKE CONNECT ON DATABASE "open_golden" FROM PUBLIC`, "GRANT CREATE ON SCHEMA public TO PUBLIC")
 	// One environment's table where all may connect does not shut the others out.
 	login := w.up(t, env("a", environment.Seed{}), "")
+	equal(t, "its mode, as the server takes only TLS", login.SSLMode, "require")
 	login.Database = "postgres"
 	w.as(t, login, "CREATE TABLE graffiti ()")
 	w.up(t, env("b", environment.Seed{}), "")

@@ -19,9 +19,7 @@ func zipped(t *testing.T, text string) string {
 	return out.String()
 }
 
-func TestDumps(t *testing.T) {
-	t.Parallel()
-	pg := postgres.Start(t, postgres.Options{})
+func testDumps(t *testing.T, pg *postgres.Server) {
 	w := newWorld(t, pg, "dumps", true)
 	owner := w.shop(t, "shop")
 	dump := func(flags ...string) string {

@@ -120,7 +120,7 @@ func (d *held) remake(ctx context.Context, e environment.Environment, password s
 	if err != nil {
 		return err
 	}
-	d.mark = &Mark{Version: markVersion, Installation: d.server.installation, Environment: e.Name, Expires: e.ExpiresAt.UTC()}
+	d.mark = &Mark{Version: markVersion, Installation: d.server.installation, Environment: e.Name, ID: e.ID, Expires: e.ExpiresAt.UTC()}
 	// As a member of the role, an administrator who is no superuser can end its sessions and give it objects.
 	name, seed, role := identifier(d.name), seedOf(e), d.admin.as(d.name, password)
 	if err := d.exec(ctx, "CREATE ROLE "+name+options, "GRANT "+name+" TO CURRENT_USER", d.markRole()); err != nil {

@@ -1,6 +1,7 @@
 package database
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"time"
@@ -15,6 +16,7 @@ type Mark struct {
 	Version      int       `json:"paddock"`
 	Installation string    `json:"installation"`
 	Environment  string    `json:"environment"`
+	ID           string    `json:"id,omitempty"`
 	Expires      time.Time `json:"expires"`
 	// Holds is empty until the database is whole, and again once its drop has begun.
 	Holds string `json:"holds,omitempty"`
@@ -69,3 +71,29 @@ func (s *Server) Marks(ctx context.Context) (marks []Mark, _ error) {
 }
 
 func (s *Server) prefix() string { return Name(s.installation, "") }
+
+// Identify returns the server's system identifier, and whether it has e's mark. An upgrade changes the first and keeps the second.
+func (s *Server) Identify(ctx context.Context, e environment.Environment) (id string, has bool, _ error) {
+	ctx, cancel := context.WithTimeout(ctx, listTimeout)
+	defer cancel()
+	admin, err := s.admin()
+	if err != nil {
+		return "", false, err
+	}
+	name := Name(s.installation, e.Name)
+	c, err := admin.open(ctx)
+	if err != nil {
+		return "", false, explain("look for the database "+name, err)
+	}
+	defer c.close()
+	ids, err := c.column(ctx, `SELECT system_identifier FROM pg_control_system()`)
+	if stateOf(err) == stateNoPrivilege { // a managed server may keep that to itself
+		ids, err = []string{admin["host"] + ":" + admin["port"]}, nil
+	}
+	comments, roleErr := c.column(ctx, `SELECT shobj_description(oid, 'pg_authid') FROM pg_roles WHERE rolname = $1`, name)
+	if err = cmp.Or(err, roleErr); err != nil {
+		return "", false, explain("look for the database "+name, err)
+	}
+	m := s.markOf(name, cmp.Or(comments...))
+	return cmp.Or(ids...), m != nil && m.ID == e.ID, nil
+}

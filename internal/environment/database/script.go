@@ -94,9 +94,10 @@ func (s *script) take() (byte, bool) {
 	}
 	c := ahead[0]
 	_, _ = s.in.Discard(1) // it has been peeked at
-	if c == '\n' {
+	switch c {
+	case '\n':
 		s.line++
-	} else if c == 0 {
+	case 0:
 		s.fail(s.line, "it has a zero byte, which is not SQL; make it with pg_dump --format=plain")
 	}
 	if s.statement.line != 0 {

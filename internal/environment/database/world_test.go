@@ -99,7 +99,7 @@ func (w *world) has(t *testing.T, name string) string {
 
 func (w *world) down(t *testing.T, name string) {
 	t.Helper()
-	if dropped, err := w.Drop(t.Context(), name); !dropped {
+	if dropped, err := w.Drop(t.Context(), environment.Environment{Name: name}); !dropped {
 		t.Fatalf("%s was not dropped: %v", name, err)
 	}
 	equal(t, "what is left", w.has(t, name), "")

@@ -78,13 +78,15 @@ func (s *Service) prolongLocked(ctx context.Context, name string, at time.Time) 
 	return s.putLocked(ctx, r)
 }
 
-// renew tells the backend when an environment expires, as its record stands.
+// renew tells the backend and the database when an environment expires, as its record stands.
 func (s *Service) renew(ctx context.Context, name string) error {
 	r, _ := s.record(name)
 	if b, ok := s.Backends[r.Place].(environment.Renewer); ok {
-		ctx, cancel := context.WithTimeout(withPower(ctx, r.Project), observeTimeout)
+		limited, cancel := context.WithTimeout(withPower(ctx, r.Project), observeTimeout)
 		defer cancel()
-		return b.Renew(ctx, r.Environment)
+		if err := b.Renew(limited, r.Environment); err != nil {
+			return err
+		}
 	}
-	return nil
+	return s.renewDatabase(ctx, r.Environment)
 }

@@ -38,12 +38,12 @@ func (s *Service) sketchDatabase(d *draft) error {
 }
 
 func (s *Service) provideDatabase(ctx context.Context, d *draft) error {
-	if d.Spec.Database == nil {
-		return nil
-	}
 	e := d.Environment
 	r, _ := s.record(d.Name)
 	e.ExpiresAt = later(e.ExpiresAt, r.ExpiresAt) // the update may fail
+	if d.Spec.Database == nil {
+		return s.renewDatabase(ctx, e)
+	}
 	login, fixture, err := s.Databases.Ensure(ctx, e, d.Dir, d.Files)
 	if err != nil {
 		return environment.Under("spec", err)
@@ -57,4 +57,12 @@ func (s *Service) provideDatabase(ctx context.Context, d *draft) error {
 		return nil
 	}
 	return mark(d.Environment.Seeded)
+}
+
+// renewDatabase keeps a reaper that sees no namespace for e from dropping its database early.
+func (s *Service) renewDatabase(ctx context.Context, e environment.Environment) error {
+	if e.Database == "" || s.Databases == nil {
+		return nil
+	}
+	return s.Databases.Renew(ctx, e)
 }

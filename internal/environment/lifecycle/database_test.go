@@ -37,7 +37,13 @@ func TestADatabaseLivesAsLongAsItsEnvironment(t *testing.T) {
 	}
 	if e := r.up("a"); r.last().Login != nil || e.Database == "" || !strings.Contains(e.Notices[0], "is kept") {
 		t.Errorf("with no database asked for: %+v", e)
+	} else if marks, err := r.s.Databases.Marks(r.host); len(marks) != 1 || !marks[0].Expires.Equal(e.ExpiresAt) {
+		t.Errorf("it expires at %v, and its database has %+v, %v", e.ExpiresAt, marks, err)
 	}
+
+	laptop := newRig(t, func(f *settings.File) { f.Database = r.file.Database })
+	laptop.refuses(laptop.try(laptop.host, "a", fixture), sandbox.Conflict, "another daemon's")
+	laptop.must(laptop.s.Down(laptop.host, nameOf("a")))
 	if r.up("a", dump); ask("SELECT sum(n) FROM items") != "3" {
 		t.Error("its contents were lost")
 	}

@@ -3,6 +3,7 @@ package lifecycle
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -88,6 +89,11 @@ func (s *Service) remove(ctx context.Context, name string, why environment.Endin
 	s.mu.Unlock()
 
 	sandbox.Report(ctx, sandbox.Progress{Text: "Removing the environment " + name})
+	ending := string(r.Ending)
+	if _, err := s.Reaper.Locate(ctx, r.Environment); errors.Is(err, environment.ErrElsewhere) {
+		ending += ", but for what is on another cluster or server"
+		s.log.Warn("what an environment has on another cluster or server is left to the reaper there", "environment", name, "namespace", r.Namespace, "database", r.Database)
+	}
 	err := s.dismantle(ctx, r.Environment)
 	if err == nil {
 		err = s.Manager.Environments().Delete(ctx, name)
@@ -95,7 +101,7 @@ func (s *Service) remove(ctx context.Context, name string, why environment.Endin
 	if err != nil && s.closing.Err() != nil {
 		return errClosing
 	}
-	s.Manager.Audit.Note(ctx, audit.Entry{Action: audit.EnvironmentDown, Project: r.Project, Detail: fmt.Sprintf("%s (%s)", name, r.Ending)}, err)
+	s.Manager.Audit.Note(ctx, audit.Entry{Action: audit.EnvironmentDown, Project: r.Project, Detail: fmt.Sprintf("%s (%s)", name, ending)}, err)
 	s.mu.Lock()
 	if err != nil {
 		defer s.mu.Unlock()

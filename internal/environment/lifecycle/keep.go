@@ -111,18 +111,28 @@ func (s *Service) startChoreLocked(e *entry) <-chan error {
 	return result
 }
 
-// repair ends an update that an earlier daemon began. The version before serves again, if there was one.
+// repair ends an update that an earlier daemon began. Unless it had been deployed whole, the version before serves again, if there was one.
 func (s *Service) repair(ctx context.Context, r store.Environment) error {
 	b, err := s.backend(r.Environment)
-	if restorer, can := b.(environment.Restorer); can && r.Served {
+	restorer, can := b.(environment.Restorer)
+	var whole *environment.Environment
+	if can {
+		if whole, err = s.unrecorded(restorer, r); whole != nil {
+			r.Environment, r.Served = *whole, true
+		}
+	}
+	if can && err == nil && r.Served {
 		limited, cancel := context.WithTimeout(withPower(ctx, r.Project), environment.Seconds(r.Spec.TimeoutSeconds)+time.Minute)
 		r.Baseline = baselineOf(r.Environment)
-		err = restorer.Restore(limited, r.Environment, s.dir(r.Name))
+		err = s.confirm(limited, r.Environment, restorer.Restore(limited, r.Environment, s.dir(r.Name)))
 		cancel()
 	}
-	if errors.Is(err, environment.ErrGone) {
+	switch {
+	case errors.Is(err, environment.ErrGone):
 		return s.remove(ctx, r.Name, environment.Vanished)
-	} else if err == nil {
+	case err == nil && whole != nil:
+		_, err = s.succeed(ctx, *whole)
+	case err == nil:
 		_, err = s.change(ctx, r.Name, func(r *store.Environment) { settle(r, "", errInterrupted) })
 	}
 	if err == nil && r.Served {
@@ -133,4 +143,14 @@ func (s *Service) repair(ctx context.Context, r store.Environment) error {
 		s.putOffLocked(ctx, s.entries[r.Name], "the daemon stopped during its last update, and undoing that will be tried again: ", err)
 	}
 	return err
+}
+
+// unrecorded returns the version that an earlier daemon deployed whole and died before it recorded, if there is one.
+func (s *Service) unrecorded(b environment.Restorer, r store.Environment) (*environment.Environment, error) {
+	last, err := b.Last(r.Environment, s.dir(r.Name))
+	// The record of one that has served has the time of the version before, and any other that of the update.
+	if last == nil || last.UpdatedAt.Equal(r.UpdatedAt) == r.Served {
+		return nil, err
+	}
+	return last, err
 }

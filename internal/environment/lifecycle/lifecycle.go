@@ -87,6 +87,9 @@ func Open(ctx context.Context, c Config) (*Service, error) {
 		return nil, err
 	}
 	for _, r := range records {
+		if was := r.Ground.Installation; was != "" && was != c.Settings.Name {
+			return nil, sandbox.Errorf(sandbox.Invalid, "the environment %s was made when the name in environments.yaml was %s; put that name back, and remove the environments before you change it", r.Name, was)
+		}
 		s.entries[r.Name] = &entry{Environment: r}
 	}
 	s.closing, s.beginClose = context.WithCancel(context.WithoutCancel(ctx))

@@ -28,7 +28,7 @@ func TestAnEnvironmentIsMadeUpdatedAndRemoved(t *testing.T) {
 		first.ExpiresAt.Sub(first.UpdatedAt) != environment.DefaultTTL || r.page(first.Name) != "one" {
 		t.Fatalf("got %+v", first)
 	}
-	commit := r.push("two")
+	commit := r.push()
 	r.repo.Write("page", "uncommitted")
 	if second := r.up(""); second.Name != first.Name || second.Commit != commit || !second.CreatedAt.Equal(first.CreatedAt) || !second.ExpiresAt.After(first.ExpiresAt) || r.page(first.Name) != "uncommitted" {
 		t.Errorf("got %+v", second)
@@ -57,7 +57,7 @@ func TestAFailedUpdateKeepsTheVersionBefore(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
 	before := r.up("a")
-	r.push("two")
+	r.push()
 	r.failOnce("rollout", errRollout)
 	after, err := r.s.Up(r.host, r.request("a", ttl(1)))
 	r.refuses(err, sandbox.Invalid, "Deployment web")
@@ -105,7 +105,7 @@ func TestACallerWhoHangsUpLeavesTheVersionBefore(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
 	name := r.up("a").Name
-	r.push("two")
+	r.push()
 	reached, _ := r.hold("rollout")
 	ctx, hangUp := context.WithCancel(r.host)
 	result := r.start(ctx, "a")
@@ -135,7 +135,7 @@ func TestWhatInterruptsAnUpdate(t *testing.T) {
 	reached, _ = r.hold("rollout")
 	older := r.start(r.host, "a")
 	<-reached
-	r.push("two")
+	r.push()
 	if newer := r.up("a"); !errors.Is(<-older, ErrSuperseded) || newer.Reason != "" || r.page(name) != "two" {
 		t.Errorf("got %+v", newer)
 	}
@@ -243,7 +243,7 @@ func TestTheNextDaemonFinishesWhatOneBegan(t *testing.T) {
 			if c.what != "create" {
 				before = r.up("a")
 			}
-			r.push("two")
+			r.push()
 			reached, _ := r.hold(c.step)
 			var result <-chan error
 			if s := r.s; c.what == "remove" {
@@ -339,4 +339,52 @@ func TestANameThatIsAnothersIsRefused(t *testing.T) {
 	if list, _ := r.s.List(r.host, Filter{}); !slices.ContainsFunc(list, func(e environment.Environment) bool { return e.Project == "other" }) {
 		t.Errorf("listed %+v", list)
 	}
+}
+
+func TestAVersionThatWasDeployedWholeIsRecordedByTheNextDaemon(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.up("updated")
+	commit := r.push()
+	for _, branch := range []string{"updated", "new"} {
+		reached, _ := r.hold("whole")
+		result := r.start(r.host, branch)
+		<-reached
+		r.close()
+		r.refuses(<-result, sandbox.Unavailable, "stopping")
+		r.open()
+		name := nameOf(branch)
+		testenv.Eventually(t, "the update has ended", func() bool { return r.get(name).State != environment.Deploying })
+		if e := r.get(name); e.State != environment.Ready || e.Commit != commit || e.Reason != "" || e.URL == "" || r.page(name) != "two" {
+			t.Errorf("got %+v, which serves %q", e, r.page(name))
+		}
+	}
+}
+
+func TestOneOnAnotherClusterIsNotTakenForRemoved(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	before, pointAt := r.up("a"), func(cluster, page string) {
+		r.locked(func() { r.cluster, r.serving[nameOf("a")] = cluster, page })
+	}
+	pointAt("second", "")
+	if e := r.get(before.Name); e.State != environment.Failed || !strings.Contains(e.Reason, "reach") {
+		t.Errorf("got %+v", e)
+	} else if report, err := r.s.Reap(r.host, false); err != nil || len(report) > 0 {
+		t.Errorf("reaped %+v, %v", report, err)
+	}
+	r.refuses(r.try(r.host, "a"), sandbox.Conflict, "reach")
+	pointAt("first", "one")
+	if e := r.up("a"); e.ID != before.ID {
+		t.Errorf("it was made anew: %+v", e)
+	}
+
+	renamed := r.s.Config
+	renamed.Settings.Name = "renamed"
+	_, err := Open(r.host, renamed)
+	r.refuses(err, sandbox.Invalid, "put that name back")
+
+	pointAt("second", "")
+	r.must(r.s.Down(r.host, before.Name))
+	r.awaitNothing()
 }

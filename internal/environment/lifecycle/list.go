@@ -86,7 +86,18 @@ func (s *Service) observe(ctx context.Context, r store.Environment) (_ environme
 	}
 	ctx, cancel := context.WithTimeout(withPower(ctx, r.Project), observeTimeout)
 	defer cancel()
-	return b.Observe(ctx, r.Environment)
+	state, reason, err := b.Observe(ctx, r.Environment)
+	return state, reason, s.confirm(ctx, r.Environment, err)
+}
+
+// confirm lets ErrGone stand only if the backend has looked where e was made.
+func (s *Service) confirm(ctx context.Context, e environment.Environment, err error) error {
+	if !errors.Is(err, environment.ErrGone) {
+		return err
+	}
+	e.Database = "" // wherever that is, the application is gone
+	_, doubt := s.Reaper.Locate(ctx, e)
+	return cmp.Or(doubt, err)
 }
 
 // refresh gives records the state that their backends see. It leaves out those that have vanished, and has them cleared away.
@@ -125,9 +136,12 @@ func (s *Service) vanishedAmong(ctx context.Context, records []store.Environment
 
 func (s *Service) refreshOne(ctx context.Context, r *store.Environment) (gone bool) {
 	state, reason, err := s.observe(ctx, *r)
-	if errors.Is(err, environment.ErrGone) {
+	switch {
+	case errors.Is(err, environment.ErrGone):
 		return true
-	} else if err != nil {
+	case errors.Is(err, environment.ErrElsewhere):
+		state, reason = environment.Failed, err.Error()
+	case err != nil:
 		s.log.Warn("observe an environment", "environment", r.Name, "error", err)
 		r.Notices = append(slices.Clone(r.Notices), "its state is as last recorded, since it cannot be looked at now; the daemon's log says why")
 		return false

@@ -17,6 +17,7 @@ const passInterval = 10 * time.Minute
 
 // Reaper is a *reaper.Reaper.
 type Reaper interface {
+	Locate(context.Context, environment.Environment) (environment.Ground, error)
 	End(context.Context, environment.Environment) error
 	Pass(context.Context, reaper.Options) environment.Report
 }
@@ -44,13 +45,15 @@ func (s *Service) reapRecords(ctx context.Context, dryRun bool) (report environm
 	s.mu.Lock()
 	for _, r := range all {
 		e, why := s.entries[r.Name], r.Ending
-		if e == nil || !e.UpdatedAt.Equal(r.UpdatedAt) || len(s.lines[r.Name]) > 0 && e.Ending == "" {
+		switch {
+		case e == nil || !e.UpdatedAt.Equal(r.UpdatedAt) || len(s.lines[r.Name]) > 0 && e.Ending == "":
 			continue
-		} else if why == "" && !e.ExpiresAt.After(time.Now()) {
+		case why != "":
+		case !e.ExpiresAt.After(time.Now()):
 			why = environment.Expired
-		} else if why == "" && vanished[r.Name] {
+		case vanished[r.Name]:
 			why = environment.Vanished
-		} else if why == "" {
+		default:
 			continue
 		}
 		finding := environment.Finding{Environment: r.Name, Kind: "environment", Name: r.Name, Action: client.ReapWouldRemove, Detail: string(why)}

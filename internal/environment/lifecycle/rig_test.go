@@ -38,6 +38,9 @@ type world struct {
 	inCall         map[string]bool
 	faults         map[string]func(context.Context) error
 	passes         int
+	// lasts has the last version of each that was deployed whole, and cluster is the one that the daemon is pointed at.
+	lasts   map[string]*environment.Environment
+	cluster string
 }
 
 func (w *world) locked(do func()) {
@@ -114,14 +117,35 @@ func (w *world) Deploy(ctx context.Context, r environment.Release) (environment.
 	if err == nil {
 		err = w.step(ctx, "rollout")
 	}
+	outcome := environment.Outcome{Address: environment.Address{URL: "https://" + r.Name + "/?token=private"}}
 	w.locked(func() {
 		if err == nil {
-			w.whole[r.Name] = string(page)
+			w.whole[r.Name], w.lasts[r.Name] = string(page), new(r.With(outcome))
 		} else if context.Cause(ctx) != errClosing { //nolint:errorlint // A daemon that dies undoes nothing.
 			w.serving[r.Name] = w.whole[r.Name]
 		}
 	})
-	return environment.Outcome{Address: environment.Address{URL: "https://" + r.Name + "/?token=private"}}, err
+	if err == nil {
+		err = w.step(ctx, "whole")
+	}
+	return outcome, err
+}
+
+func (w *world) Last(e environment.Environment, _ string) (last *environment.Environment, _ error) {
+	w.locked(func() { last = w.lasts[e.Name] })
+	return last, nil
+}
+
+// Locate stands in for the cluster alone.
+func (w *world) Locate(ctx context.Context, e environment.Environment) (environment.Ground, error) {
+	var now string
+	if w.locked(func() { now = w.cluster }); e.Ground.Cluster != "" && e.Ground.Cluster != now {
+		return environment.Ground{}, environment.ErrElsewhere
+	}
+	e.Ground.Cluster = ""
+	g, err := w.reaper.Locate(ctx, e)
+	g.Cluster = now
+	return g, err
 }
 
 func (w *world) Restore(ctx context.Context, e environment.Environment, _ string) error {
@@ -161,6 +185,7 @@ func (w *world) vanish(name string) {
 	w.locked(func() {
 		delete(w.serving, name)
 		delete(w.whole, name)
+		delete(w.lasts, name)
 	})
 }
 
@@ -209,7 +234,7 @@ type rig struct {
 func newRig(t *testing.T, edits ...func(*settings.File)) *rig {
 	r := &rig{T: t, host: access.With(t.Context(), access.HostUser("owner")), dir: testenv.Dir(t), file: settings.Default(),
 		repo: testenv.NewRepo(t, map[string]string{"page": "one"}),
-		world: &world{t: t, serving: map[string]string{}, whole: map[string]string{}, expires: map[string]time.Time{},
+		world: &world{t: t, cluster: "first", lasts: map[string]*environment.Environment{}, serving: map[string]string{}, whole: map[string]string{}, expires: map[string]time.Time{},
 			endings: map[string]environment.Ending{}, inCall: map[string]bool{}, faults: map[string]func(context.Context) error{}}}
 	ours := []string{access.LocalProject}
 	r.file.Cluster = &settings.Cluster{Runtime: settings.Runtime{Class: "gvisor"}, Allow: []string{"10.2.0.0/16:443"},
@@ -299,8 +324,9 @@ func (r *rig) start(ctx context.Context, branch string, edits ...edit) <-chan er
 	})
 }
 
-func (r *rig) push(page string) (commit string) {
-	r.repo.Write("page", page)
+// push commits the page two.
+func (r *rig) push() (commit string) {
+	r.repo.Write("page", "two")
 	return strings.TrimSpace(r.repo.Sh("git add -A; git commit -qm next; git rev-parse HEAD"))
 }
 

@@ -107,7 +107,7 @@ func (s *Service) up(ctx context.Context, d draft) (nothing store.Environment, _
 	if err != nil {
 		return s.fail(ctx, d, err)
 	}
-	return s.succeed(ctx, d, outcome)
+	return s.succeed(ctx, d.With(outcome))
 }
 
 // joinToUpdate looks before it joins, so that a request that will be refused interrupts nothing.
@@ -155,8 +155,8 @@ func differs(old, e environment.Environment) (field, was string) {
 // clearWay removes what is left under the name, unless that can be updated.
 func (s *Service) clearWay(ctx context.Context, d draft) error {
 	old, found := s.record(d.Name)
-	if !found || !old.Same(d.Identity) || mayUse(access.From(ctx), old.Environment) != nil {
-		return nil // begin refuses the last two
+	if refused := mayUse(access.From(ctx), old.Environment); !found || !old.Same(d.Identity) || refused != nil {
+		return refused // begin refuses another's name
 	}
 	field, _ := differs(old.Environment, d.Environment)
 	if old.State == environment.Removing || field != "" && !old.Served {
@@ -196,14 +196,16 @@ func (s *Service) continueLocked(d *draft) (old store.Environment) {
 		old = e.Environment
 	}
 	d.UpdatedAt = time.Now().UTC()
-	d.CreatedAt, d.Address = cmp.Or(old.CreatedAt, d.UpdatedAt), old.Address
+	d.CreatedAt, d.Address, d.ID, d.Ground = cmp.Or(old.CreatedAt, d.UpdatedAt), old.Address, cmp.Or(old.ID, sandbox.NewID()), old.Ground
 	d.ExpiresAt = s.lastingLocked(d.Name, d.UpdatedAt.Add(environment.Seconds(d.Spec.TTLSeconds)))
 	s.planDatabase(d, old)
 	return old
 }
 
 func (s *Service) deploy(ctx context.Context, d *draft) (nothing environment.Outcome, _ error) {
-	if err := s.makeDir(d.Name); err != nil {
+	if err := s.bind(ctx, d); err != nil {
+		return nothing, err
+	} else if err := s.makeDir(d.Name); err != nil {
 		return nothing, err
 	}
 	if d.Baseline != "" {
@@ -217,15 +219,26 @@ func (s *Service) deploy(ctx context.Context, d *draft) (nothing environment.Out
 	return s.Backends[d.Place].Deploy(ctx, d.Release)
 }
 
-func (s *Service) succeed(ctx context.Context, d draft, outcome environment.Outcome) (store.Environment, error) {
-	r, err := s.change(ctx, d.Name, func(r *store.Environment) {
-		r.Environment, r.Served, r.Private = d.Environment, true, false
-		r.Address, r.Changed, r.Notices = outcome.Address, outcome.Changed, slices.Concat(d.Notices, outcome.Notices)
-		r.Seeded, r.ExpiresAt = d.Environment.Seeded || d.Login != nil, s.lastingLocked(d.Name, d.ExpiresAt)
+// bind records where d is to be made, before anything is. One that has never served has nothing to lose, and may move.
+func (s *Service) bind(ctx context.Context, d *draft) (err error) {
+	r, _ := s.record(d.Name)
+	if d.Ground = (environment.Ground{}); r.Served {
+		d.Ground = r.Ground
+	}
+	if d.Ground, err = s.Reaper.Locate(ctx, d.Environment); err == nil && d.Ground != r.Ground {
+		_, err = s.change(ctx, d.Name, func(r *store.Environment) { r.Ground = d.Ground })
+	}
+	return err
+}
+
+func (s *Service) succeed(ctx context.Context, e environment.Environment) (store.Environment, error) {
+	r, err := s.change(ctx, e.Name, func(r *store.Environment) {
+		r.Environment, r.Served, r.Private = e, true, false
+		r.ExpiresAt = s.lastingLocked(e.Name, e.ExpiresAt)
 	})
 	if err != nil {
 		return store.Environment{}, err
-	} else if !r.ExpiresAt.Equal(d.ExpiresAt) { // another was laid over it meanwhile
+	} else if !r.ExpiresAt.Equal(e.ExpiresAt) { // another was laid over it meanwhile
 		s.renewOrWarn(ctx, r.Name)
 	}
 	return r, nil

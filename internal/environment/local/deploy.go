@@ -42,6 +42,9 @@ func (b *Backend) Deploy(ctx context.Context, r environment.Release) (out enviro
 	if err == nil {
 		err = s.change(next, func(stored *record) {
 			stored.ExpiresAt, stored.IdleSeconds, stored.Awake, stored.Serving = r.ExpiresAt, r.Spec.IdleSeconds, r.Spec.Awake, next.stored()
+			entry := entrance(next.Routes)
+			out.Sandbox, out.URL = next.Sandbox, front.AliasURL(r.Name, entry.Subdomain, cmp.Or(entry.Path, "/"), stored.Token)
+			stored.Last = new(r.With(out))
 		})
 	}
 	ctx = withPower(context.WithoutCancel(ctx))
@@ -59,9 +62,6 @@ func (b *Backend) Deploy(ctx context.Context, r environment.Release) (out enviro
 	if !b.m.Previews.ForKeys && r.Project != access.LocalProject {
 		out.Notices = append(out.Notices, "the URL works only on the daemon's own machine; its operator can change that with paddockd --preview-domain")
 	}
-	stored, _ := s.current()
-	entry := entrance(next.Routes)
-	out.Sandbox, out.URL = next.Sandbox, front.AliasURL(r.Name, entry.Subdomain, cmp.Or(entry.Path, "/"), stored.Token)
 	return out, nil
 }
 

@@ -62,6 +62,16 @@ func (b *Backend) Renew(ctx context.Context, e environment.Environment) error {
 	return s.retime(withPower(ctx), time.Now())
 }
 
+// Last implements environment.Restorer.
+func (b *Backend) Last(e environment.Environment, _ string) (*environment.Environment, error) {
+	s := b.find(e.Name)
+	if s == nil {
+		return nil, nil
+	}
+	r, _ := s.current()
+	return r.Last, s.unread
+}
+
 // Restore implements environment.Restorer. The switch between two versions is one write, so only a sandbox can be left over.
 func (b *Backend) Restore(ctx context.Context, e environment.Environment, _ string) error {
 	s := b.lock(e.Name)

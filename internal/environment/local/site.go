@@ -29,6 +29,8 @@ type record struct {
 	Awake       string  `json:"awake,omitempty"`
 	// Serving has no Sandbox until a version has been ready.
 	Serving version `json:"serving,omitzero"`
+	// Last is the environment as Serving made it.
+	Last *environment.Environment `json:"last,omitempty"`
 }
 
 // version is what is kept of a Release.

@@ -65,11 +65,12 @@ func (p Program) run(ctx context.Context, argv []string, stdout, stderr *clip.Bu
 	runtime.LockOSThread() // Pdeathsig is sent when the thread ends
 	defer runtime.UnlockOSThread()
 	err := cmd.Run()
-	if err == nil || errors.Is(err, exec.ErrWaitDelay) { // it succeeded, but left a server that has its output
+	switch {
+	case err == nil || errors.Is(err, exec.ErrWaitDelay): // it succeeded, but left a server that has its output
 		return nil
-	} else if cmd.Process == nil && ctx.Err() == nil {
+	case cmd.Process == nil && ctx.Err() == nil:
 		return fmt.Errorf("%w; install it where Paddock runs, or correct the settings", err)
-	} else if ctx.Err() != nil {
+	case ctx.Err() != nil:
 		if err = context.Cause(ctx); cmd.Process != nil {
 			_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) // most often nothing is left
 		}

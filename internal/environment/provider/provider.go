@@ -148,11 +148,12 @@ func (s *Set) Kubeconfig(ctx context.Context, e environment.Environment) ([]byte
 func (s *Set) created(name string) (nothing call, _ error) {
 	at := s.place(name)
 	mark, err := at.read()
-	if errors.Is(err, fs.ErrNotExist) {
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
 		return nothing, environment.ErrGone
-	} else if err != nil {
+	case err != nil:
 		return nothing, err
-	} else if !mark.Created {
+	case !mark.Created:
 		return nothing, sandbox.Errorf(sandbox.Unavailable, "the provider %s has not finished creating its cluster", mark.Provider)
 	}
 	return s.call(mark.Provider, name, at.state()), nil
@@ -195,11 +196,12 @@ func (s *Set) deleteIf(ctx context.Context, name string, choose func(m Mark, mar
 		return false, err
 	}
 	provider := choose(mark, marked)
-	if provider == "" && marked {
+	switch {
+	case provider == "" && marked:
 		return false, nil
-	} else if provider == "" {
+	case provider == "":
 		return false, held.remove()
-	} else if marked {
+	case marked:
 		mark.Created = false // half of one must not be deployed to
 		if err := held.write(mark); err != nil {
 			return false, err

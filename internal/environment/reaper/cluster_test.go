@@ -175,6 +175,40 @@ func TestClusterOnlyWhatIsItsOwnAndDueIsTouched(t *testing.T) {
 	equal(t, "the namespaces", s.states(t), "broken:Active busy:Active foreign:Active fresh:Active racing:Active unlabelled:Active z"+s.file.Name+":Active")
 }
 
+func TestClusterAnotherClustersAndAnotherDaemonsAreToldApart(t *testing.T) {
+	s, ctx := newSite(t), t.Context()
+	s.Ingress(t) // for the kind HTTPRoute
+	p := newPrograms(t, s.file)
+	s.file.Cluster = &settings.Cluster{Namespace: s.at("front"), Front: settings.Front{Gateway: new(settings.Gateway)}}
+	route := func(name string) string {
+		return fmt.Sprintf(`{apiVersion: gateway.networking.k8s.io/v1, kind: HTTPRoute, spec: {}, metadata: {name: %s, namespace: %s,
+			labels: {paddock.dev/environments: %s, paddock.dev/environment: %[1]s}}}`, name, s.at("front"), s.file.Name)
+	}
+	s.create(t, s.namespace("front", "", ""), s.namespace("a", "paddock.dev/id: own", held), route("a"), route("b"))
+	left := func() string {
+		return s.states(t) + s.Kubectl(t, "", "get", "httproutes", "--namespace="+s.at("front"), `--output=jsonpath={range .items[*]}, {.metadata.name}{end}`) + "; " + p.take(t, "calls")
+	}
+	r, own := s.reaper(t, s.Kubeconfig, nil), environment.Environment{Name: "a", ID: "own", Place: environment.Cluster, Ground: environment.Ground{Cluster: "another"}}
+	here, err := r.Locate(ctx, own) // as after a backup has been restored
+	must(t, err)
+	equal(t, "the cluster", here.Cluster, s.Kubectl(t, "", "get", "namespace", "kube-system", "--output=jsonpath={.metadata.uid}"))
+
+	namesake := own
+	namesake.ID = "another"
+	_, err = r.Locate(ctx, namesake)
+	contains(t, fmt.Sprint(err), "made on another cluster")
+	must(t, r.End(ctx, namesake))
+	equal(t, "after the end of its namesake", left(), "a:Active front:Active, a, b; ")
+	must(t, r.End(ctx, own))
+	equal(t, "after its own", left(), "front:Active, b; hook a")
+
+	_, err = r.Locate(ctx, own)
+	contains(t, fmt.Sprint(err), "made on another cluster")
+	own.Ground = here
+	_, err = r.Locate(ctx, own)
+	must(t, err)
+}
+
 func TestClusterAStuckFinalizerIsReportedAndLeft(t *testing.T) {
 	s := newSite(t)
 	p := newPrograms(t, s.file)

@@ -24,7 +24,9 @@ type ending struct {
 	ns *corev1.Namespace
 	// gone is set once ns is, and replaced if its name, and so its database's, is now another's.
 	gone, replaced bool
-	report         environment.Report
+	// namesake is set if another daemon has an environment of the name, whose DNS records and images the hook would remove.
+	namesake bool
+	report   environment.Report
 }
 
 func (n *ending) note(kind, name, action, detail string) {
@@ -72,7 +74,7 @@ func (n *ending) begin(ctx context.Context, due func(*corev1.Namespace) (bool, e
 			return n.providers.Delete(ctx, n.facts.Name, n.facts.Provider)
 		})
 	}
-	if len(n.file.CleanupHook) > 0 {
+	if len(n.file.CleanupHook) > 0 && !n.namesake {
 		n.once(ctx, kindHook, n.file.CleanupHook[0], n.runHook)
 	}
 	return n.ns != nil
@@ -82,7 +84,7 @@ func (n *ending) dropDatabase(ctx context.Context) error {
 	if n.databases == nil {
 		return errors.New("the settings have no database; put that back until this one is dropped")
 	}
-	_, err := n.databases.Drop(ctx, n.facts.Name)
+	_, err := n.databases.Drop(ctx, environment.Environment{Name: n.facts.Name, ID: n.facts.id})
 	return err
 }
 

@@ -37,12 +37,14 @@ type facts struct {
 	Host         string `json:"host"`
 	Database     string `json:"database"`
 	Provider     string `json:"provider"`
+
+	id string
 }
 
 func (r *Reaper) factsOfNamespace(ns *corev1.Namespace) facts {
 	mark := func(key string) string { return cmp.Or(ns.Annotations[key], ns.Labels[key]) }
 	f := facts{
-		Version: factsVersion, Installation: r.file.Name, Name: r.nameOf(ns), Namespace: ns.Name,
+		Version: factsVersion, Installation: r.file.Name, Name: r.nameOf(ns), Namespace: ns.Name, id: ns.Annotations[environment.AnnotationID],
 		Project: mark(environment.LabelProject), App: mark(environment.AnnotationApp), Owner: mark(environment.LabelOwner),
 		Branch: mark(environment.LabelBranch), Commit: mark(environment.AnnotationCommit), Provider: ns.Annotations[environment.AnnotationProvider],
 	}
@@ -59,7 +61,7 @@ func (r *Reaper) factsOfNamespace(ns *corev1.Namespace) facts {
 
 // factsOfRecord adds to those of the namespace. A provider is not taken from the Spec, which may have been refused: it has a mark.
 func (r *Reaper) factsOfRecord(e environment.Environment, f facts) facts {
-	f.Version, f.Installation, f.Name = factsVersion, r.file.Name, e.Name
+	f.Version, f.Installation, f.Name, f.id = factsVersion, r.file.Name, e.Name, e.ID
 	f.Project, f.App, f.Owner, f.Branch = cmp.Or(e.Project, f.Project), cmp.Or(e.App, f.App), cmp.Or(e.Owner, f.Owner), cmp.Or(e.Branch, f.Branch)
 	f.PullRequest, f.Commit, f.Namespace = cmp.Or(e.PullRequest, f.PullRequest), cmp.Or(e.Commit, f.Commit), cmp.Or(f.Namespace, e.Namespace)
 	if u, err := url.Parse(e.URL); err == nil {

@@ -98,7 +98,7 @@ func (r *Reaper) End(ctx context.Context, e environment.Environment) error {
 		ns, err := kubeapi.Get[corev1.Namespace](ctx, r.kube, namespaces, environment.NamespacePrefix(r.file.Name)+e.Name)
 		if err != nil && !apierrors.IsNotFound(err) {
 			return sandbox.Errorf(sandbox.Unavailable, "remove %s: %v", e.Name, err)
-		} else if err == nil && r.owns(&ns) {
+		} else if n.namesake = !e.MayHave(ns.Annotations[environment.AnnotationID]); r.owns(&ns) && !n.namesake {
 			n.ns, n.facts = &ns, r.factsOfNamespace(&ns)
 		}
 	}

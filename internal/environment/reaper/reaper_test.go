@@ -137,6 +137,16 @@ func TestWithNoCluster(t *testing.T) {
 	equal(t, "the calls", p.take(t, "calls"), "delete old, delete old")
 
 	young := env("young", time.Hour)
+	young.Database = "test_env_young"
+	here, err := r.Locate(ctx, young)
+	must(t, err)
+	equal(t, "the server", here.Server, pg.Query(t, "postgres", "SELECT system_identifier FROM pg_control_system()"))
+	young.Ground.Server = "before an upgrade"
+	_, err = r.Locate(ctx, young)
+	must(t, err)
+	if _, err := r.Locate(ctx, environment.Environment{Name: "old", Database: "test_env_old", Ground: young.Ground}); !errors.Is(err, environment.ErrElsewhere) {
+		t.Errorf("one that another server has: %v", err)
+	}
 	young.Place, young.URL = environment.Local, "http://young.localhost:7000/"
 	p.fail(t, "hook")
 	contains(t, fmt.Sprint(r.End(ctx, young)), "young is not yet removed", "hook is out of order")
