@@ -54,8 +54,10 @@ type Event struct {
 type PullRequest struct {
 	Open, Draft bool
 	// Fork is set unless the code is known to be a branch of the repository.
-	Fork   bool
-	Author User
+	Fork bool
+	// Private is set if the repository is known to be closed to the public.
+	Private bool
+	Author  User
 	// Branch is where Commit comes from, and Base where it is to go. The repository has Commit as Ref.
 	Branch, Base, Commit, Ref string
 	Labels                    []string

@@ -101,7 +101,10 @@ func (g gitHub) PullRequest(ctx context.Context, number int) (PullRequest, error
 	type end struct {
 		Ref, SHA string
 		// Repo is null once a fork has been deleted.
-		Repo struct{ ID int64 }
+		Repo struct {
+			ID      int64
+			Private bool
+		}
 	}
 	r, err := find[struct {
 		State      string
@@ -116,7 +119,7 @@ func (g gitHub) PullRequest(ctx context.Context, number int) (PullRequest, error
 	} else if r.State != "open" && r.State != "closed" {
 		return PullRequest{}, fmt.Errorf("the pull request has the unknown state %.40q", r.State)
 	}
-	p := PullRequest{Open: r.State == "open", Draft: r.Draft, Fork: r.Head.Repo.ID == 0 || r.Head.Repo.ID != r.Base.Repo.ID, Author: r.User,
+	p := PullRequest{Open: r.State == "open", Draft: r.Draft, Fork: r.Head.Repo.ID == 0 || r.Head.Repo.ID != r.Base.Repo.ID, Private: r.Base.Repo.Private, Author: r.User,
 		Branch: r.Head.Ref, Base: r.Base.Ref, Commit: r.Head.SHA, Ref: fmt.Sprintf("refs/pull/%d/head", number), UpdatedAt: r.UpdatedAt}
 	for _, label := range r.Labels {
 		p.Labels = append(p.Labels, label.Name)

@@ -135,7 +135,12 @@ func (g gitLab) PullRequest(ctx context.Context, number int) (PullRequest, error
 	} else if !open && r.State != "closed" && r.State != "merged" {
 		return PullRequest{}, fmt.Errorf("the merge request has the unknown state %.40q", r.State)
 	}
-	return PullRequest{Open: open, Draft: r.Draft, Fork: r.Source == 0 || r.Source != r.Target, Author: User(r.Author), Branch: r.Branch, Base: r.Base,
+	// An internal project is open to whoever can sign up.
+	project, err := find[struct{ Visibility string }](ctx, g.client, "")
+	if err != nil {
+		return PullRequest{}, err
+	}
+	return PullRequest{Open: open, Draft: r.Draft, Fork: r.Source == 0 || r.Source != r.Target, Private: project.Visibility == "private", Author: User(r.Author), Branch: r.Branch, Base: r.Base,
 		Commit: r.SHA, Ref: fmt.Sprintf("refs/merge-requests/%d/head", number), Labels: r.Labels, UpdatedAt: r.UpdatedAt}.checked()
 }
 

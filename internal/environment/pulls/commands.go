@@ -14,6 +14,8 @@ const (
 	deployWord  = "deploy"
 	// maxAsked bounds the users whose permission one look asks for, since anybody can write a command.
 	maxAsked = 10
+	// maxRefused is as many comments as a pull request can be read with.
+	maxRefused = 3000
 )
 
 // parseCommand reads a comment's first line, which nothing before it can have made a quotation. Only an approval has a commit.
@@ -41,7 +43,7 @@ func (l *look) listen(ctx context.Context) error {
 		approves := l.head.Fork && commit == l.head.Commit && c.Author.ID != l.head.Author.ID
 		isNew := c.ID > max(l.Command, l.command)
 		// Others than its author can edit a comment.
-		if !isCommand || c.Edited || c.Author.ID == 0 || commit != "" && !approves || !isNew && (!approves || l.Approved == commit) {
+		if !isCommand || c.Edited || l.refused[c.ID] || c.Author.ID == 0 || commit != "" && !approves || !isNew && (!approves || l.Approved == commit) {
 			continue
 		}
 		if _, asked := writers[c.Author]; !asked && len(writers) < maxAsked {
@@ -49,7 +51,10 @@ func (l *look) listen(ctx context.Context) error {
 				return err
 			}
 		}
-		if !writers[c.Author] {
+		if may, asked := writers[c.Author]; !may {
+			if asked && len(l.refused) < maxRefused {
+				l.refused[c.ID] = true
+			}
 			continue
 		}
 		if l.command = max(l.command, c.ID); approves && l.Approved != commit {

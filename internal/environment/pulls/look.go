@@ -114,7 +114,8 @@ func (l *look) isDue() bool {
 
 func (l *look) remove(ctx context.Context, why string) error {
 	l.progress = progress{attempt: attempt{Phase: removed}, Cause: why, Comment: l.Comment, Said: l.Said}
-	if l.exists {
+	// While it is open, one that somebody has made by hand is theirs. Or any stranger's comment would remove it.
+	if l.exists = l.exists && (!l.head.Open || l.env.Owner == l.owner()); l.exists {
 		if err := l.service.Environments.Down(l.asCaller(ctx, true), l.env.Name); err != nil && sandbox.CodeOf(err) != sandbox.NotFound {
 			return errors.Join(err, l.say(ctx))
 		}
@@ -150,11 +151,11 @@ func (l *look) deploy(ctx context.Context) error {
 	case err == nil:
 		l.Phase, l.Cause = ready, ""
 	case mayPass(err) && l.setbacks+1 < maxSetbacks:
-		l.setbacks, l.Cause = l.setbacks+1, public(err)
+		l.setbacks, l.Cause = l.setbacks+1, l.causeOf(err)
 		return errors.Join(err, l.say(ctx))
 	default:
 		l.log.Warn("the environment of a pull request failed", "commit", l.Commit, "error", err)
-		l.Phase, l.Cause = failed, public(err)
+		l.Phase, l.Cause = failed, l.causeOf(err)
 	}
 	l.Notices = notices
 	return l.observe(ctx)

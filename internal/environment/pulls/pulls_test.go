@@ -358,3 +358,15 @@ func TestRecordsThatCannotBeUsed(t *testing.T) {
 		t.Errorf("a newer record: %v", err)
 	}
 }
+
+func TestTheCommentTellsOfAnEndAtOnce(t *testing.T) {
+	r := onOne(t, nil)
+	r.send(r.Open(forgetest.Pull{}, nil))
+	r.awaitReady(1)
+	r.settle(1)
+	e, err := r.Get(t.Context(), r.name(1))
+	must(err)
+	r.expire(1)
+	r.service.Ended(t.Context(), e, environment.Asked)
+	testenv.Eventually(t, "the comment says so", func() bool { return strings.Contains(r.Comments(1, forgetest.Bot)[0].Body, "**Expired**") })
+}

@@ -55,7 +55,7 @@ type progress struct {
 	attempt
 	// Approved is the last commit of a fork that was.
 	Approved string `json:"approved,omitempty"`
-	// Cause is why it failed or was removed. It and Notices are fit for the public.
+	// Cause is why it failed or was removed. It and Notices are fit for the comment, once message has been over them.
 	Cause   string   `json:"cause,omitempty"`
 	Notices []string `json:"notices,omitempty"`
 	// Comment is the id of ours, and Said a hash of its text.

@@ -209,11 +209,11 @@ func (r *rig) awaitComment(number int, words ...string) string {
 	return r.Await(r.t, number, words...)
 }
 
-func (r *rig) awaitReady(number int) string {
+func (r *rig) awaitReady(number int) {
 	r.t.Helper()
 	commit := r.Pull(number).Commit
 	testenv.Eventually(r.t, "the head serves", func() bool { return r.serves(number) == commit })
-	return r.awaitComment(number, "**Ready**: <https://"+r.name(number)+".example.com>", short(commit))
+	r.awaitComment(number, "**Ready**: <https://"+r.name(number)+".example.com>", short(commit))
 }
 
 func (r *rig) expectUps(want int) {

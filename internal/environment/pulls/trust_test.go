@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -229,4 +230,76 @@ func FuzzFirstLines(f *testing.F) {
 			t.Errorf("%+v is not read back", a)
 		}
 	})
+}
+
+func TestAPublicCommentTellsLess(t *testing.T) {
+	onBoth(t, nil, func(t *testing.T, r *rig) {
+		r.send(r.Open(forgetest.Pull{}, nil))
+		r.awaitReady(1)
+		r.change(func() {
+			e := r.all[r.name(1)]
+			e.URL += "/?paddock_token=pdl_key"
+			r.all[e.Name] = e
+		})
+		failures := []error{
+			sandbox.Errorf(sandbox.Refused, "the PostgreSQL server lets admin in without a password"),
+			sandbox.Errorf(sandbox.Invalid, "Deployment/web is not ready: dial 10.2.0.5:5432 or [fd00::5]:5432: refused at 12:30:05"),
+			sandbox.Errorf(sandbox.Refused, "Pod/web is refused: privileged"),
+		}
+		comments := func() (all string) {
+			for _, failure := range failures {
+				r.onUp(func(context.Context, string) error { return failure })
+				r.send(r.Push(1, nil))
+				all += r.awaitComment(1, "**Failed**", short(r.Pull(1).Commit), "Still serving")
+			}
+			return all
+		}
+		private := comments()
+		r.Publish()
+		public := comments()
+		for _, word := range []string{"pdl_key", "without a password", "10.2.0.5", "fd00"} {
+			if !strings.Contains(private, word) || strings.Contains(public, word) {
+				t.Errorf("%q must be in the private comments alone:\n%s\n%s", word, private, public)
+			}
+		}
+		for _, word := range []string{"dial ADDRESS:5432 or [ADDRESS]:5432: refused at 12:30:05", "Pod/web is refused: privileged", ".example.com/>"} {
+			if !strings.Contains(public, word) {
+				t.Errorf("%q is not in %s", word, public)
+			}
+		}
+		r.config.File.Repositories[0].PublicLinks = true
+		r.restart(false)
+		r.awaitComment(1, "**Failed**", "pdl_key")
+	})
+}
+
+func TestAStrangersCommandIsCheckedOnce(t *testing.T) {
+	r := onOne(t, nil)
+	var asked atomic.Int32
+	r.Intercept(func(w http.ResponseWriter, request *http.Request, next http.Handler) {
+		if strings.HasSuffix(request.URL.Path, "/permission") {
+			asked.Add(1)
+		}
+		next.ServeHTTP(w, request)
+	})
+	r.Open(forgetest.Pull{Fork: true}, nil)
+	r.Say(1, forgetest.Stranger, "/paddock deploy")
+	r.settle(1)
+	if r.settle(1); asked.Load() != 1 {
+		t.Errorf("the forge was asked %d times", asked.Load())
+	}
+}
+
+func TestAnEnvironmentMadeByHandLastsUntilTheClose(t *testing.T) {
+	r := onOne(t, func(e *settings.Repository) { e.Forks = settings.ForksIgnore })
+	r.Open(forgetest.Pull{Fork: true}, nil)
+	r.change(func() { r.all[r.name(1)] = environment.Environment{Name: r.name(1), Owner: "ci", Commit: "theirs"} })
+	r.send(r.Say(1, forgetest.Stranger, "/paddock"))
+	if r.settle(1); r.serves(1) != "theirs" {
+		t.Error("a stranger's comment has removed it")
+	}
+	r.send(r.Close(1))
+	if r.settle(1); r.serves(1) != "" {
+		t.Error("it outlasts its pull request")
+	}
 }

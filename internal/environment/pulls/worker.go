@@ -32,11 +32,13 @@ type worker struct {
 	progress
 	// setbacks counts the deployments in a row that failed for a reason that may pass.
 	setbacks int
+	// refused has the ids of the commands whose authors could not write. To ask again would let strangers spend the forge's rate limit.
+	refused map[int64]bool
 }
 
 // startLocked starts a worker, whose first look is at once.
 func (r *repository) startLocked(saved record) *worker {
-	w := &worker{repository: r, target: saved.target, saved: saved, progress: saved.progress, wake: make(chan struct{}, 1),
+	w := &worker{repository: r, target: saved.target, saved: saved, progress: saved.progress, wake: make(chan struct{}, 1), refused: make(map[int64]bool),
 		log: r.service.Log.With("repository", r.Name, "environment", r.identity(saved.target, "").Name())}
 	r.workers[w.target] = w
 	r.service.running.Go(func() { w.run(r.service.life) })

@@ -48,6 +48,8 @@ type Repository struct {
 	TrustBranches bool   `json:"trust_branches"`
 	Forks         string `json:"forks"`
 	SkipDrafts    bool   `json:"skip_drafts"`
+	// PublicLinks has a public repository's comment give the token of a local URL too.
+	PublicLinks bool `json:"public_links"`
 	// Label, if set, is one that a pull request must have.
 	Label string `json:"label"`
 	// Profile is one of paddock.yaml's, for local sandboxes.

@@ -73,7 +73,7 @@ func (f *Forge) gitHubRoutes() map[string]route {
 	return map[string]route{
 		"GET /api/v3/user":                       func(http.ResponseWriter, *http.Request) any { return gitHubUser(Bot) },
 		"GET" + repo:                             func(http.ResponseWriter, *http.Request) any { return object{"id": repositoryID} },
-		"GET" + repo + "/pulls/{pull}":           f.getPull(gitHubPull),
+		"GET" + repo + "/pulls/{pull}":           f.getPull(f.gitHubPull),
 		"GET" + repo + "/branches/{branch}":      f.getBranch("sha"),
 		"GET" + repo + "/issues/{pull}/comments": f.listComments, "POST" + repo + "/issues/{pull}/comments": f.postComment,
 		"PATCH" + repo + "/issues/comments/{id}": f.putComment,
@@ -90,8 +90,10 @@ func (f *Forge) gitHubRoutes() map[string]route {
 func (f *Forge) gitLabRoutes() map[string]route {
 	const repo, notes = " /api/v4/projects/team%2Fshop", "/merge_requests/{pull}/notes"
 	return map[string]route{
-		"GET /api/v4/user":                             func(http.ResponseWriter, *http.Request) any { return gitLabUser(Bot) },
-		"GET" + repo:                                   func(http.ResponseWriter, *http.Request) any { return object{"id": repositoryID} },
+		"GET /api/v4/user": func(http.ResponseWriter, *http.Request) any { return gitLabUser(Bot) },
+		"GET" + repo: func(http.ResponseWriter, *http.Request) any {
+			return object{"id": repositoryID, "visibility": map[bool]string{true: "public", false: "private"}[f.public]}
+		},
 		"GET" + repo + "/merge_requests/{pull}":        f.getPull(gitLabPull),
 		"GET" + repo + "/repository/branches/{branch}": f.getBranch("id"),
 		"GET" + repo + notes:                           f.listComments, "POST" + repo + notes: f.postComment, "PUT" + repo + notes + "/{id}": f.putComment,
@@ -114,7 +116,7 @@ func number(r *http.Request, name string) int {
 func gitHubUser(login string) object { return object{"id": userID(login), "login": login} }
 func gitLabUser(login string) object { return object{"id": userID(login), "username": login} }
 
-func gitHubPull(p *Pull) object {
+func (f *Forge) gitHubPull(p *Pull) object {
 	state, labels, source := "open", []object{}, object{"id": repositoryID}
 	if p.Closed {
 		state = "closed"
@@ -128,7 +130,7 @@ func gitHubPull(p *Pull) object {
 		labels = append(labels, object{"name": name})
 	}
 	return object{"id": 900 + p.Number, "number": p.Number, "state": state, "draft": p.Draft, "user": gitHubUser(p.Author), "labels": labels, "updated_at": p.updatedAt,
-		"head": object{"ref": p.Branch, "sha": p.Commit, "repo": source}, "base": object{"ref": p.Base, "repo": object{"id": repositoryID}}}
+		"head": object{"ref": p.Branch, "sha": p.Commit, "repo": source}, "base": object{"ref": p.Base, "repo": object{"id": repositoryID, "private": !f.public}}}
 }
 
 func gitLabPull(p *Pull) object {

@@ -87,7 +87,7 @@ func (f *Forge) deliver(event string, payload object) Delivery {
 func (f *Forge) pullEvent(p *Pull, onGitHub, onGitLab string) Delivery {
 	p.updatedAt = f.tick()
 	if f.config.Kind == settings.GitHub {
-		return f.deliver("pull_request", object{"action": onGitHub, "number": p.Number, "pull_request": gitHubPull(p)})
+		return f.deliver("pull_request", object{"action": onGitHub, "number": p.Number, "pull_request": f.gitHubPull(p)})
 	}
 	return f.deliver("Merge Request Hook", object{"object_kind": "merge_request", "object_attributes": object{
 		"id": 900 + p.Number, "iid": p.Number, "action": onGitLab, "last_commit": object{"id": p.Commit}, "updated_at": p.updatedAt.Format("2006-01-02 15:04:05 UTC")}})
@@ -107,5 +107,5 @@ func (f *Forge) commentEvent(c Comment, onGitHub, onGitLab string) Delivery {
 		return f.deliver("issue_comment", object{"action": onGitHub, "comment": f.comment(c), "issue": object{"number": c.Pull, "pull_request": object{"merged_at": nil}}})
 	}
 	return f.deliver("Note Hook", object{"object_kind": "note", "merge_request": object{"id": 900 + c.Pull, "iid": c.Pull},
-		"object_attributes": object{"id": c.ID, "note": c.Body, "noteable_type": "MergeRequest", "author_id": userID(c.Author), "action": onGitLab}})
+		"object_attributes": object{"id": c.ID, "note": c.Body, "author_id": userID(c.Author), "action": onGitLab}})
 }

@@ -1,4 +1,4 @@
-// Package forgetest stands in for GitHub Enterprise Server and for GitLab. It has one private repository, which the real git serves
+// Package forgetest stands in for GitHub Enterprise Server and for GitLab. It has one repository, which the real git serves
 // over HTTP, with pull requests from its branches and from forks. Each change returns the signed delivery, for the test to send or lose.
 package forgetest
 
@@ -73,6 +73,7 @@ type Forge struct {
 	pulls     []*Pull
 	comments  []Comment
 	lastID    int64
+	public    bool
 	intercept func(w http.ResponseWriter, r *http.Request, next http.Handler)
 }
 
@@ -140,6 +141,13 @@ func (f *Forge) Intercept(with func(w http.ResponseWriter, r *http.Request, next
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.intercept = with
+}
+
+// Publish has the API call the repository public. It is private until then.
+func (f *Forge) Publish() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.public = true
 }
 
 func (f *Forge) tick() time.Time {
