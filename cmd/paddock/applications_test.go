@@ -45,13 +45,14 @@ func TestEachLocalEnvironmentHasItsDatabase(t *testing.T) {
 	d := s.desk(t, "gvisor", map[string]string{"paddock.yaml": `
 setup: echo "setup saw ${PGUSER:-nothing}" >~/saw
 environment:
-  run: mkdir -p www; { psql -Atc 'select word from words'; cat ~/saw; } >www/index.html; exec busybox httpd -f -p $PORT -h www
+  run: mkdir -p ~/www; { psql -Atc 'select word from words'; cat ~/saw; } >~/www/index.html; exec busybox httpd -f -p $PORT -h ~/www
   database:
     fixture: psql "$DATABASE_URL" -c "create table words as select '$(cat README)' as word"
 `})
 	one, _ := d.sh(key + "paddock env up --branch one")
 	d.repo.Write("README", "other")
-	two, _ := d.sh(key + "paddock env up --branch two")
+	trusting := key + "PADDOCK_KEY=" + d.Sh("paddock key create trusting --grant trusted") + "; "
+	two, _ := d.sh(trusting + "paddock env up --branch two --trusted --boundary gvisor")
 	d.serves(two, "other setup saw nothing")
 	d.prints(key+"paddock env up --branch one", one) // a second fixture would fail
 	d.serves(one, "text setup saw nothing")
@@ -61,10 +62,11 @@ environment:
 	d.prints(in+"psql -Atc 'select 1'", "1")
 	d.has(d.try(in+"psql -Atc 'select 1' "+other).Stderr, "permission denied for database")
 	d.has(d.try(in+fmt.Sprint("psql -p ", server.Port+1)).Stderr, "paddock: blocked database.paddock.internal:")
+	d.fails(key+"paddock exec $(paddock env inspect two --json | jq -r .sandbox) -- psql", "--grant trusted")
 
 	const databases = "select count(*) from pg_database where datname not in ('postgres', 'template0', 'template1')"
 	before := server.Query(t, "postgres", databases)
-	d.sh(key + "paddock env down one; paddock env down two")
+	d.sh(trusting + "paddock env down one; paddock env down two")
 	if after := server.Query(t, "postgres", databases); before != "2" || after != "0" {
 		t.Errorf("there were %s databases, and %s are left", before, after)
 	}
@@ -149,4 +151,49 @@ environment:
 			d.prints("paddock env down; git for-each-ref refs/heads/paddock", "")
 		})
 	}
+}
+
+// The checkout's own code is the control: it gets each of these.
+func TestAForkGetsNothingOfItsProjects(t *testing.T) {
+	t.Parallel()
+	s := newStudio(t)
+	testenv.Tool(t, "busybox")
+	s.Push(t, "private", registry.Busybox(t))
+	s.Env = append(s.Env, "TOKEN=mine")
+	d := s.desk(t, "gvisor", map[string]string{"paddock.yaml": `
+pass_env: [TOKEN]
+setup: date +%N >~/prepared
+environment:
+  run: echo "$(cat ~/prepared) ${TOKEN:-none}" >index.html; git commit -q --allow-empty -m Litter; exec busybox httpd -f -p $PORT
+`})
+	const fork = "paddock env up --fork --ref HEAD --pull-request "
+	page := func(script string) []string {
+		url, _ := d.sh(script)
+		return strings.Fields(testenv.NewVisitor(t, nil).Get(url).Body)
+	}
+	theirs, own := page("paddock approve >&2; "+fork+"1"), page("unset TOKEN; paddock env up")
+	if len(theirs) != 2 || len(own) != 2 || theirs[0] == own[0] || theirs[1] != "none" {
+		t.Errorf("the fork serves %q, and the checkout %q", theirs, own)
+	}
+	d.prints("paddock env down --pull-request 1; git for-each-ref refs/heads/paddock", "")
+	d.prints("paddock env down main; git log --format=%s --branches='paddock/*' | grep Litter", "Litter")
+
+	// The image is in the project's store, and the project has a login.
+	d.repo.Write("paddock.yaml", "pass_env: [TOKEN]\nimage: "+s.Host+"/private\nenvironment: {run: echo $TOKEN >index.html; exec httpd -f -p $PORT}")
+	url, _ := d.sh("echo " + d.Registry.User + ":" + d.Password + " | paddock secret set REGISTRY_LOGIN@host.paddock.internal:${R#*:} >&2; DOCKER_CONFIG=/absent paddock env up")
+	d.serves(url, "mine")
+	d.fails(fork+"2", "a fork's code gets no login")
+
+	// What anybody can pull, it can build on, start again and have copied.
+	s.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		r.SetBasicAuth(d.Registry.User, d.Password)
+		next.ServeHTTP(w, r)
+	})
+	d.repo.Write("paddock.yaml", "dockerfile: Dockerfile\nenvironment: {run: exec httpd -f -p $PORT -h /www}")
+	d.repo.Write("Dockerfile", "FROM "+s.Host+"/private\nCOPY README /www/index.html\n")
+	d.repo.Git("add", "Dockerfile")
+	d.repo.Git("commit", "-m", "Build")
+	url, _ = d.sh(fork + "2")
+	d.sh(`id=$(paddock env inspect --pull-request 2 --json | jq -r .sandbox); paddock fork $id --files-only; paddock stop $id`)
+	d.serves(url, "text")
 }

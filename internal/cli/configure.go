@@ -93,14 +93,20 @@ func (a *app) configure(c code, flags createFlags) (r client.CreateRequest, err 
 		}
 		return r, unapproved(c, flags, found.file.Name, len(approved) > 0)
 	}
-	r, unset, err := all.Request(flags.request, os.LookupEnv)
+	lookup := os.LookupEnv
+	if flags.isFork { // the approval was for the checkout's own code
+		lookup = func(string) (string, bool) { return "", false }
+	}
+	r, unset, err := all.Request(flags.request, lookup)
 	if fromSnapshot { // the file's would come from the checkout
 		r.Carry = flags.request.Carry
 	}
 	if r.Trusted = found.trusted; r.Trusted && !flags.request.Trusted {
 		notice(recordedTrust)
 	}
-	if len(unset) > 0 {
+	if len(unset) > 0 && flags.isFork {
+		notice("a fork's code does not get your variables: %s", strings.Join(unset, ", "))
+	} else if len(unset) > 0 {
 		notice("%s passes variables that are not set here: %s", found.file.Name, strings.Join(unset, ", "))
 	}
 	if need := all.Get(config.Needs); need.Value != "" && !all.OnHost() {

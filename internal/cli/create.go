@@ -53,6 +53,8 @@ type createFlags struct {
 	buildOnly bool
 	// isEnvironment is set if it serves one, and so cannot do without paddock.yaml.
 	isEnvironment bool
+	// isFork is set if that one's code is a stranger's, which gets no variable of the caller's.
+	isFork bool
 	// changed reports whether a flag was given.
 	changed func(name string) bool
 }

@@ -164,7 +164,7 @@ func (d *deployFlags) specOf(c code, found configuration) (spec client.Environme
 // planLocal describes the sandbox that would serve, by the top level of paddock.yaml.
 func (a *app) planLocal(ctx context.Context, c code, flags createFlags, e client.EnvironmentRequest) (r client.CreateRequest, err error) {
 	// An environment has clocks of its own, so the file's need no approval.
-	flags.request.TTLSeconds, flags.request.LifetimeSeconds, flags.isEnvironment = 1, 1, true
+	flags.request.TTLSeconds, flags.request.LifetimeSeconds, flags.isEnvironment, flags.isFork = 1, 1, true, e.Fork
 	if r, err = a.configure(c, flags); err == nil && slices.ContainsFunc(r.Secrets, hasValue) {
 		err = checkPrivacy()
 	}

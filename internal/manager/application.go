@@ -1,18 +1,23 @@
 package manager
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/netip"
+	"os"
+	"path/filepath"
 	"slices"
 	"time"
 
 	"github.com/paddock-sandbox/paddock/internal/access"
 	"github.com/paddock-sandbox/paddock/internal/driver"
 	"github.com/paddock-sandbox/paddock/internal/egress"
+	"github.com/paddock-sandbox/paddock/internal/fstree"
 	"github.com/paddock-sandbox/paddock/internal/preview"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 	"github.com/paddock-sandbox/paddock/internal/store"
+	"github.com/paddock-sandbox/paddock/internal/workspace"
 )
 
 // ServeAliases has previews served under the names that a knows.
@@ -95,10 +100,43 @@ func pinsOf(a *sandbox.Application) map[egress.Target]netip.Addr {
 	return map[egress.Target]netip.Addr{{Name: a.Database.Name, Port: uint16(a.Database.Port)}: a.Database.Addr}
 }
 
-// ownSaver is for a save that no caller has asked for by name.
-func (b *box) ownSaver() saver {
-	if b.record.Application != nil {
-		return b.workspace().SaveIfWorkedIn
+// ExecForApplication is Exec for a command of the application's own, whose changes to files are nobody's work.
+func (m *Manager) ExecForApplication(ctx context.Context, ref string, command sandbox.Command) (*Session, error) {
+	return m.exec(ctx, ref, forCommands, command)
+}
+
+// workedFile is there once a caller may have changed an application's files.
+func workedFile(dir string) string { return filepath.Join(dir, "worked") }
+
+// noteWork comes before such a call, so that no crash loses the one and keeps the other. A service's counts for the sandbox with the code.
+func (m *Manager) noteWork(ctx context.Context, b *box) error {
+	if b.describe().Application == nil {
+		return nil
 	}
-	return b.workspace().Save
+	dir := m.leaderOf(b).dir
+	if fstree.Exists(workedFile(dir)) {
+		return nil
+	}
+	return m.explainDisk(ctx, cmp.Or(os.WriteFile(workedFile(dir), nil, 0o600), fstree.Sync(dir)))
+}
+
+// ownSaver is for a save that no caller has asked for by name. It decides only when it is called, since calls are admitted until then.
+func (b *box) ownSaver() saver {
+	return func(ctx context.Context, inside workspace.Inside, limit int64) (workspace.Outcome, error) {
+		switch {
+		case b.record.Application == nil || fstree.Exists(workedFile(b.dir)):
+			return b.workspace().Save(ctx, inside, limit)
+		case b.record.Stranger != "": // who could otherwise leave branches, or keep the sandbox from ending by breaking its repository
+			return workspace.Outcome{Disposable: true}, nil
+		}
+		return b.workspace().SaveIfCommitted(ctx, inside, limit)
+	}
+}
+
+// imagesOf names the part of the store of images that a sandbox may use. Strangers have one apart from their project's, with a name that no project can have.
+func imagesOf(r store.Record) string {
+	if r.Stranger != "" {
+		return r.Project + "/strangers"
+	}
+	return r.Project
 }

@@ -29,7 +29,7 @@ import (
 // bringBack fetches what a sandbox that is being removed must leave behind: its history, and the files that its save
 // does not cover. It uses the instance that the save has left, if any, and may itself leave one for the caller to end.
 func (m *Manager) bringBack(ctx context.Context, b *box, outcome workspace.Outcome) error {
-	if !b.isAway() || outcome.Disposable || !hasWorkspace(b.record) && b.record.History == nil {
+	if !b.isAway() || (outcome.Disposable || !hasWorkspace(b.record)) && b.record.History == nil {
 		return nil
 	}
 	ctx, cancel := b.abortable(ctx)

@@ -230,18 +230,20 @@ func (m *Manager) manage(ctx context.Context, ref string) (*box, error) {
 	return b, m.lock(b)
 }
 
-// purpose is what a call to a running sandbox needs, and whether it resets the idle clock.
+// purpose is what a call to a running sandbox needs, whether it resets the idle clock, and whether it may leave work there.
 type purpose struct {
-	scope access.Scope
-	isUse bool
+	scope         access.Scope
+	isUse, isWork bool
 }
 
 var (
-	forStatus   = purpose{access.Read, false}
-	forLogs     = purpose{access.Exec, false}
-	forCommands = purpose{access.Exec, true}
-	forWatching = purpose{access.Files, false}
-	forFiles    = purpose{access.Files, true}
+	forStatus   = purpose{scope: access.Read}
+	forLogs     = purpose{scope: access.Exec}
+	forCommands = purpose{scope: access.Exec, isUse: true}
+	forWatching = purpose{scope: access.Files}
+	forFiles    = purpose{scope: access.Files, isUse: true}
+	forWorking  = purpose{scope: access.Exec, isUse: true, isWork: true}
+	forEditing  = purpose{scope: access.Files, isUse: true, isWork: true}
 )
 
 // use runs a caller's call on a running sandbox, or on a paused one that it wakes. A save waits for it to return.
@@ -259,7 +261,12 @@ func (m *Manager) use(ctx context.Context, ref string, p purpose, call func(*box
 	if p.isUse {
 		m.touch(b)
 	}
-	err = call(b, l)
+	if p.isWork {
+		err = m.noteWork(ctx, b)
+	}
+	if err == nil {
+		err = call(b, l)
+	}
 	l.users.Done()
 	return l.explain(err)
 }

@@ -15,11 +15,15 @@ import (
 // Exec starts a command. The caller closes the session, which ends the command
 // if it is still running, unless it is detached.
 func (m *Manager) Exec(ctx context.Context, ref string, command sandbox.Command) (*Session, error) {
+	return m.exec(ctx, ref, forWorking, command)
+}
+
+func (m *Manager) exec(ctx context.Context, ref string, p purpose, command sandbox.Command) (*Session, error) {
 	if err := command.Validate(); err != nil {
 		return nil, err
 	}
 	var s *Session
-	err := m.use(ctx, ref, forCommands, func(b *box, l *live) (err error) {
+	err := m.use(ctx, ref, p, func(b *box, l *live) (err error) {
 		command.User = cmp.Or(command.User, b.describe().Startup.User)
 		start, err := m.recordStart(ctx, b, command)
 		if err != nil {

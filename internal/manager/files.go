@@ -33,7 +33,11 @@ func (m *Manager) transfer(ctx context.Context, c fileCall, call func(context.Co
 	if err := sandbox.ValidatePath("path", c.path); err != nil {
 		return err
 	}
-	return m.use(ctx, c.ref, forFiles, func(b *box, l *live) error {
+	p := forEditing
+	if c.action == "" { // it only looks
+		p = forFiles
+	}
+	return m.use(ctx, c.ref, p, func(b *box, l *live) error {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
 		defer context.AfterFunc(l.admitting, cancel)()

@@ -69,7 +69,8 @@ func (m *Manager) runHooks(ctx context.Context, b *box, l *live, r *store.Record
 	isNew := r.Boot != nil && !r.Begun
 	if r.Application.IsComposed() && r.State == sandbox.Creating { // its fixture is to come first
 		return m.setUp(ctx, b, l, r.Sandbox, first)
-	} else if r.ServiceOf != "" || !isNew && len(first)+len(r.Services) == 0 {
+	}
+	if r.ServiceOf != "" || !isNew && len(first)+len(r.Services) == 0 {
 		return nil
 	} else if isNew {
 		if r.Unprepared {

@@ -39,7 +39,7 @@ func (m *Manager) fitImage(ctx context.Context, d driver.Driver, r *store.Record
 	case r.Boot.Reference == "":
 		return errOnlyHere(d, "template", fmt.Sprintf("the image of template %s is", r.Template))
 	}
-	lease := m.images.Lease(r.Project)
+	lease := m.images.Lease(imagesOf(*r))
 	defer lease.Release()
 	boot, notices, err := assemble.ReadOnly(ctx, lease, *r.Boot)
 	if err != nil {

@@ -46,7 +46,7 @@ func (m *Manager) addImage(ctx context.Context, b *box, r store.Record, root *te
 	if boot == nil || boot.Image == "" {
 		return nil
 	}
-	lease := m.images.Lease(b.project)
+	lease := m.images.Lease(imagesOf(r))
 	defer lease.Release()
 	files, err := filesOf(ctx, lease, b.driver, *boot)
 	if err != nil {
@@ -63,7 +63,7 @@ func (m *Manager) followTargets(ctx context.Context, r *store.Record) error {
 	if r.Boot == nil || r.Boot.Image == "" {
 		return nil
 	}
-	lease, boot := m.images.Lease(r.Project), *r.Boot
+	lease, boot := m.images.Lease(imagesOf(*r)), *r.Boot
 	defer lease.Release()
 	names := []string{cmp.Or(boot.Workspace, "/"), "/"}
 	if r.History != nil {

@@ -77,7 +77,7 @@ func (m *Manager) plan(ctx context.Context, req sandbox.Request, idempotency sto
 		from.done = append(from.done, from.code.done)
 	}
 	if from.template != nil {
-		r.Boot = from.template.Source.Boot
+		r.Boot, r.Stranger = from.template.Source.Boot, cmp.Or(r.Stranger, from.template.Source.Stranger)
 	}
 	if err == nil {
 		err = m.planEgress(ctx, d, &r)

@@ -53,6 +53,9 @@ func (m *Manager) preparedKey(b *box, r *store.Record, from *basis, s checkout.S
 	hash.Write(fmt.Appendf(nil, "1 %q %q %q %q %+v %t\n", r.Project, s.Label, template, r.Boundary, b.hostUse(), r.Trusted))
 	hash.Write(fmt.Appendf(nil, "%q %q %q %q\n", r.Prepare, tracked.Inputs(prepareTexts(r.Sandbox), r.PrepareInputs), r.Env, root.Env))
 	hash.Write(fmt.Appendf(nil, "%q %q %#v %#v %s\n", slices.Sorted(slices.Values(r.Allow)), r.AddHosts, secrets, root.Mounts, root.Fingerprint()))
+	if r.Stranger != "" { // or the base branch would get it after a merge, though a later commit had undone what made it
+		hash.Write(fmt.Appendf(nil, "stranger %q\n", r.Stranger))
+	}
 	if r.Boot != nil {
 		boot := *r.Boot
 		boot.Create, boot.Start, boot.Attach, boot.Forward = nil, nil, nil, nil

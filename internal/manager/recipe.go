@@ -35,7 +35,7 @@ func (m *Manager) planImage(ctx context.Context, d driver.Driver, r *store.Recor
 	} else if d.Traits().Remote && r.Dockerfile != "" {
 		return errOnlyHere(d, "dockerfile", "an image built from a Dockerfile would be")
 	}
-	lease, scratch := m.images.Lease(r.Project), m.newSpool()
+	lease, scratch := m.images.Lease(imagesOf(*r)), m.newSpool()
 	from.done = append(from.done, lease.Release, func() { _ = fstree.Remove(scratch) }) // a later daemon clears what stays
 	w, err := m.newWorkshop(ctx, d, *r, lease, scratch)
 	if err != nil {
@@ -55,7 +55,7 @@ func (m *Manager) planImage(ctx context.Context, d driver.Driver, r *store.Recor
 		return err
 	} else if err := m.planServices(ctx, d, r, asked, plan.Services, from); err != nil {
 		return err
-	} else if r.Image == "" {
+	} else if r.Image == "" && r.Stranger == "" { // nobody could list or remove a stranger's
 		if err := m.noteBuilt(ctx, lease, r, w.Ran()); err != nil {
 			return err
 		}
@@ -176,7 +176,7 @@ func (m *Manager) planServices(ctx context.Context, d driver.Driver, r *store.Re
 			service.Boot.User = cmp.Or(service.Boot.MainUser, "0")
 		}
 		s.Boot, s.ServiceOf, s.Inherited, s.Limits = &service.Boot, r.ID, r.Inherited, r.Limits.Within(service.Limits)
-		s.Notices, s.Application = nil, r.Application
+		s.Notices, s.Application, s.Stranger = nil, r.Application, r.Stranger
 		s.Mounts = bindsFor(&s, service.Mounts)
 		r.Notices = append(r.Notices, s.Notices...)
 		if err := cmp.Or(access.From(ctx).MayAsk(s.Request), s.Validate(), checkLimits(own, s.Limits), m.planMounts(ctx, own, &s), m.planDatabase(own, &s)); err != nil {

@@ -43,7 +43,7 @@ func (m *Manager) visit(ctx context.Context, ref string, port int, isUse bool) (
 		return nil, err
 	}
 	v := &visit{m: m, b: b, port: port, release: func() {}}
-	return v, m.use(ctx, b.id, purpose{access.Exec, isUse}, func(_ *box, l *live) error {
+	return v, m.use(ctx, b.id, purpose{scope: access.Exec, isUse: isUse}, func(_ *box, l *live) error {
 		if v.l = l; isUse {
 			v.release = m.hold(b)
 		}
@@ -68,7 +68,7 @@ func (v *visit) Lost() bool {
 }
 
 func (v *visit) Dial(ctx context.Context) (conn preview.Conn, _ error) {
-	err := v.m.use(ctx, v.b.id, purpose{access.Exec, false}, func(b *box, l *live) error {
+	err := v.m.use(ctx, v.b.id, purpose{scope: access.Exec}, func(b *box, l *live) error {
 		if l != v.l {
 			return preview.ErrLost
 		} else if b.tunnels.Add(1) > maxTunnels {

@@ -27,6 +27,9 @@ func (m *Manager) Save(ctx context.Context, ref string) (s sandbox.Sandbox, save
 		return s, saved, nil
 	}
 	err = m.examine(ctx, b, func(ctx context.Context, inside workspace.Inside, limit int64) (workspace.Outcome, error) {
+		if err := m.noteWork(ctx, b); err != nil {
+			return workspace.Outcome{}, err
+		}
 		outcome, err := b.workspace().Save(ctx, inside, limit)
 		saved = outcome.Saved
 		return outcome, err

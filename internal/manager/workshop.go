@@ -87,10 +87,11 @@ func (w *workshop) close() {
 }
 
 // saltOf hashes what lets a build fetch more than anyone could, so that the cache gives it to no build that lacks that.
+// A stranger has nothing of the kind, and is kept from the others.
 func (m *Manager) saltOf(r store.Record) (string, error) {
 	secrets, err := m.secretsAsKey(r)
 	if len(secrets) == 0 && !r.Internal {
-		return "", err
+		return r.Stranger, err
 	}
 	return fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q %q %#v", slices.Sorted(slices.Values(r.Allow)), r.AddHosts, secrets))), err
 }
@@ -139,6 +140,9 @@ func (t refusingTransport) RoundTrip(*http.Request) (*http.Response, error) { re
 
 // loginFor prefers what came with the request to what the project has stored.
 func (m *Manager) loginFor(r store.Record, registry string) (sandbox.Login, bool) {
+	if r.Stranger != "" {
+		return sandbox.Login{}, true
+	}
 	login, given := r.Logins[registry]
 	if host, port, _ := net.SplitHostPort(registry); slices.Contains([]string{"localhost", "127.0.0.1", "::1"}, host) { // a secret names those as a sandbox does
 		registry = net.JoinHostPort(egress.HostName, port)

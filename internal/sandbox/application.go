@@ -5,7 +5,7 @@ import "net/netip"
 // Application marks a sandbox that serves an environment. Only the daemon gives one. Its JSON is part of a stored format.
 //
 // What such a sandbox does by itself is neither use nor work: it is idle without calls, it is removed at the
-// end of its lifetime, and nothing of it is saved unless somebody has committed or saved in it.
+// end of its lifetime, and nothing of it is saved unless it has new commits, or a caller may have changed it.
 type Application struct {
 	Environment string `json:"environment"`
 	// Env is for its commands and its services, and never for what a template keeps. No caller is shown it.

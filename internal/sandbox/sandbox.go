@@ -110,6 +110,9 @@ type Request struct {
 	HeaderRules []HeaderRule `json:"header_rules,omitempty"`
 	Exposure    Exposure     `json:"exposure,omitzero"`
 	Application *Application `json:"application,omitempty"`
+	// Stranger names the environment, if the code is a fork's. It then gets no login, and shares no image, build or prepared template with its project.
+	// Only the daemon sets it.
+	Stranger string `json:"stranger,omitempty"`
 }
 
 // Exposure gives every port of a sandbox a preview, with no link made for it. Its zero value gives none.

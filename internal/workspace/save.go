@@ -62,9 +62,9 @@ func (w *Workspace) Save(ctx context.Context, inside Inside, limit int64) (_ Out
 	return w.outcome(ctx, saved, repos), nil
 }
 
-// SaveIfWorkedIn is Save for a workspace in which a program changes files by itself. Unless
+// SaveIfCommitted is Save for a workspace in which a program changes files by itself. Unless
 // that has a new commit or ref, or has been saved before, all of it is Disposable.
-func (w *Workspace) SaveIfWorkedIn(ctx context.Context, inside Inside, limit int64) (Outcome, error) {
+func (w *Workspace) SaveIfCommitted(ctx context.Context, inside Inside, limit int64) (Outcome, error) {
 	look := *w
 	look.ignoresEdits = true
 	repos, err := look.collect(ctx, inside)

@@ -137,7 +137,7 @@ func (a *app) launchCommand(ctx context.Context) error {
 	sandbox.Report(ctx, sandbox.Progress{Text: fmt.Sprintf("starting %.200s", a.Run)})
 	command := commandIn(box, a.Run)
 	command.Detach = true
-	session, err := a.m.Exec(ctx, a.Sandbox, command)
+	session, err := a.m.ExecForApplication(ctx, a.Sandbox, command)
 	if err != nil {
 		return err
 	}
@@ -166,7 +166,7 @@ func (a *app) runToEnd(ctx context.Context, id, title, script string) error {
 	if err != nil {
 		return err
 	}
-	session, err := a.m.Exec(ctx, id, commandIn(box, script))
+	session, err := a.m.ExecForApplication(ctx, id, commandIn(box, script))
 	if err != nil {
 		return fmt.Errorf("%s: %w", title, err)
 	}

@@ -57,7 +57,8 @@ func (b *Backend) Deploy(ctx context.Context, r environment.Release) (out enviro
 	}
 	out.Notices = slices.Concat(p.notices, next.Notices, saved)
 	if err := errors.Join(removeErr, s.retime(ctx, time.Now())); err != nil {
-		out.Notices = append(out.Notices, "it serves, but "+err.Error())
+		b.m.Log.Error("finish an update", "environment", r.Name, "error", err)
+		out.Notices = append(out.Notices, "it serves, but an earlier sandbox is left or its clocks are not set; paddock ls shows which, and the daemon's log says why")
 	}
 	if !b.m.Previews.ForKeys && r.Project != access.LocalProject {
 		out.Notices = append(out.Notices, "the URL works only on the daemon's own machine; its operator can change that with paddockd --preview-domain")
@@ -135,9 +136,9 @@ func (s *site) removeOthers(ctx context.Context) (notices []string, failures err
 		switch failures = errors.Join(failures, unlessGone(err)); {
 		case removal.Saved.IsEmpty():
 		case box.Held:
-			notices = append(notices, fmt.Sprintf("sandbox %s had commits, which paddock save %s fetches", box.Name, box.ID))
+			notices = append(notices, fmt.Sprintf("sandbox %s had work, which paddock save %s fetches", box.Name, box.ID))
 		default:
-			notices = append(notices, fmt.Sprintf("sandbox %s had commits, which are saved to %s", box.Name, cmp.Or(removal.Saved.Branch, "refs/paddock/")))
+			notices = append(notices, fmt.Sprintf("sandbox %s had work, which is saved to %s", box.Name, cmp.Or(removal.Saved.Branch, "refs/paddock/")))
 		}
 	}
 	return notices, failures

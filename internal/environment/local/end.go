@@ -54,8 +54,10 @@ func (a *app) observe(ctx context.Context) (_ environment.State, reason string, 
 // Renew implements environment.Renewer.
 func (b *Backend) Renew(ctx context.Context, e environment.Environment) error {
 	s := b.find(e.Name)
-	if s == nil || s.unread != nil {
+	if s == nil {
 		return nil
+	} else if s.unread != nil {
+		return s.unread
 	} else if err := s.change(nil, func(r *record) { r.ExpiresAt = e.ExpiresAt }); err != nil {
 		return err
 	}

@@ -78,15 +78,13 @@ func (b *Backend) plan(ctx context.Context, r environment.Release, origin string
 	return p, nil
 }
 
-// confineFork leaves a stranger's code nothing of the host's, the project's or the network's.
+// confineFork keeps a stranger's code from what the project has stored. The lifecycle has taken out the rest.
 func (p *plan) confineFork() {
 	req := &p.request
 	if cmp.Or(req.Template, sandbox.BaseTemplate) != sandbox.BaseTemplate {
 		p.tell("a fork's code does not get the snapshot %s", req.Template)
 	}
-	req.Trusted, req.Template, req.History = false, "", nil
-	req.Secrets, req.HeaderRules, req.Logins, req.LocalEnv, req.Approved = nil, nil, nil, nil, nil
-	req.Allow, req.AddHosts, req.Mounts, req.Volumes, req.Carry = nil, nil, nil, nil, nil
+	req.Stranger, req.Template = p.Name, ""
 }
 
 // endpointOf pins an address that is not public, since the gate lets no name lead to one by itself.
@@ -258,5 +256,8 @@ func (b *Backend) create(ctx context.Context, p *plan) (sandbox.Sandbox, error) 
 	req.Metadata = map[string]string{environment.LabelName: p.Name}
 	maps.Copy(req.Metadata, p.request.Metadata)
 	s, err := b.m.Create(ctx, req)
+	if p.Fork && sandbox.CodeOf(err) == sandbox.Refused && req.HasImage() {
+		err = fmt.Errorf("a fork's code gets no login, so its images must be public: %w", err)
+	}
 	return s, environment.Under("sandbox", err)
 }

@@ -104,7 +104,7 @@ func (s *site) change(next *app, edit func(*record)) error {
 	defer s.mu.Unlock()
 	r := s.record
 	edit(&r)
-	if err := fstree.WriteJSON(s.file(), r); err != nil {
+	if err := fstree.WritePrivateJSON(s.file(), r); err != nil {
 		return err
 	}
 	s.record, s.app = r, cmp.Or(next, s.app)
