@@ -14,7 +14,7 @@ import (
 )
 
 func TestEveryAddressOfARepositoryNamesOneApp(t *testing.T) {
-	for _, address := range []string{"git@example.com:team/shop.git", "https://me:secret@example.com/team/shop.git/", "ssh://git@example.com:2222/team/shop", "/team/shop/.git", "file:///team/shop"} {
+	for _, address := range []string{"git@example.com:team/shop.git", "https://me:secret@example.com/team/shop.git/", "ssh://git@example.com:2222/team/shop", "/team/shop/.git", "/team/shop/.", "file:///team/shop"} {
 		if got := appAt(address); got != "team/shop" {
 			t.Errorf("%s names %s", address, got)
 		}

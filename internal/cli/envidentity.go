@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"path"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -94,7 +95,7 @@ func appAt(address string) string {
 	} else if _, rest, _ := strings.Cut(checkout.Redact(address), ":"); sandbox.IsURL(address) {
 		address = rest
 	}
-	name := strings.Trim(strings.TrimSuffix(strings.TrimRight(filepath.ToSlash(address), "/"), ".git"), "/")
+	name := strings.Trim(strings.TrimSuffix(path.Clean("/"+filepath.ToSlash(address)), ".git"), "/")
 	return cmp.Or(sandbox.Plain(strings.ToValidUTF8(name[max(0, len(name)-most):], "")), "app")
 }
 
@@ -143,11 +144,11 @@ func (a *app) findEnvironment(ctx context.Context, i identityFlags, args []strin
 	}
 	hint := "paddock env ls lists them"
 	for _, e := range all {
-		if e.App != id.App || !a.IsRemote() && e.Project != access.LocalProject {
-			continue
-		} else if id.Same(environment.Identity{App: e.App, Branch: e.Branch, PullRequest: e.PullRequest}) {
+		switch {
+		case e.App != id.App || !a.IsRemote() && e.Project != access.LocalProject:
+		case id.Same(environment.Identity{App: e.App, Branch: e.Branch, PullRequest: e.PullRequest}):
 			return e, nil
-		} else if e.Branch == id.Branch && e.PullRequest != 0 { // which may be of a fork's branch
+		case e.Branch == id.Branch && e.PullRequest != 0: // which may be of a fork's branch
 			hint = fmt.Sprint("a pull request from such a branch has one, which is --pull-request ", e.PullRequest)
 		}
 	}
