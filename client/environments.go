@@ -70,6 +70,11 @@ type EnvironmentObjects struct {
 	Notices []string          `json:"notices,omitempty"`
 }
 
+// EnvironmentPlace is where an environment would run.
+type EnvironmentPlace struct {
+	Place string `json:"place" doc:"cluster or local."`
+}
+
 // EnvironmentKubeconfig reaches the API server that a provider made for an environment.
 type EnvironmentKubeconfig struct {
 	Kubeconfig string `json:"kubeconfig" doc:"It has the rights of that server's administrator."`
@@ -114,6 +119,12 @@ func (c *Client) EnvironmentUp(ctx context.Context, request EnvironmentRequest) 
 // RenderEnvironment returns the objects that EnvironmentUp would apply, and changes nothing.
 func (c *Client) RenderEnvironment(ctx context.Context, request EnvironmentRequest) (EnvironmentObjects, error) {
 	return call[EnvironmentObjects](ctx, c, http.MethodPost, route(nil, "environments", "render"), request)
+}
+
+// PlaceEnvironment returns where EnvironmentUp would run a request, which needs no code yet. It changes nothing.
+func (c *Client) PlaceEnvironment(ctx context.Context, request EnvironmentRequest) (string, error) {
+	reply, err := call[EnvironmentPlace](ctx, c, http.MethodPost, route(nil, "environments", "place"), request)
+	return reply.Place, err
 }
 
 // Environments lists those that the caller can see, oldest first.

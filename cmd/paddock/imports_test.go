@@ -21,6 +21,7 @@ func TestImports(t *testing.T) {
 			"/internal/driver": "it is a thin client", "/internal/manager": "it has no private path to the daemon",
 			"sqlite": "it must start in milliseconds", "huma": "it must start in milliseconds",
 			"compose-go": "it must start in milliseconds", "buildkit": "it builds nothing",
+			"k8s.io/": "it must start in milliseconds", "helm.sh/": "only paddock-render holds Helm", "/pgx": "only the daemon reaches a database",
 		},
 		"paddockd":      {"helm.sh/": "only paddock-render holds Helm", "/kustomize/": "only paddock-render holds kustomize"},
 		"paddock-agent": {"net/http": "it runs in every sandbox", "sqlite": "it runs in every sandbox", "/internal/manager": "it decides nothing"},

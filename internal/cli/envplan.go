@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -70,17 +71,6 @@ func (d *deployFlags) add(cmd *cobra.Command) {
 	cmd.MarkFlagsMutuallyExclusive("fork", "trusted")
 }
 
-// places are those in which the daemon may run a Spec.
-func (d *deployFlags) places(spec client.EnvironmentSpec) (places []environment.Place) {
-	if !d.local && environment.RunsIn(spec, environment.Cluster) {
-		places = append(places, environment.Cluster)
-	}
-	if !d.cluster && environment.RunsIn(spec, environment.Local) {
-		places = append(places, environment.Local)
-	}
-	return places
-}
-
 // planEnvironment returns a request that lacks only its code.
 func (a *app) planEnvironment(ctx context.Context, d deployFlags) (r client.EnvironmentRequest, c code, err error) {
 	flags := d.sandbox
@@ -112,44 +102,36 @@ func (a *app) planEnvironment(ctx context.Context, d deployFlags) (r client.Envi
 	found, err := a.loadConfiguration(settings, flags)
 	if err != nil {
 		return r, c, err
-	} else if r.Spec, err = d.specOf(settings, found); err != nil {
+	} else if r.Spec, err = d.specOf(found.file); err != nil {
 		return r, c, err
 	}
-	if _, err := found.file.Select(flags.profile); err != nil { // a coding agent's would do nothing here
+	top, err := found.file.Select(flags.profile) // a coding agent's would do nothing here
+	if err != nil {
+		return r, c, err
+	} else if r.Place, err = a.PlaceEnvironment(ctx, r); err != nil {
+		return r, c, err
+	} else if err := d.admit(settings, found, environment.Place(r.Place)); err != nil {
 		return r, c, err
 	}
-	places := d.places(r.Spec)
-	if at := slices.IndexFunc(localFlags, d.sandbox.changed); at >= 0 && slices.Contains(places, environment.Cluster) {
-		notice("--%s is for a local sandbox, and does nothing on a cluster", localFlags[at])
-	}
-	if slices.Contains(places, environment.Local) {
+	if r.Place == client.PlaceLocal {
 		r.Sandbox, err = a.planLocal(ctx, settings, flags, r)
-	} else if r.Sandbox, r.Sandbox.Trusted = flags.request, found.trusted; found.trusted && !flags.request.Trusted {
-		notice(recordedTrust)
+	} else {
+		r.Sandbox = d.planCluster(flags.request, top, found.trusted)
+	}
+	if d.fork && len(r.Sandbox.Carry) > 0 { // the daemon could not take them out of an upload
+		notice("a fork's code does not get carried files: %s", strings.Join(r.Sandbox.Carry, ", "))
+		r.Sandbox.Carry = nil
 	}
 	r.Sandbox.Ref = d.ref
 	return r, c, err
 }
 
-// specOf lays the flags over the block. It refuses while that would loosen something in a way that the caller has not allowed.
-func (d *deployFlags) specOf(c code, found configuration) (spec client.EnvironmentSpec, err error) {
-	spec, described := found.file.Environment()
+// specOf lays the flags over the block.
+func (d *deployFlags) specOf(file config.File) (spec client.EnvironmentSpec, err error) {
+	spec, described := file.Environment()
 	if !described {
 		return spec, fmt.Errorf("the code has no %s with the block environment; add one, such as environment: {run: ./serve} or environment: {chart: deploy/chart}, "+
 			"and commit it if you name a ref or a URL", config.FileName)
-	}
-	pending := slices.DeleteFunc(found.file.EnvironmentLoosenings(d.spec, d.places(spec)...), func(l config.Loosening) bool {
-		return slices.Contains(found.approval.Environment, l.Grant)
-	})
-	for _, l := range pending {
-		notice("%s: %s %s", l.At, l.Flag, l.Effect)
-	}
-	if len(pending) > 0 {
-		where := createFlags{request: client.CreateRequest{Repo: d.repo}, isEnvironment: true}
-		if !d.fork {
-			where.request.Ref = d.ref
-		}
-		return spec, unapproved(c, where, found.file.Name, len(found.approval.Environment) > 0)
 	}
 	spec = config.MergeEnvironment(spec, d.spec)
 	spec.TimeoutSeconds, spec.WaitForImages = cmp.Or(d.spec.TimeoutSeconds, spec.TimeoutSeconds), spec.WaitForImages || d.spec.WaitForImages
@@ -159,6 +141,35 @@ func (d *deployFlags) specOf(c code, found configuration) (spec client.Environme
 		}
 	}
 	return spec, environment.CheckSpec(spec)
+}
+
+// admit refuses while the block would loosen something in a way that the caller has not allowed.
+func (d *deployFlags) admit(c code, found configuration, place environment.Place) error {
+	pending := slices.DeleteFunc(found.file.EnvironmentLoosenings(d.spec, place), func(l config.Loosening) bool {
+		return slices.Contains(found.approval.Environment, l.Grant)
+	})
+	if len(pending) == 0 {
+		return nil
+	}
+	for _, l := range pending {
+		notice("%s: %s %s", l.At, l.Flag, l.Effect)
+	}
+	where := createFlags{request: client.CreateRequest{Repo: d.repo}, isEnvironment: true}
+	if !d.fork {
+		where.request.Ref = d.ref
+	}
+	return unapproved(c, where, found.file.Name, len(found.approval.Environment) > 0)
+}
+
+// planCluster says only which code is meant, and whether it is trusted.
+func (d *deployFlags) planCluster(flags client.CreateRequest, top config.Settings, trusted bool) client.CreateRequest {
+	if at := slices.IndexFunc(localFlags, d.sandbox.changed); at >= 0 {
+		notice("--%s is for a local sandbox, and does nothing on a cluster", localFlags[at])
+	}
+	if trusted && !flags.Trusted {
+		notice(recordedTrust)
+	}
+	return client.CreateRequest{Repo: flags.Repo, Code: flags.Code, Carry: flags.Carry, Hide: append(top.Hidden(), flags.Hide...), Trusted: trusted}
 }
 
 // planLocal describes the sandbox that would serve, by the top level of paddock.yaml.

@@ -163,12 +163,13 @@ func (b *block) databaseForm() form {
 		{"fixture_in", "The workload or Compose service that runs the fixture. The default is that of the first route.", single(&seed.FixtureIn, asText)},
 	}), switchForm(&wanted)
 	return form{schema{AnyOf: []schema{keys.schema, word.schema}}, func(n node, key string) error {
-		if n.shape == mapping {
+		switch {
+		case n.shape == mapping:
 			b.spec.Database = seed
 			return keys.read(n, key)
-		} else if word.read(n, key) != nil {
+		case word.read(n, key) != nil:
 			return n.at.errorf("database takes one of template, dump and fixture, as in {dump: db/seed.sql}, or true for an empty one")
-		} else if wanted {
+		case wanted:
 			b.spec.Database = seed
 		}
 		return nil

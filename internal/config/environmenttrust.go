@@ -11,8 +11,8 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 )
 
-// EnvironmentLoosenings returns the settings of the block that need approval in one of some places, less those that flags replace or repeat.
-func (f File) EnvironmentLoosenings(flags environment.Spec, places ...environment.Place) (found []Loosening) {
+// EnvironmentLoosenings returns the settings of the block that need approval in a place, less those that flags replace or repeat.
+func (f File) EnvironmentLoosenings(flags environment.Spec, place environment.Place) (found []Loosening) {
 	s := f.block.spec
 	add := func(loosens bool, key, flag, value, effect string) {
 		if loosens {
@@ -24,7 +24,7 @@ func (f File) EnvironmentLoosenings(flags environment.Spec, places ...environmen
 	if seed := s.Database; seed != nil {
 		add(seed.Template != "" && flags.Database == nil, "database.template", "database-template", seed.Template, "gives it a copy of that database")
 	}
-	if !slices.Contains(places, environment.Cluster) {
+	if place != environment.Cluster {
 		return found
 	}
 	q, usual, given := s.Quota, environment.DefaultQuota(), flags.Quota
@@ -41,6 +41,16 @@ func (f File) EnvironmentLoosenings(flags environment.Spec, places ...environmen
 		add(!slices.Contains(flags.Secrets, name), "secrets", "cluster-secret", name, "gives it that Secret of the operator's")
 	}
 	return found
+}
+
+// Hidden returns the patterns of hide that need no approval. They are all that a cluster takes from the top level.
+func (all Settings) Hidden() (patterns []string) {
+	for _, s := range all.Of(Hide) {
+		if effect, _ := s.effect(); effect == "" {
+			patterns = append(patterns, s.Value)
+		}
+	}
+	return patterns
 }
 
 // exactSize never rounds, since an approval is of one amount.

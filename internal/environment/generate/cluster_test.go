@@ -87,6 +87,31 @@ func TestClusterWorkflowDeploysAndRemoves(t *testing.T) {
 		"--selector="+environment.LabelPullRequest+"=7,"+environment.LabelInstallation+"="+in.Name), "")
 }
 
+// The shop is as its README has it: what its top level loosens is for local sandboxes, and has no approval.
+func TestClusterCommandsAskOnlyForWhatTheirPlaceTakes(t *testing.T) {
+	in, shop := installation.Get(t), envtest.NewShop(t)
+	t.Parallel()
+	env := func(succeeds bool, want string, args ...string) {
+		t.Helper()
+		out, err := paddock(t, in, shop.Dir, append(append([]string{"env"}, args...), "--app=commands/"+in.Name)...)
+		if (err == nil) != succeeds || !strings.Contains(out, want) {
+			t.Fatalf("env %s should say %q: %v: %s", args, want, err, out)
+		}
+	}
+	shop.Git("checkout", "--quiet", "-b", "Fix/$(it)")
+	shop.Sh(`printf 'allow: example.com\nhide: [mine.yaml]\n' >>paddock.yaml`)
+	shop.Write("chart/templates/mine.yaml", "{{ .Values.no.such }}")
+	env(true, "kind: Deployment", "render", "--trusted")
+	env(false, "--allow example.com lets it connect", "render", "--trusted", "--local")
+	env(false, "chart/templates/mine.yaml:1", "up", "--trusted", "--hide=!mine.yaml")
+	env(true, "failed", "ls")
+	env(true, "Fix/$(it)", "inspect")
+	env(true, `"removed": true`, "down", "--json")
+
+	shop.Write("paddock.yaml", "environment: {chart: chart, run: ./serve, secrets: stripe}")
+	env(false, "--cluster-secret stripe gives it", "render", "--trusted")
+}
+
 // Argo CD itself does not run. Its schemas judge its objects, and the test then does what its controllers would.
 func TestClusterArgoCDFilesAreValidAndServe(t *testing.T) {
 	in, shop := installation.Get(t), envtest.NewShop(t)

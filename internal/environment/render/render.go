@@ -68,13 +68,14 @@ func (r *Renderer) Render(ctx context.Context, s environment.Source) ([]environm
 		run = r.asChild
 	}
 	exit, err := run(ctx, j)
-	if ctx.Err() != nil {
+	switch {
+	case ctx.Err() != nil:
 		return nil, context.Cause(ctx)
-	} else if j.output.full {
+	case j.output.full:
 		return nil, j.fault("renders to more than %s; make it smaller", sandbox.FormatSize(MaxOutput))
-	} else if err != nil {
+	case err != nil:
 		return nil, err
-	} else if exit.Code != 0 {
+	case exit.Code != 0:
 		return nil, j.explain(exit)
 	}
 	objects, err := j.objects()

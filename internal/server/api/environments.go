@@ -28,6 +28,11 @@ func (s *server) addEnvironments() {
 			return wireEnvironment(made), err
 		})
 	query(s, runningCode(operation("render-environment", http.MethodPost, all+"/render", manage, "Show the objects that an environment would have")), s.renderEnvironment)
+	query(s, operation("place-environment", http.MethodPost, all+"/place", manage, "Say where an environment would run"),
+		func(ctx context.Context, in *environmentInput) (client.EnvironmentPlace, error) {
+			place, err := s.Environments.Place(ctx, environmentRequestOf(in.Body))
+			return client.EnvironmentPlace{Place: string(place)}, err
+		})
 	type listInput struct {
 		Project     string `query:"project" doc:"The default is all that the caller can see."`
 		App         string `query:"app"`

@@ -43,7 +43,7 @@ var visits = []visit{
 	{id: "list-secrets", query: "project=victim"}, {id: "set-secret", query: "project=victim", body: `{"hosts": ["example.com"], "value": "changed"}`}, {id: "remove-secret", query: "project=victim"},
 	{id: "create-volume", query: "project=victim", body: `{"name": "fresh"}`}, {id: "list-volumes"}, {id: "get-volume"}, {id: "remove-volume"},
 	{id: "up-environment", body: anEnvironment}, {id: "render-environment", body: anEnvironment}, {id: "list-environments"}, {id: "get-environment"},
-	{id: "get-environment-kubeconfig"}, {id: "reap-environments", body: `{"dry_run": true}`}, {id: "down-environment"},
+	{id: "place-environment", body: anEnvironment}, {id: "get-environment-kubeconfig"}, {id: "reap-environments", body: `{"dry_run": true}`}, {id: "down-environment"},
 	{id: "list-audit", query: "project=victim"}, {id: "stream-events", query: "after=0&project=victim"},
 	{id: "snapshot-sandbox", body: `{"name": "fresh", "files_only": true}`}, {id: "fork-sandbox", body: `{"count": 1}`}, {id: "pause-sandbox"}, {id: "resume-sandbox"},
 	{id: "import-image", query: "name=localhost/brought", body: anImage}, {id: "build-image", body: `{"name": "renamed", "create": {"image": "localhost/brought"}}`},

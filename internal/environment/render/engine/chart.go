@@ -42,7 +42,8 @@ func renderChart(req exchange.Request, files tree) ([]text, error) {
 	rendered, err := helm.Engine{}.RenderWithContext(context.Background(), c, values)
 	if err != nil {
 		return nil, errors.New(templateName(c.Name()).ReplaceAllStringFunc(err.Error(), func(found string) string {
-			return found[:strings.Index(found, c.Name())] + inCode(found[strings.Index(found, c.Name()):]) + "/"
+			before, after, _ := strings.Cut(found, c.Name())
+			return before + inCode(c.Name()+after) + "/"
 		}))
 	}
 	var texts []text
