@@ -90,11 +90,12 @@ func parseWindows(words []string) (windows []window, _ error) {
 		first, last, isRange := strings.Cut(word, "-")
 		if isDigit(word[0]) {
 			from, to := parseClock(first), parseClock(last)
-			if from < 0 || to < 0 || from == minutesADay {
+			switch {
+			case from < 0 || to < 0 || from == minutesADay:
 				return nil, fmt.Errorf("%q is not a range of hours", word)
-			} else if from == to {
+			case from == to:
 				return nil, fmt.Errorf("%q ends when it begins, and a whole day is 00:00-24:00", word)
-			} else if to < from {
+			case to < from:
 				to += minutesADay
 			}
 			windows, pending = append(windows, window{days, from, to}), false

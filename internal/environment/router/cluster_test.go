@@ -131,8 +131,8 @@ func (d deployed) age() {
 
 func (d deployed) expect(path, want string, header ...string) {
 	d.t.Helper()
-	if page := d.Get(d.t, d.Outcome.URL+path, header...); page.Status != http.StatusOK || !strings.Contains(page.Body, want) {
-		d.t.Fatalf("%s%s with %q should have %q: %d %s", d.Outcome.URL, path, header, want, page.Status, page.Body)
+	if page := d.Get(d.t, d.URL+path, header...); page.Status != http.StatusOK || !strings.Contains(page.Body, want) {
+		d.t.Fatalf("%s%s with %q should have %q: %d %s", d.URL, path, header, want, page.Status, page.Body)
 	}
 }
 
@@ -253,7 +253,7 @@ func TestClusterAHeaderSelectsTheChangedService(t *testing.T) {
 	s.SetVersion("web", "3")
 	over = s.deploy("feature")
 	over.awaitPods("web")
-	testenv.Eventually(t, "the cluster's DNS has caught up", func() bool { return strings.Contains(s.Get(t, over.Outcome.URL).Body, "web 3, api 1") })
+	testenv.Eventually(t, "the cluster's DNS has caught up", func() bool { return strings.Contains(s.Get(t, over.URL).Body, "web 3, api 1") })
 	base.expect("/", "web 1, api 1")
 
 	t.Run("names", func(t *testing.T) {

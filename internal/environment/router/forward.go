@@ -15,9 +15,9 @@ import (
 )
 
 const (
-	// dialTimeout is short because a packet that a policy dropped is not sent again for a second, and then for longer.
-	dialTimeout = time.Second
-	redialPause = 100 * time.Millisecond
+	// An attempt is given up soon, since a packet that was dropped is not sent again for a second. Each has twice as long as the last.
+	firstDial, longestDial = 50 * time.Millisecond, time.Second
+	redialPause            = 100 * time.Millisecond
 	// replyTimeout leaves room for a long poll.
 	replyTimeout = 10 * time.Minute
 	// baggageKey names the environment in W3C baggage, which tracing libraries pass from call to call.
@@ -63,22 +63,22 @@ type destination struct {
 	// address is asked before each attempt, and isLate after each that fails.
 	address func(ctx context.Context) (string, error)
 	isLate  func() bool
+	// bypass, if set, has another address, for when that one does not answer.
+	bypass func(ctx context.Context) (string, error)
 }
 
 // dial tries until a connection is accepted. Nothing of the request has been sent by then, so any request may wait like this.
 func (d destination) dial(ctx context.Context) (net.Conn, error) {
-	for {
-		address, err := d.address(ctx)
-		if err == nil {
-			conn, err := (&net.Dialer{Timeout: dialTimeout}).DialContext(ctx, "tcp", address)
-			if err == nil {
+	for timeout := firstDial; ; timeout = min(2*timeout, longestDial) {
+		conn, err := attempt(ctx, d.address, timeout)
+		if !errors.Is(err, errNotListening) {
+			return conn, err
+		} else if timeout == longestDial && d.isLate() {
+			return nil, err
+		} else if d.bypass != nil {
+			if conn, err := attempt(ctx, d.bypass, timeout); err == nil {
 				return conn, nil
 			}
-		} else if !errors.Is(err, errNotListening) {
-			return nil, err
-		}
-		if d.isLate() {
-			return nil, errNotListening
 		}
 		select {
 		case <-time.After(redialPause):
@@ -86,6 +86,18 @@ func (d destination) dial(ctx context.Context) (net.Conn, error) {
 			return nil, context.Cause(ctx)
 		}
 	}
+}
+
+func attempt(ctx context.Context, find func(context.Context) (string, error), timeout time.Duration) (net.Conn, error) {
+	address, err := find(ctx)
+	if err != nil {
+		return nil, err
+	}
+	conn, err := (&net.Dialer{Timeout: timeout}).DialContext(ctx, "tcp", address)
+	if err != nil {
+		return nil, errNotListening
+	}
+	return conn, nil
 }
 
 type dialKey struct{}

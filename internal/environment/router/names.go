@@ -108,7 +108,7 @@ func (r *Router) isServiceName(ctx context.Context, name string) (bool, error) {
 	case 0:
 		return true, nil
 	case 1:
-		found, err := r.endpoints(ctx, t, s.Name, func(e discoveryv1.Endpoint) bool {
+		found, err := r.endpoints(ctx, t, s.Name, false, func(e discoveryv1.Endpoint) bool {
 			if e.Hostname != nil {
 				return *e.Hostname == before[0]
 			}

@@ -107,11 +107,12 @@ func (r *Router) ServeHTTP(rw http.ResponseWriter, request *http.Request) {
 
 // hold returns once the environments are up. It is the request's use that wakes them.
 func (r *Router) hold(ctx context.Context, p party, isUse bool, deadline time.Time) error {
-	if p.isUp() {
+	switch {
+	case p.isUp():
 		return nil
-	} else if !isUse {
+	case !isUse:
 		return errAsleep
-	} else if !r.held.take(p[0].name) {
+	case !r.held.take(p[0].name):
 		return errCrowded
 	}
 	defer r.held.give(p[0].name)
@@ -129,7 +130,8 @@ func (r *Router) destination(p party, route environment.Route, deadline time.Tim
 	begun := time.Now()
 	return destination{
 		key:     fmt.Sprintf("%s.%s:%d", route.Service, p[0].namespace, route.Port),
-		address: func(ctx context.Context) (string, error) { return r.address(ctx, p, route) },
+		address: func(ctx context.Context) (string, error) { return r.address(ctx, p, route, false) },
+		bypass:  func(ctx context.Context) (string, error) { return r.address(ctx, p, route, true) },
 		isLate: func() bool {
 			limit := begun.Add(patience)
 			for _, t := range p {

@@ -91,6 +91,23 @@ func TestARouteLeadsOnlyToPodsOfItsNamespace(t *testing.T) {
 	equal(t, "requests that arrived", reached.Load(), 2)
 }
 
+func TestAReadyPodIsReachedBeforeItsServiceLeadsThere(t *testing.T) {
+	t.Parallel()
+	a, port := newAPI(t), application(t, says("pod"))
+	route := a.service("shop", "web", port)
+	a.environment("shop", "", routes(route))
+	a.put("services/p-env-shop/web", "spec: {clusterIP: 127.0.0.2}")
+	a.put("endpointslices/p-env-shop/web-1", `{metadata: {labels: {kubernetes.io/service-name: web}}, ports: [{name: http, port: %d}], endpoints: [{addresses: [127.0.0.1]}]}`, port)
+	r := a.start(Config{})
+	equal(t, "the answer", testenv.NewVisitor(t, nil).Get(r.url("shop", "/")).Body, "pod")
+
+	// An address that cannot be confirmed may be another environment's by now.
+	a.intercept(func(*http.Request) bool { return false })
+	r.tenant("shop").endpoints.tried = time.Time{}
+	_, err := r.address(t.Context(), party{r.tenant("shop")}, route, true)
+	equal(t, "with no API server", err, errNoCluster)
+}
+
 func TestTheHeaderChoosesOnlyAnOverlayOfThatBaseline(t *testing.T) {
 	t.Parallel()
 	a, v := newAPI(t), testenv.NewVisitor(t, nil)

@@ -38,12 +38,12 @@ type listing[T any] struct {
 	tried, taken time.Time
 }
 
-// find returns the items that are wanted.
-func (l *listing[T]) find(ctx context.Context, c Config, at kubeapi.At, wanted func(T) bool) (found []T, _ error) {
+// find returns the items that are wanted. With fresh, it returns none that are older than missAge.
+func (l *listing[T]) find(ctx context.Context, c Config, at kubeapi.At, fresh bool, wanted func(T) bool) (found []T, _ error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	age := missAge
-	if slices.ContainsFunc(l.items, wanted) {
+	if !fresh && slices.ContainsFunc(l.items, wanted) {
 		if age = listAge; l.err != nil {
 			age = 3 * listTimeout // or most requests would wait for an API server that is silent
 		}
@@ -59,7 +59,7 @@ func (l *listing[T]) find(ctx context.Context, c Config, at kubeapi.At, wanted f
 			l.items, l.taken = items, l.tried
 		}
 	}
-	if time.Since(l.taken) > staleAge {
+	if time.Since(l.taken) > staleAge || fresh && l.err != nil {
 		return nil, errNoCluster
 	}
 	for _, item := range l.items {
@@ -72,15 +72,15 @@ func (l *listing[T]) find(ctx context.Context, c Config, at kubeapi.At, wanted f
 
 // service returns nil if there is none of that name.
 func (r *Router) service(ctx context.Context, t *tenant, name string) (*corev1.Service, error) {
-	found, err := t.services.find(ctx, r.config, kubeapi.At{Resource: kubeapi.Services, Namespace: t.namespace}, func(s corev1.Service) bool { return s.Name == name })
+	found, err := t.services.find(ctx, r.config, kubeapi.At{Resource: kubeapi.Services, Namespace: t.namespace}, false, func(s corev1.Service) bool { return s.Name == name })
 	if len(found) == 0 {
 		return nil, err
 	}
 	return &found[0], nil
 }
 
-func (r *Router) endpoints(ctx context.Context, t *tenant, service string, wanted func(discoveryv1.Endpoint) bool) ([]discoveryv1.EndpointSlice, error) {
-	return t.endpoints.find(ctx, r.config, kubeapi.At{Resource: endpointSlices, Namespace: t.namespace}, func(s discoveryv1.EndpointSlice) bool {
+func (r *Router) endpoints(ctx context.Context, t *tenant, service string, fresh bool, wanted func(discoveryv1.Endpoint) bool) ([]discoveryv1.EndpointSlice, error) {
+	return t.endpoints.find(ctx, r.config, kubeapi.At{Resource: endpointSlices, Namespace: t.namespace}, fresh, func(s discoveryv1.EndpointSlice) bool {
 		return s.Labels[discoveryv1.LabelServiceName] == service && slices.ContainsFunc(s.Endpoints, wanted)
 	})
 }
@@ -91,7 +91,8 @@ func selectsPods(s *corev1.Service) bool {
 }
 
 // address is that of the route's Service in the first of the environments that has it.
-func (r *Router) address(ctx context.Context, p party, route environment.Route) (string, error) {
+// With bypass it is that of a ready pod, of which kube-proxy may take a second more to learn.
+func (r *Router) address(ctx context.Context, p party, route environment.Route, bypass bool) (string, error) {
 	for _, t := range p {
 		s, err := r.service(ctx, t, route.Service)
 		if err != nil {
@@ -104,20 +105,20 @@ func (r *Router) address(ctx context.Context, p party, route environment.Route) 
 		})
 		if i < 0 {
 			break
-		} else if ip, err := netip.ParseAddr(s.Spec.ClusterIP); err == nil {
+		} else if ip, err := netip.ParseAddr(s.Spec.ClusterIP); err == nil && !bypass {
 			return net.JoinHostPort(ip.String(), fmt.Sprint(route.Port)), nil
 		}
-		return r.podAddress(ctx, t, s.Name, s.Spec.Ports[i].Name)
+		return r.podAddress(ctx, t, s.Name, s.Spec.Ports[i].Name, bypass)
 	}
 	return "", errNoService
 }
 
-// podAddress is that of any ready pod of a headless Service.
-func (r *Router) podAddress(ctx context.Context, t *tenant, service, portName string) (string, error) {
+// podAddress is that of any ready pod of a Service.
+func (r *Router) podAddress(ctx context.Context, t *tenant, service, portName string, fresh bool) (string, error) {
 	isReady := func(e discoveryv1.Endpoint) bool {
 		return (e.Conditions.Ready == nil || *e.Conditions.Ready) && len(e.Addresses) > 0
 	}
-	found, err := r.endpoints(ctx, t, service, isReady)
+	found, err := r.endpoints(ctx, t, service, fresh, isReady)
 	if err != nil {
 		return "", err
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"log/slog"
 	"maps"
 	"net/http"
 	"slices"
@@ -157,6 +158,19 @@ func TestASizeGivenDuringSleepIsKept(t *testing.T) {
 	a.put("deployments/p-env-shop/web", "spec: {replicas: 5}")
 	must(t, a.wake(t.Context()))
 	equal(t, "sizes", a.sizes(), strings.Replace(sizesAwake, "web=3", "web=5", 1))
+}
+
+// Another replica may have passed a request on just as this one chose to sleep.
+func TestPodsOutlastTheWordToSleep(t *testing.T) {
+	a := newShop(t, routes())
+	k := &keeper{tenant: &tenant{name: "shop", namespace: "p-env-shop"}, kube: a.kube, log: slog.New(slog.DiscardHandler)}
+	a.annotate("shop", environment.AnnotationAsleep, time.Now())
+	k.state = state{asleep: true, slept: time.Now().Add(-time.Hour)} // by a clock that is wrong
+	must(t, k.tend(t.Context()))
+	equal(t, "at first", a.sizes(), sizesAwake)
+	k.sleptSeen = k.sleptSeen.Add(-secondThought)
+	must(t, k.tend(t.Context()))
+	equal(t, "then", a.sizes(), sizesAsleep)
 }
 
 func TestARouterFinishesWhatADeadOneBegan(t *testing.T) {

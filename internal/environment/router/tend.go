@@ -17,6 +17,8 @@ const (
 	warmLimit = 30 * time.Second
 	// settleTime lets kube-proxy and the NetworkPolicy enforcer catch up, so that the application's calls to itself arrive.
 	settleTime = time.Second
+	// secondThought is how long the pods outlast the word to sleep. Another replica may just have sent them a request, and will take it back.
+	secondThought = 2 * time.Second
 	// recheckTime is how long a workload can stay wrong if a replica died in the midst of a race.
 	recheckTime = 2 * time.Minute
 	warmPoll    = 200 * time.Millisecond
@@ -37,6 +39,8 @@ type keeper struct {
 	convergedAt time.Time
 	// readySince is when all workloads were first seen ready after this waking.
 	readySince time.Time
+	// slept is the last falling asleep that was seen, and sleptSeen when, by this replica's clock.
+	slept, sleptSeen time.Time
 }
 
 func (k *keeper) run(ctx context.Context) {
@@ -65,6 +69,12 @@ func (k *keeper) tend(ctx context.Context) error {
 	unnoted := k.unnoted(now)
 	if m := s.decide(now, unnoted, s.baseline == k.name && k.isNeeded(now)); m != nil {
 		return k.write(ctx, s, m, unnoted)
+	}
+	if s.asleep && !s.slept.Equal(k.slept) {
+		k.slept, k.sleptSeen = s.slept, now
+	}
+	if s.asleep && now.Sub(k.sleptSeen) < secondThought {
+		return nil
 	}
 	hasSlept := s.asleep || !s.woken.IsZero()
 	if hasSlept && (s.asleep != k.converged.asleep || !s.woken.Equal(k.converged.woken) || now.Sub(k.convergedAt) > recheckTime) {
