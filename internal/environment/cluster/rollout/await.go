@@ -12,6 +12,8 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/paddock-sandbox/paddock/internal/environment/cluster/plan"
 	"github.com/paddock-sandbox/paddock/internal/kubeapi"
@@ -26,6 +28,8 @@ const (
 	logLines, logBytes = 20, 16 << 10
 	// recheck is how often a fault's patience is looked at while nothing changes.
 	recheck = 250 * time.Millisecond
+	// reask is how often what is awaited is also read, since a watch may be slow to open, fall silent, or miss a deletion.
+	reask = 2 * time.Second
 )
 
 // Wait says how to wait.
@@ -47,6 +51,8 @@ type waiting struct {
 	// began has when each object's present fault was first seen, and told what was last reported of it.
 	began map[plan.ID]onset
 	told  map[plan.ID]string
+	// missed counts the times that an object was read, and was not there.
+	missed map[plan.ID]int
 }
 
 type onset struct {
@@ -56,7 +62,7 @@ type onset struct {
 
 // Await returns once all of the objects, as Apply returned them, are ready or have finished, or as soon as one will not be.
 func (a *Actor) Await(ctx context.Context, how Wait, objects ...Object) error {
-	w := waiting{Wait: how, actor: a, mirror: newMirror(), began: make(map[plan.ID]onset), told: make(map[plan.ID]string)}
+	w := waiting{Wait: how, actor: a, mirror: newMirror(), began: make(map[plan.ID]onset), told: make(map[plan.ID]string), missed: make(map[plan.ID]int)}
 	w.pending = plan.Filter(objects, func(o Object) bool { return progressOf(o).lacking != "" })
 	w.together = len(w.pending) > 1
 	watched := make(map[kubeapi.At]bool)
@@ -76,7 +82,11 @@ func (a *Actor) Await(ctx context.Context, how Wait, objects ...Object) error {
 			watchers.Go(func() { w.mirror.follow(watching, a.Client, at) })
 		}
 	}
-	for {
+	for asked := time.Now(); ; {
+		if time.Since(asked) > reask {
+			w.ask(ctx)
+			asked = time.Now()
+		}
 		if err := w.look(ctx); err != nil || len(w.pending) == 0 {
 			return err
 		}
@@ -88,12 +98,33 @@ func (a *Actor) Await(ctx context.Context, how Wait, objects ...Object) error {
 	}
 }
 
+// ask reads what is pending. A call that fails is left to the next time, or to the watch.
+func (w *waiting) ask(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, kubeapi.Timeout)
+	defer cancel()
+	gone := make([]bool, len(w.pending))
+	_ = Each(w.pending, func(i int, o Object) error {
+		resource, _, _ := plan.ResourceOf(o)
+		live, err := w.actor.Of(kubeapi.At{Resource: resource, Namespace: o.GetNamespace()}).Get(ctx, o.GetName(), metav1.GetOptions{})
+		if gone[i] = apierrors.IsNotFound(err) || err == nil && live.GetUID() != o.GetUID(); err == nil && !gone[i] {
+			w.pending[i] = live
+		}
+		return nil
+	})
+	for i, o := range w.pending {
+		if gone[i] {
+			w.missed[plan.IDOf(o)]++
+		}
+	}
+}
+
 // look drops from pending what is ready, and fails for the first whose fault has lasted too long.
 func (w *waiting) look(ctx context.Context) error {
 	var states []progress
 	var left []Object
 	for _, o := range w.pending {
 		o, deleted := w.mirror.latest(o)
+		deleted = deleted || w.missed[plan.IDOf(o)] > 1 // the watch has had time to say how it ended
 		if state := progressOf(o); state.lacking == "" {
 			w.tell(ctx, o, map[bool]string{false: "is ready", true: "has finished"}[plan.Is(o, "Job") || plan.IsHook(o)])
 		} else if deleted && state.failure == "" {
