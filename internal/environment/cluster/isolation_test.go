@@ -89,7 +89,7 @@ func TestClusterNeverTakesOverANamespace(t *testing.T) {
 	s := usual(t)
 	e := s.env(t, "taken")
 	e.stand = newStand(t, s.Installation, func(o *cluster.Options) { o.Settings.Name = s.Name[:len(s.Name)-1] })
-	name := environment.NamespacePrefix(e.backend.Settings.Name) + e.Release.Name
+	name := environment.NamespacePrefix(e.backend.Settings.Name) + e.Name
 	s.Cluster.Kubectl(t, "", "create", "namespace", name)
 	t.Cleanup(func() { s.Cluster.Kubectl(t, "", "delete", "namespace", name, "--wait=false") })
 	wantError(t, e.try(note), sandbox.Conflict, name, "not Paddock's")

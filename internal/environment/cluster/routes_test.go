@@ -37,7 +37,7 @@ func checkRoutes(t *testing.T, s stand, kind string) {
 			e.serves(e.outcome.URL, "front")
 			e.serves(e.outcome.URL+"/api/", "back")
 			e.serves(strings.Replace(e.outcome.URL, "https://", "https://admin--", 1), "back")
-			if routes := s.Cluster.Kubectl(t, "", "get", kind, "--namespace="+lies, "--output=json"); !strings.Contains(routes, "admin--"+e.Release.Name) || len(e.outcome.Notices) > 0 {
+			if routes := s.Cluster.Kubectl(t, "", "get", kind, "--namespace="+lies, "--output=json"); !strings.Contains(routes, "admin--"+e.Name) || len(e.outcome.Notices) > 0 {
 				t.Errorf("it has the notices %q, and %s has %s", e.outcome.Notices, lies, routes)
 			}
 			if secrets := e.kubectl("get", "secrets", "--field-selector=type=kubernetes.io/tls", "--output=name"); secrets != "" {
@@ -68,7 +68,7 @@ func TestClusterLaysAChangedServiceOverABaseline(t *testing.T) {
 	s := usual(t)
 	base, over := s.env(t, "main"), s.env(t, "change")
 	base.Spec.Baseline, base.Spec.Routes = "main", []environment.Route{{Service: "web"}, {Service: "api", Path: "/api"}}
-	over.Spec, over.Baseline, over.BaselineDir = base.Spec, base.Release.Name, base.Dir
+	over.Spec, over.Baseline, over.BaselineDir = base.Spec, base.Name, base.Dir
 	base.up(web{Text: "front"}.String(), web{Name: "api", Text: "old"}.String())
 	over.up(web{Text: "front"}.String(), web{Name: "api", Text: "new"}.String())
 	if got := fmt.Sprint(over.outcome.Changed, " ", over.kubectl("get", "deployments", "--output=name")); got != "[api] deployment.apps/api" {
@@ -77,7 +77,7 @@ func TestClusterLaysAChangedServiceOverABaseline(t *testing.T) {
 	over.serves(over.outcome.URL, "front")
 	base.serves(base.outcome.URL+"/api/", "old")
 	until(t, "the header chooses the changed service", func() bool {
-		return strings.TrimSpace(s.Get(t, base.outcome.URL+"/api/", environment.Header, over.Release.Name).Body) == "new"
+		return strings.TrimSpace(s.Get(t, base.outcome.URL+"/api/", environment.Header, over.Name).Body) == "new"
 	})
 }
 

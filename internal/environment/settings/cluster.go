@@ -57,6 +57,8 @@ type Runtime struct {
 	Class        string              `json:"class"`
 	NodeSelector map[string]string   `json:"node_selector"`
 	Tolerations  []corev1.Toleration `json:"tolerations"`
+	// Images are the repositories that untrusted pods may run, with those beneath them. With none, they may run any.
+	Images []string `json:"images"`
 }
 
 // Access names the ClusterRoles that are bound in each environment's namespace, and the accounts in Namespace that get them.

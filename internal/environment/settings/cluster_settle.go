@@ -145,8 +145,13 @@ func parseRange(text string) netip.Prefix {
 func (r Runtime) check() error {
 	operators := []corev1.TolerationOperator{"", corev1.TolerationOpEqual, corev1.TolerationOpExists}
 	effects := []corev1.TaintEffect{"", corev1.TaintEffectNoSchedule, corev1.TaintEffectPreferNoSchedule, corev1.TaintEffectNoExecute}
-	if r.Class == "" && len(r.NodeSelector)+len(r.Tolerations) > 0 {
+	if r.Class == "" && len(r.NodeSelector)+len(r.Tolerations)+len(r.Images) > 0 {
 		return sandbox.Invalid.At("cluster.runtime", "cluster.runtime places untrusted pods, which are refused without a class; give class, or remove it")
+	}
+	for _, image := range r.Images {
+		if image == "" || strings.ContainsAny(image, "*@ ") || strings.HasSuffix(image, "/") {
+			return sandbox.Invalid.At("cluster.runtime.images", "%.80q is no repository; write it as in registry.example.com/previews, which covers all beneath it", image)
+		}
 	}
 	for _, t := range r.Tolerations {
 		if !slices.Contains(operators, t.Operator) || !slices.Contains(effects, t.Effect) {

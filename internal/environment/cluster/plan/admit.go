@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/validation/path"
+	"k8s.io/apimachinery/pkg/api/validate/content"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -15,8 +15,12 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 )
 
-// MaxObjects bounds an application.
-const MaxObjects = 1000
+const (
+	// MaxObjects bounds an application.
+	MaxObjects = 1000
+	// maxReplicas bounds an autoscaler. The quota stops the pods, but a StatefulSet's controller first makes each one in memory.
+	maxReplicas = 1000
+)
 
 // Admit returns copies of a chart's objects, placed in the environment's namespace, or else the first refusal.
 // Hooks that have no occasion here are left out.
@@ -74,7 +78,7 @@ func (t Target) CheckTrust() error {
 func (t Target) admit(o Object) error {
 	_, namespaced, found := ResourceOf(o)
 	switch {
-	case o.GetKind() == "" || o.GetAPIVersion() == "" || o.GetName() == "" || len(path.IsValidPathSegmentName(o.GetName())) > 0:
+	case o.GetKind() == "" || o.GetAPIVersion() == "" || o.GetName() == "" || len(content.IsPathSegmentName(o.GetName())) > 0:
 		return refuse(o, "an object needs an apiVersion, a kind and a valid metadata.name")
 	case IsOwn(o):
 		return refuse(o, "names that begin with %s are Paddock's; rename it", environment.ReservedPrefix)
@@ -89,15 +93,21 @@ func (t Target) admit(o Object) error {
 		return refuse(o, "on a shared cluster an application has only these kinds, all within its namespace: %s; switch it off in the values, or use a provider", strings.Join(OpenKinds(), ", "))
 	case cmp.Or(o.GetNamespace(), t.Space()) != t.Space():
 		return refuse(o, "it is for the namespace %.80q, and an environment has only its own; remove metadata.namespace", o.GetNamespace())
-	case len(o.GetFinalizers())+len(o.GetOwnerReferences()) > 0:
-		return refuse(o, "finalizers and owners would take its removal out of Paddock's hands; remove them")
 	}
 	o.SetNamespace(t.Space())
 	delete(o.Object, "status")
-	if err := checkMarks(o, o.GetLabels(), o.GetAnnotations()); err != nil {
-		return err
+	for _, part := range parts(o) {
+		if len(part.GetFinalizers())+len(part.GetOwnerReferences()) > 0 {
+			return refuse(o, "finalizers and owners would take its removal out of Paddock's hands; remove them")
+		} else if err := checkMarks(o, part.GetLabels(), part.GetAnnotations()); err != nil {
+			return err
+		}
 	}
 	switch o.GetKind() {
+	case "HorizontalPodAutoscaler":
+		if n, _, err := unstructured.NestedInt64(o.Object, "spec", "maxReplicas"); err != nil || n > maxReplicas {
+			return refuse(o, "its maxReplicas must be a whole number, up to %d; correct it", maxReplicas)
+		}
 	case "Service":
 		return t.admitService(o)
 	case "Secret":
@@ -106,7 +116,7 @@ func (t Target) admit(o Object) error {
 		}
 	case "PersistentVolumeClaim":
 		claim, err := read[corev1.PersistentVolumeClaimSpec](o, "spec")
-		return cmp.Or(err, checkClaim(o, claim))
+		return cmp.Or(err, t.checkClaim(o, claim))
 	}
 	return t.admitPods(o)
 }
@@ -137,9 +147,11 @@ func (t Target) admitService(o Object) error {
 	return nil
 }
 
-func checkClaim(o Object, claim corev1.PersistentVolumeClaimSpec) error {
+func (t Target) checkClaim(o Object, claim corev1.PersistentVolumeClaimSpec) error {
 	if claim.VolumeName != "" || claim.Selector != nil || claim.DataSourceRef != nil && claim.DataSourceRef.Namespace != nil {
 		return refuse(o, "it picks a volume that may hold another's data; remove volumeName, selector and dataSourceRef")
+	} else if claim.StorageClassName != nil && t.Confined() {
+		return refuse(o, "untrusted code gets the default storage class, since another may have volumes that hold data; remove storageClassName, or pass --trusted")
 	}
 	return nil
 }

@@ -16,10 +16,8 @@ func (t Target) admitPods(o Object) error {
 	template, found, err := TemplateOf(o)
 	if err != nil || !found {
 		return err
-	} else if err := checkMarks(o, template.Labels, template.Annotations); err != nil {
-		return err
-	} else if len(template.Finalizers) > 0 {
-		return refuse(o, "finalizers would keep its pods from being removed; remove them")
+	} else if repelsOthers(template.Spec.Affinity, t.Space()) {
+		return refuse(o, "its anti-affinity could keep other namespaces' pods off every node; remove its namespaces and namespaceSelector")
 	}
 	var claims []corev1.PersistentVolumeClaimSpec
 	if Is(o, "StatefulSet") {
@@ -37,19 +35,36 @@ func (t Target) admitPods(o Object) error {
 		}
 	}
 	for _, claim := range claims {
-		if err := checkClaim(o, claim); err != nil {
+		if err := t.checkClaim(o, claim); err != nil {
 			return err
 		}
 	}
 	for _, c := range containers(&template.Spec) {
 		if strings.HasPrefix(c.Name, environment.ReservedPrefix) {
 			return refuse(o, "containers whose names begin with %s are Paddock's; rename %.80q", environment.ReservedPrefix, c.Name)
+		} else if t.Confined() && !isAmong(c.Image, t.Settings.Cluster.Runtime.Images) {
+			return refuse(o, "untrusted code may not run the image %.200q; use another, or have the operator add it to cluster.runtime.images", c.Image)
 		}
 	}
 	if what := beyondUntrusted(&template.Spec); what != "" && t.Confined() {
 		return refuse(o, "untrusted code may not have %s; remove it, or pass --trusted", what)
 	}
 	return nil
+}
+
+// repelsOthers reports whether a pod has a rule that the scheduler would hold against new pods of other namespaces too.
+func repelsOthers(a *corev1.Affinity, own string) bool {
+	return a != nil && a.PodAntiAffinity != nil && slices.ContainsFunc(a.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution, func(term corev1.PodAffinityTerm) bool {
+		return term.NamespaceSelector != nil || slices.ContainsFunc(term.Namespaces, func(name string) bool { return name != own })
+	})
+}
+
+// isAmong reports whether an image is of one of the repositories, or of one beneath them. With none, every image is.
+func isAmong(image string, repositories []string) bool {
+	return len(repositories) == 0 || slices.ContainsFunc(repositories, func(repository string) bool {
+		rest, within := strings.CutPrefix(image, repository)
+		return within && (rest == "" || rest[0] == '/' || strings.ContainsAny(rest[:1], ":@") && !strings.Contains(rest, "/"))
+	})
 }
 
 func beyondUntrusted(pod *corev1.PodSpec) string {

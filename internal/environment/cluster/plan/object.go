@@ -6,6 +6,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -61,6 +63,29 @@ func Objects(manifests []environment.Manifest) []Object {
 	for i, m := range manifests {
 		all[i] = &unstructured.Unstructured{Object: m}
 	}
+	return all
+}
+
+// parts are o and the templates within it, of pods, Jobs and claims, whose metadata passes to what is made from them. They are no copies.
+func parts(o Object) []Object {
+	all := []Object{o}
+	var walk func(any)
+	walk = func(value any) {
+		switch value := value.(type) {
+		case []any:
+			for _, item := range value {
+				walk(item)
+			}
+		case map[string]any:
+			if _, has := value["metadata"].(map[string]any); has {
+				all = append(all, &unstructured.Unstructured{Object: value})
+			}
+			for _, key := range slices.Sorted(maps.Keys(value)) {
+				walk(value[key])
+			}
+		}
+	}
+	walk(o.Object["spec"])
 	return all
 }
 

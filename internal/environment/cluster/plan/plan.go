@@ -77,17 +77,16 @@ func present(objects []Object) []Object {
 
 func (t Target) complete(p *Plan, o Object, in Inputs, versions *versions, salt string) error {
 	var muted []string
-	if annotations := o.GetAnnotations(); t.Confined() && annotations != nil {
-		muted = mute(annotations)
-		o.SetAnnotations(annotations)
+	for _, part := range parts(o) {
+		if annotations := part.GetAnnotations(); t.Confined() && annotations != nil {
+			muted = append(muted, mute(annotations)...)
+			part.SetAnnotations(annotations)
+		}
 	}
 	template, found, err := TemplateOf(o)
 	if err != nil {
 		return err
 	} else if found {
-		if t.Confined() {
-			muted = append(muted, mute(template.Annotations)...)
-		}
 		if IsOwn(o) && o != in.Fixture {
 			salt = ""
 			addPullSecrets(&template.Spec, in.PullSecrets)

@@ -90,6 +90,10 @@ func deployment(spec, pod, container string) string {
 	return fmt.Sprintf(`{apiVersion: apps/v1, kind: Deployment, metadata: {name: web}, spec: {template: {metadata: {labels: {app: web}}, spec: {containers: [{name: app, %s}], %s}}, %s}}`, container, pod, spec)
 }
 
+func statefulSet(claimMetadata, claim string) string {
+	return strings.Replace(deployment(fmt.Sprintf("volumeClaimTemplates: [{metadata: {%s}, spec: {%s}}]", claimMetadata, claim), "", ""), "Deployment", "StatefulSet", 1)
+}
+
 func ingress(metadata, spec string) string {
 	return fmt.Sprintf(`{apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {name: x, %s}, spec: {%s}}`, metadata, spec)
 }
@@ -118,6 +122,9 @@ var refusedToAll = map[string]string{
 	"LoadBalancer":                `{apiVersion: v1, kind: Service, metadata: {name: x}, spec: {type: LoadBalancer}}`,
 	"another's data":              `{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: x}, spec: {volumeName: theirs}}`,
 	"picks a volume":              deployment("", "volumes: [{name: v, ephemeral: {volumeClaimTemplate: {spec: {volumeName: theirs}}}}]", ""),
+	"out of Paddock's hands":      statefulSet("finalizers: [a/b]", ""),
+	"maxReplicas":                 `{apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, metadata: {name: x}, spec: {maxReplicas: 2000000000}}`,
+	"off every node":              deployment("", "affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [{namespaceSelector: {}}]}}", ""),
 	`unknown field "NodeName"`:    deployment("", "NodeName: a", ""),
 	`rename "paddock-fence"`:      deployment("", "initContainers: [{name: paddock-fence}]", ""),
 	`host "shop.example.net"`:     ingress("", "rules: [{host: shop.example.net}]"),
@@ -138,6 +145,7 @@ var refusedToAll = map[string]string{
 
 var refusedToStrangers = map[string]string{
 	"ExternalName":      `{apiVersion: v1, kind: Service, metadata: {name: x}, spec: {type: ExternalName}}`,
+	"storageClassName":  statefulSet("", "storageClassName: ''"),
 	"nodeName":          deployment("", "nodeName: a", ""),
 	"schedulerName":     deployment("", "schedulerName: mine", ""),
 	"priorityClassName": deployment("", "priorityClassName: high", ""),
@@ -182,16 +190,33 @@ func checkConfined(t testing.TB, p *Plan) {
 }
 
 const escaping = `{apiVersion: batch/v1, kind: CronJob, metadata: {name: x}, spec: {jobTemplate: {spec: {template: {metadata: {annotations: {k8s.v1.cni.cncf.io/networks: inner, checksum/config: a}},
- spec: {containers: [{name: a}], initContainers: [{name: first}], runtimeClassName: runc, nodeSelector: {pool: system}, tolerations: [{operator: Exists}], automountServiceAccountToken: true, dnsConfig: {nameservers: [192.0.2.1]}}}}}}}`
+ spec: {terminationGracePeriodSeconds: 999999, containers: [{name: a, livenessProbe: {terminationGracePeriodSeconds: 999999}}], initContainers: [{name: first}], runtimeClassName: runc, nodeSelector: {pool: system}, tolerations: [{operator: Exists}], automountServiceAccountToken: true, dnsConfig: {nameservers: [192.0.2.1]}}}}}}}`
 
 func TestUntrustedPodsAreConfinedWhateverTheyAskFor(t *testing.T) {
-	p := mustBuild(t, target(t, false), escaping, `{apiVersion: v1, kind: Pod, metadata: {name: bare}, spec: {containers: [{name: a}]}}`)
+	p := mustBuild(t, target(t, false), escaping, `{apiVersion: v1, kind: Pod, metadata: {name: bare}, spec: {containers: [{name: a}]}}`, statefulSet("annotations: {example.cncf.io/path: theirs}", ""))
 	checkConfined(t, p)
-	if text, _ := json.Marshal(p); strings.Contains(string(text), "cncf.io") || strings.Contains(string(text), `"pull"`) || !strings.Contains(string(text), "checksum/config") || len(p.Notices) != 1 {
+	if text, _ := json.Marshal(p); strings.Contains(string(text), "cncf.io") || strings.Contains(string(text), "999999") || strings.Contains(string(text), `"pull"`) || !strings.Contains(string(text), "checksum/config") || len(p.Notices) != 2 {
 		t.Errorf("with the notices %q, it is %s", p.Notices, text)
 	}
 	if text, _ := json.Marshal(mustBuild(t, target(t, true), escaping)); strings.Contains(string(text), FenceName) || !strings.Contains(string(text), `"pull"`) {
 		t.Errorf("trusted, it is %s", text)
+	}
+}
+
+func TestUntrustedCodeRunsOnlyTheOperatorsImages(t *testing.T) {
+	for image, listed := range map[string]bool{
+		"example.com/open": true, "example.com/open:1": true, "example.com/open/a/b@sha256:0": true,
+		"example.com/opener": false, "example.com/private:1": false, "example.com/open:1/a": false, "": false,
+	} {
+		for _, trusted := range []bool{true, false} {
+			to := target(t, trusted)
+			to.Settings.Cluster.Runtime.Images = []string{"example.com/open"}
+			if _, err := build(to, deployment("", fmt.Sprintf("initContainers: [{name: i, image: %q}]", image), "image: example.com/open")); listed || trusted {
+				must(t, err)
+			} else {
+				wantWords(t, err, "cluster.runtime.images")
+			}
+		}
 	}
 }
 

@@ -20,6 +20,8 @@ const (
 	AnnotationVersion = "paddock.dev/pod-version"
 	// FenceName is that of an untrusted pod's first container.
 	FenceName = environment.ReservedPrefix + "fence"
+	// maxGrace is the most seconds that an untrusted pod has to stop. With more it could outlive its environment.
+	maxGrace = 60
 )
 
 // templatePath leads to the spec of an object's pods. It is nil if it has none.
@@ -164,7 +166,13 @@ func (t Target) Confine(pod *corev1.PodSpec, at Addresses) {
 	}
 	for _, container := range containers(pod) {
 		container.ImagePullPolicy = corev1.PullAlways // or it could run a private image that another has brought to the node
+		for _, probe := range []*corev1.Probe{container.StartupProbe, container.LivenessProbe} {
+			if probe != nil {
+				shorten(probe.TerminationGracePeriodSeconds)
+			}
+		}
 	}
+	shorten(pod.TerminationGracePeriodSeconds)
 	fence := OwnContainer(FenceName, c.Image, "fence", at.APIServer)
 	usual, _ := t.defaults()
 	for name, limit := range fence.Resources.Limits {
@@ -173,6 +181,12 @@ func (t Target) Confine(pod *corev1.PodSpec, at Addresses) {
 		}
 	}
 	pod.InitContainers = slices.Insert(pod.InitContainers, 0, fence)
+}
+
+func shorten(grace *int64) {
+	if grace != nil {
+		*grace = min(*grace, maxGrace)
+	}
 }
 
 // OwnContainer runs paddockd, within Pod Security's restricted.

@@ -41,13 +41,14 @@ func (v *versions) followPod(namespace string, pod *corev1.PodSpec) {
 		secret(&pod.ImagePullSecrets[i].Name)
 	}
 	for _, volume := range pod.Volumes {
-		if volume.ConfigMap != nil {
+		switch {
+		case volume.ConfigMap != nil:
 			config(&volume.ConfigMap.Name)
-		} else if volume.Secret != nil {
+		case volume.Secret != nil:
 			secret(&volume.Secret.SecretName)
-		} else if volume.CSI != nil && volume.CSI.NodePublishSecretRef != nil {
+		case volume.CSI != nil && volume.CSI.NodePublishSecretRef != nil:
 			secret(&volume.CSI.NodePublishSecretRef.Name)
-		} else if volume.Projected != nil {
+		case volume.Projected != nil:
 			for _, source := range volume.Projected.Sources {
 				if source.ConfigMap != nil {
 					config(&source.ConfigMap.Name)
