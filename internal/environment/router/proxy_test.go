@@ -103,7 +103,10 @@ func TestAReadyPodIsReachedBeforeItsServiceLeadsThere(t *testing.T) {
 
 	// An address that cannot be confirmed may be another environment's by now.
 	a.intercept(func(*http.Request) bool { return false })
-	r.tenant("shop").endpoints.tried = time.Time{}
+	listed := &r.tenant("shop").endpoints
+	listed.mu.Lock()
+	listed.tried = time.Time{}
+	listed.mu.Unlock()
 	_, err := r.address(t.Context(), party{r.tenant("shop")}, route, true)
 	equal(t, "with no API server", err, errNoCluster)
 }

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strings"
 
@@ -86,9 +87,17 @@ func beyondUntrusted(pod *corev1.PodSpec) string {
 			return "a credential of the cluster, as in the volume " + v.Name
 		}
 	}
+	asked := []corev1.ResourceRequirements{*cmp.Or(pod.Resources, new(corev1.ResourceRequirements))}
 	for _, c := range containers(pod) {
-		if callsElsewhere(c) {
+		if asked = append(asked, c.Resources); callsElsewhere(c) {
 			return "a host in a probe or a hook, as " + c.Name + " has"
+		}
+	}
+	for _, r := range asked {
+		for _, name := range slices.Concat(slices.Sorted(maps.Keys(r.Limits)), slices.Sorted(maps.Keys(r.Requests))) {
+			if name != corev1.ResourceCPU && name != corev1.ResourceMemory && name != corev1.ResourceEphemeralStorage {
+				return "a device or huge pages, which no quota bounds, as with " + string(name)
+			}
 		}
 	}
 	return ""

@@ -146,6 +146,7 @@ var refusedToAll = map[string]string{
 var refusedToStrangers = map[string]string{
 	"ExternalName":      `{apiVersion: v1, kind: Service, metadata: {name: x}, spec: {type: ExternalName}}`,
 	"storageClassName":  statefulSet("", "storageClassName: ''"),
+	"example.com/gpu":   deployment("", "", "resources: {limits: {example.com/gpu: 1}}"),
 	"nodeName":          deployment("", "nodeName: a", ""),
 	"schedulerName":     deployment("", "schedulerName: mine", ""),
 	"priorityClassName": deployment("", "priorityClassName: high", ""),
