@@ -42,7 +42,7 @@ func must(t *testing.T, err error) {
 }
 
 func newSite(t *testing.T) site {
-	c := cluster.Need(t)
+	cluster.Need(t)
 	s, shop := site{files: forgetest.Files{"chart/templates/claim.yaml": claim}}, envtest.NewShop(t)
 	for name := range strings.FieldsSeq(shop.Git("ls-files")) {
 		data, err := fs.ReadFile(os.DirFS(shop.Dir), name)
@@ -59,9 +59,7 @@ environments:
   settings:
     cluster: {secrets: [{name: payments, projects: [%s]}]}
     repositories: [{name: shop, project: %[1]s, forge: github, url: %q, path: %s, trust_branches: true, grants: {secrets: [payments]}}]`,
-			kubetest.Project, s.forge.URL, forgetest.Path),
-			// Without gVisor the stand-in passes for it, so that there is a sandbox in which to render the fork's chart.
-			fmt.Sprintf("kubernetes: {runtime: {class: %s, isolation: own_kernel}}", c.UntrustedClass())}})
+			kubetest.Project, s.forge.URL, forgetest.Path)}})
 	s.Kubectl(t, "create", "secret", "generic", "payments", "--from-literal=key=private")
 	s.api, err = client.New(client.Config{URL: s.URL, Key: s.Key})
 	must(t, err)
@@ -172,11 +170,15 @@ func TestClusterPullRequests(t *testing.T) {
 			t.Fatalf("before its approval it has %v", s.traces(t, 2))
 		}
 		forgetest.Deliver(t, s.URL, f.Say(2, forgetest.Maintainer, "/paddock approve "+f.Pull(2).Commit))
+		if !s.Cluster.GVisor { // a daemon in a pod then has no sandbox in which to render a stranger's chart
+			f.Await(t, 2, "**Failed**", "kernel")
+			return
+		}
 		url := f.AwaitURL(t, 2)
 		if page := s.expect(t, url, "Sample", "web forked"); strings.Contains(page, "Kettle") {
 			t.Errorf("it has the dump: %s", page)
 		}
-		if classes := s.get(t, 2, "pods", `--output=jsonpath={range .items[*]}{.spec.runtimeClassName}|{end}`); classes == "" || strings.ReplaceAll(classes, s.Cluster.UntrustedClass()+"|", "") != "" {
+		if classes := s.get(t, 2, "pods", `--output=jsonpath={range .items[*]}{.spec.runtimeClassName}|{end}`); classes == "" || strings.ReplaceAll(classes, cluster.GVisorClass+"|", "") != "" {
 			t.Errorf("its pods have the classes %q", classes)
 		}
 		if f.Await(t, 2, "payments is left out"); s.get(t, 2, "secret", "payments", "--ignore-not-found") != "" {
