@@ -12,6 +12,7 @@ import (
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 
+	"github.com/paddock-sandbox/paddock/internal/environment/render/exchange"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 	"github.com/paddock-sandbox/paddock/internal/template"
 )
@@ -47,13 +48,21 @@ func (b Builder) Agent() (v1.Image, error) {
 	return b.add(scratch(), files, func(c *v1.Config) { c.User, c.Entrypoint = user, []string{files[0].name} })
 }
 
-// Base returns a distribution's image with what the template base has.
+// Base returns a distribution's image with what the template base has, and paddock-render, which would be slow to upload for each chart.
 func (b Builder) Base(distribution v1.Image) (v1.Image, error) {
 	files, err := accounts(distribution)
 	if err != nil {
 		return nil, err
 	}
-	return b.add(distribution, append(files,
+	renderer, err := b.programs(filepath.Split(exchange.Installed))
+	if err != nil {
+		return nil, err
+	}
+	mark, err := exchange.Mark(bytes.NewReader(renderer[0].content))
+	if err != nil {
+		return nil, err
+	}
+	return b.add(distribution, append(files, renderer[0], file{name: mark, mode: 0o644},
 		file{name: "/etc/profile", mode: 0o644, content: []byte(template.Profile)},
 		file{name: template.Home + "/", mode: 0o755, owner: sandbox.UserID},
 		file{name: template.Workspace + "/", mode: 0o755, owner: sandbox.UserID},
@@ -65,7 +74,7 @@ func (b Builder) Base(distribution v1.Image) (v1.Image, error) {
 
 // Daemon returns the result of Base with the daemon, the programs that it starts, and its client.
 func (b Builder) Daemon(base v1.Image) (v1.Image, error) {
-	files, err := b.programs("/usr/local/bin", "paddock", "paddock-agent", "paddock-render", "paddockd")
+	files, err := b.programs("/usr/local/bin", "paddock", "paddock-agent", "paddockd")
 	if err != nil {
 		return nil, err
 	}

@@ -5,7 +5,9 @@ import (
 	"errors"
 	"io"
 	"log/slog"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -16,6 +18,7 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/driver/kube"
 	"github.com/paddock-sandbox/paddock/internal/driver/kube/kubetest"
 	"github.com/paddock-sandbox/paddock/internal/environment"
+	"github.com/paddock-sandbox/paddock/internal/environment/render"
 	"github.com/paddock-sandbox/paddock/internal/testenv"
 	"github.com/paddock-sandbox/paddock/internal/testenv/cluster"
 )
@@ -65,13 +68,26 @@ func TestClusterAgreesWithHelmAndKubectl(t *testing.T) {
 }
 
 func TestClusterRendersInAPod(t *testing.T) {
-	c, config := cluster.Need(t), kubetest.Config(t)
 	t.Parallel()
+	checkSandboxed(t, pods(t), renderer(t), false)
+}
+
+func TestClusterUploadsAProgramThatDiffersFromTheImages(t *testing.T) {
+	t.Parallel()
+	d, r := pods(t), renderer(t)
+	program, err := os.ReadFile(r.Program)
+	r.Program = filepath.Join(t.TempDir(), render.ProgramName)
+	must(t, err, os.WriteFile(r.Program, append(program, 0), 0o755))
+	checkSandboxed(t, d, r, true)
+}
+
+func pods(t *testing.T) *kube.Driver {
+	c, config := cluster.Need(t), kubetest.Config(t)
 	if config.Runtime = (kube.Runtime{Class: c.UntrustedClass(), Isolation: "own_kernel"}); c.GVisor {
 		config.Network.Reach, config.Network.DaemonAddresses = "exec", nil
 	}
 	d, err := kube.Open(config, testenv.Dir(t), slog.New(slog.DiscardHandler))
 	must(t, err)
 	t.Cleanup(d.Close)
-	checkSandboxed(t, d)
+	return d
 }

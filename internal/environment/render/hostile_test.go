@@ -74,9 +74,9 @@ func asKey(t *testing.T) context.Context {
 }
 
 // checkSandboxed shows that an untrusted chart gives what a trusted one does, from a sandbox with only the program in it.
-func checkSandboxed(t *testing.T, d driver.Driver) {
-	w := watched{open(t, d), make(chan sandbox.Sandbox, 1), make(chan struct{})}
-	r := renderer(t)
+func checkSandboxed(t *testing.T, d driver.Driver, r *render.Renderer, uploads bool) {
+	m := open(t, d)
+	w := watched{m, make(chan sandbox.Sandbox, 1), make(chan struct{})}
 	r.Sandboxes = w
 	defer r.Wait()
 	defer close(w.letGo)
@@ -88,7 +88,11 @@ func checkSandboxed(t *testing.T, d driver.Driver) {
 	must(t, err)
 	t.Log("it took", time.Since(began))
 	checkEqual(t, objects, code.render(t, s))
-	if s := <-w.made; s.Project != "shop" || s.Trusted || s.Code != sandbox.PlaceNone || len(s.Allow)+len(s.Secrets) > 0 || s.WritesHost() ||
+	made := <-w.made
+	if _, err := m.FilesAs(sandbox.FileView{}).Stat(access.With(t.Context(), access.HostUser("test")), made.ID, "/tmp/"+render.ProgramName); (err == nil) != uploads {
+		t.Errorf("an upload should be there: %t; looking for it gave %v", uploads, err)
+	}
+	if s := made; s.Project != "shop" || s.Trusted || s.Code != sandbox.PlaceNone || len(s.Allow)+len(s.Secrets) > 0 || s.WritesHost() ||
 		(len(s.Mounts) == 0) != d.Traits().Remote ||
 		s.Clocks.OnIdle != sandbox.IdleRemove || s.Clocks.Lifetime > 6*time.Minute {
 		t.Errorf("its sandbox is %+v", s)
@@ -97,7 +101,7 @@ func checkSandboxed(t *testing.T, d driver.Driver) {
 
 func TestUntrustedCodeIsRenderedInGVisor(t *testing.T) {
 	t.Parallel()
-	checkSandboxed(t, gvisor(t))
+	checkSandboxed(t, gvisor(t), renderer(t), false)
 }
 
 func TestHostileCharts(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/paddock-sandbox/paddock/internal/access"
+	"github.com/paddock-sandbox/paddock/internal/environment/render/exchange"
 	"github.com/paddock-sandbox/paddock/internal/manager"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 )
@@ -50,8 +51,7 @@ func (r *Renderer) inSandbox(ctx context.Context, j *job) (sandbox.Exit, error) 
 	defer r.removals.Go(func() { r.remove(context.WithoutCancel(ctx), s.ID) })
 	command := sandbox.Command{Argv: []string{mounted}, Stdin: true, Timeout: j.timeout + grace}
 	if len(s.Mounts) == 0 {
-		command.Argv[0] = uploaded
-		if _, err := r.Sandboxes.FilesAs(sandbox.FileView{}).WriteFile(ctx, s.ID, uploaded, new(uint32(0o755)), program); err != nil {
+		if command.Argv[0], err = r.provide(ctx, s.ID, program); err != nil {
 			return sandbox.Exit{}, fmt.Errorf("put %s in its sandbox: %w", ProgramName, err)
 		}
 	}
@@ -60,6 +60,21 @@ func (r *Renderer) inSandbox(ctx context.Context, j *job) (sandbox.Exit, error) 
 		return sandbox.Exit{}, fmt.Errorf("start %s in its sandbox: %w", ProgramName, err)
 	}
 	return j.attend(ctx, session)
+}
+
+// provide returns the program's path in a sandbox. It uploads it unless the image has the very same.
+func (r *Renderer) provide(ctx context.Context, id string, program io.ReadSeeker) (string, error) {
+	files := r.Sandboxes.FilesAs(sandbox.FileView{})
+	mark, err := exchange.Mark(program)
+	if err != nil {
+		return "", err
+	} else if _, err := files.Stat(ctx, id, mark); err == nil {
+		return exchange.Installed, nil
+	}
+	if _, err = program.Seek(0, io.SeekStart); err == nil {
+		_, err = files.WriteFile(ctx, id, uploaded, new(uint32(0o755)), program)
+	}
+	return uploaded, err
 }
 
 // create mounts the program if it can, since an upload takes longer than all the rest. A pod can have no mount.
