@@ -26,12 +26,14 @@ metadata: {name: photos}
 spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Mi}}}
 `
 
-// site is the daemon in a pod, the real ingress controller and PostgreSQL, and a forge that has the example, with a volume and a secret.
+// site is a daemon, the real ingress controller and PostgreSQL, and a forge that has the example, with a volume and a secret.
 type site struct {
 	*envtest.Installation
 	forge *forgetest.Forge
 	files forgetest.Files
 	api   *client.Client
+	// ofBranch and ofFork have opened the pull requests 1 and 2.
+	ofBranch, ofFork forgetest.Delivery
 }
 
 func must(t *testing.T, err error) {
@@ -41,7 +43,7 @@ func must(t *testing.T, err error) {
 	}
 }
 
-func newSite(t *testing.T) site {
+func newSite(t *testing.T, inPod bool) site {
 	cluster.Need(t)
 	s, shop := site{files: forgetest.Files{"chart/templates/claim.yaml": claim}}, envtest.NewShop(t)
 	for name := range strings.FieldsSeq(shop.Git("ls-files")) {
@@ -53,7 +55,7 @@ func newSite(t *testing.T) site {
 	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", cluster.NodeIP+":0")
 	must(t, err)
 	s.forge = forgetest.New(t, forgetest.Config{Kind: settings.GitHub, Files: s.files, Listener: listener})
-	s.Installation = envtest.Install(t, envtest.Options{Daemon: true, Repositories: map[string]envtest.Credentials{"shop": {Secret: s.forge.Secret, Token: s.forge.Token}},
+	s.Installation = envtest.Install(t, envtest.Options{Daemon: inPod, Repositories: map[string]envtest.Credentials{"shop": {Secret: s.forge.Secret, Token: s.forge.Token}},
 		Values: []string{fmt.Sprintf(`
 environments:
   settings:
@@ -61,10 +63,38 @@ environments:
     repositories: [{name: shop, project: %[1]s, forge: github, url: %q, path: %s, trust_branches: true, grants: {secrets: [payments]}}]`,
 			kubetest.Project, s.forge.URL, forgetest.Path)}})
 	s.Kubectl(t, "create", "secret", "generic", "payments", "--from-literal=key=private")
+	if !inPod {
+		s.serveOutside(t)
+	}
 	s.api, err = client.New(client.Config{URL: s.URL, Key: s.Key})
 	must(t, err)
 	t.Cleanup(s.api.Close)
+	s.ofBranch = s.forge.Open(forgetest.Pull{Branch: "feat/Kettles"}, nil)
+	s.ofFork = s.forge.Open(forgetest.Pull{Fork: true}, forgetest.Files{"web/values.yaml": version("forked"),
+		"paddock.yaml": strings.NewReplacer("ttl: 3d", "ttl: 1h", "fixture: bin/api seed", "fixture: exit 1").Replace(s.files["paddock.yaml"])})
 	return s
+}
+
+// serveOutside starts a daemon on this machine, where it has its own gVisor.
+func (s site) serveOutside(t *testing.T) {
+	testenv.NeedSandboxes(t)
+	u := testenv.NewUser(t)
+	s.Key = u.Sh("paddock key create test --project " + kubetest.Project)
+	daemon := u.Command("exec paddockd --listen 127.0.0.1:0 --environments " + s.File)
+	daemon.Stderr = t.Output()
+	must(t, daemon.Start())
+	t.Cleanup(func() {
+		u.Tidy()
+		_ = daemon.Wait() // it has been stopped
+	})
+	own, err := client.New(client.Config{Home: u.Home, NoStart: true})
+	must(t, err)
+	defer own.Close()
+	testenv.Eventually(t, "the daemon listens", func() bool {
+		d, _ := own.Daemon(t.Context()) // a failure leaves no URL
+		s.URL = d.URL
+		return s.URL != ""
+	})
 }
 
 func (s site) name(number int) string {
@@ -131,15 +161,12 @@ func (s site) closeAndCheck(t *testing.T, number int, url string) {
 func version(v string) string { return fmt.Sprintf("services: {web: {version: %q}}\n", v) }
 
 func TestClusterPullRequests(t *testing.T) {
-	s := newSite(t)
-	f := s.forge
-	ofBranch := f.Open(forgetest.Pull{Branch: "feat/Kettles"}, nil)
-	ofFork := f.Open(forgetest.Pull{Fork: true}, forgetest.Files{"web/values.yaml": version("forked"),
-		"paddock.yaml": strings.NewReplacer("ttl: 3d", "ttl: 1h", "fixture: bin/api seed", "fixture: exit 1").Replace(s.files["paddock.yaml"])})
+	s := newSite(t, true)
 
 	t.Run("branch", func(t *testing.T) {
 		t.Parallel()
-		forgetest.Deliver(t, s.URL, ofBranch)
+		f := s.forge
+		forgetest.Deliver(t, s.URL, s.ofBranch)
 		url := f.AwaitURL(t, 1)
 		s.expect(t, url, "Kettle", "Teapot", "web 1, api 1")
 		if s.get(t, 1, "secret", "payments", "--ignore-not-found") == "" {
@@ -152,7 +179,7 @@ func TestClusterPullRequests(t *testing.T) {
 		response.Body.Close()
 
 		forgetest.Deliver(t, s.URL, f.Push(1, forgetest.Files{"web/values.yaml": version("2"), "paddock.yaml": strings.Replace(s.files["paddock.yaml"], "idle: 30m", "idle: 3s", 1)}))
-		forgetest.Deliver(t, s.URL, ofBranch)
+		forgetest.Deliver(t, s.URL, s.ofBranch)
 		if again := f.AwaitURL(t, 1); again != url {
 			t.Errorf("the URL has changed from %s to %s", url, again)
 		}
@@ -165,20 +192,21 @@ func TestClusterPullRequests(t *testing.T) {
 
 	t.Run("fork", func(t *testing.T) {
 		t.Parallel()
-		forgetest.Deliver(t, s.URL, ofFork)
+		s := s
+		if !s.Cluster.GVisor { // a daemon in a pod then has no sandbox in which to render a stranger's chart
+			s = newSite(t, false)
+		}
+		f := s.forge
+		forgetest.Deliver(t, s.URL, s.ofFork)
 		if f.Await(t, 2, "**Waiting"); len(s.traces(t, 2)) > 0 {
 			t.Fatalf("before its approval it has %v", s.traces(t, 2))
 		}
 		forgetest.Deliver(t, s.URL, f.Say(2, forgetest.Maintainer, "/paddock approve "+f.Pull(2).Commit))
-		if !s.Cluster.GVisor { // a daemon in a pod then has no sandbox in which to render a stranger's chart
-			f.Await(t, 2, "**Failed**", "kernel")
-			return
-		}
 		url := f.AwaitURL(t, 2)
 		if page := s.expect(t, url, "Sample", "web forked"); strings.Contains(page, "Kettle") {
 			t.Errorf("it has the dump: %s", page)
 		}
-		if classes := s.get(t, 2, "pods", `--output=jsonpath={range .items[*]}{.spec.runtimeClassName}|{end}`); classes == "" || strings.ReplaceAll(classes, cluster.GVisorClass+"|", "") != "" {
+		if classes := s.get(t, 2, "pods", `--output=jsonpath={range .items[*]}{.spec.runtimeClassName}|{end}`); classes == "" || strings.ReplaceAll(classes, s.Cluster.UntrustedClass()+"|", "") != "" {
 			t.Errorf("its pods have the classes %q", classes)
 		}
 		if f.Await(t, 2, "payments is left out"); s.get(t, 2, "secret", "payments", "--ignore-not-found") != "" {
