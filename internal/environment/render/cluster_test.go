@@ -82,10 +82,12 @@ func TestClusterUploadsAProgramThatDiffersFromTheImages(t *testing.T) {
 }
 
 func pods(t *testing.T) *kube.Driver {
-	c, config := cluster.Need(t), kubetest.Config(t)
-	if config.Runtime = (kube.Runtime{Class: c.UntrustedClass(), Isolation: "own_kernel"}); c.GVisor {
-		config.Network.Reach, config.Network.DaemonAddresses = "exec", nil
+	if !cluster.Need(t).GVisor { // the driver refuses a class whose pods share the node's kernel
+		t.Skip("skipped: it needs gVisor; run make test-cluster CLUSTERFLAGS=--gvisor")
 	}
+	config := kubetest.Config(t)
+	config.Runtime = kube.Runtime{Class: cluster.GVisorClass, Isolation: "own_kernel"}
+	config.Network.Reach, config.Network.DaemonAddresses = "exec", nil
 	d, err := kube.Open(config, testenv.Dir(t), slog.New(slog.DiscardHandler))
 	must(t, err)
 	t.Cleanup(d.Close)
