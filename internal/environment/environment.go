@@ -12,13 +12,17 @@ import (
 // Spec is an application's description. The public client has the one definition of it.
 type Spec = client.EnvironmentSpec
 
-// The parts of a Spec, and an object of Kubernetes.
-type (
-	Route    = client.EnvironmentRoute
-	Seed     = client.EnvironmentDatabase
-	Quota    = client.EnvironmentQuota
-	Manifest = map[string]any
-)
+// Route sends requests to a service.
+type Route = client.EnvironmentRoute
+
+// Seed says what a new database holds.
+type Seed = client.EnvironmentDatabase
+
+// Quota bounds all of an environment's pods together.
+type Quota = client.EnvironmentQuota
+
+// Manifest is an object of Kubernetes, of any kind.
+type Manifest = map[string]any
 
 // What a Spec leaves out.
 const (

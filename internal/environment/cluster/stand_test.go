@@ -131,7 +131,7 @@ func (s stand) env(t *testing.T, branch string) *env {
 	}}}
 }
 
-func (e *env) space() string { return e.Installation.Namespace(e.Name) }
+func (e *env) space() string { return e.Namespace(e.Name) }
 
 func (e *env) write(manifests ...string) {
 	dir := e.t.TempDir()

@@ -75,7 +75,8 @@ func (d destination) dial(ctx context.Context) (net.Conn, error) {
 			return conn, err
 		} else if timeout == longestDial && d.isLate() {
 			return nil, err
-		} else if d.bypass != nil {
+		}
+		if d.bypass != nil {
 			if conn, err := attempt(ctx, d.bypass, timeout); err == nil {
 				return conn, nil
 			}
