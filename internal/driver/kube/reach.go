@@ -57,6 +57,15 @@ func (d *Driver) ring(ctx context.Context, to address, key pod.Key, line link.Li
 	return d.identity.Ring(ctx, raw, key, line)
 }
 
+// ringNew opens the first control line to a pod. If its address was another's, a stale ARP entry can swallow a whole dial.
+func (d *Driver) ringNew(ctx context.Context, to address, key pod.Key) (net.Conn, error) {
+	control, err := d.ring(ctx, to, key, link.ForControl)
+	if failure, ok := errors.AsType[*net.OpError](err); ok && failure.Op == "dial" && ctx.Err() == nil {
+		return d.ring(ctx, to, key, link.ForControl)
+	}
+	return control, err
+}
+
 func (d *Driver) ringByExec(ctx context.Context, to address, key pod.Key, line link.Line) (net.Conn, error) {
 	url := d.api.core.Get().Namespace(to.namespace).Resource("pods").Name(to.name).SubResource("exec").Param("container", to.door).
 		Param("command", pod.Program).Param("command", pod.RelayCommand).Param("stdin", "true").Param("stdout", "true").URL()

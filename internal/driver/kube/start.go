@@ -111,7 +111,7 @@ func (d *Driver) admit(ctx context.Context, i *instance, p *corev1.Pod, spec dri
 	} else if i.note.Key, err = d.readKey(ctx, p, sandboxContainer); err != nil {
 		return facts, err
 	}
-	control, err := i.ring(ctx, link.ForControl)
+	control, err := d.ringNew(ctx, i.at, i.note.Key)
 	if err != nil {
 		return facts, err
 	}

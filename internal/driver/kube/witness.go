@@ -127,7 +127,7 @@ func (d *Driver) swear(ctx context.Context, name string) (_ *sworn, err error) {
 	} else if w.key, err = d.readKey(ctx, w.pod, witnessRole); err != nil {
 		return nil, err
 	}
-	control, err := d.ring(ctx, addressOf(w.pod, witnessRole), w.key, link.ForControl)
+	control, err := d.ringNew(ctx, addressOf(w.pod, witnessRole), w.key)
 	if err != nil {
 		return nil, err
 	}

@@ -20,8 +20,11 @@ import (
 const (
 	NodeName    = "node1"
 	NodeIP      = "10.200.0.1"
-	PodCIDR     = "10.244.0.0/24"
 	ServiceCIDR = "10.96.0.0/16"
+	// PodCIDR is so wide that no address is used twice. Stale ARP entries would keep its second pod out of reach for seconds.
+	PodCIDR = "10.244.0.0/16"
+	// PodBridge is the node's device that leads to the pods.
+	PodBridge = "pods0"
 	// DNSIP is the Service kube-system/kube-dns, whose pod has the label k8s-app=kube-dns.
 	DNSIP = "10.96.0.10"
 	// Registry speaks TLS and needs no login. The node and the pods both reach it.

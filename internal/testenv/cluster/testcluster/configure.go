@@ -75,7 +75,7 @@ func (s *state) configure() error {
 	}
 	values := map[string]string{
 		"Dir": s.Dir, "Tools": s.Tools, "CNI": cniDir, "Registry": cluster.Registry, "Pause": pauseImage, "Busybox": cluster.Busybox,
-		"PodCIDR": cluster.PodCIDR, "DNSIP": cluster.DNSIP,
+		"PodCIDR": cluster.PodCIDR, "PodBridge": cluster.PodBridge, "DNSIP": cluster.DNSIP,
 		"DefaultClass": cluster.DefaultClass, "LateClass": cluster.LateClass, "GVisorClass": "", "StandInClass": cluster.StandInClass,
 		"OutsideName": cluster.OutsideName, "OutsideIP": cluster.OutsideIP,
 		"Ingress": cluster.IngressName, "IngressIP": cluster.IngressIP, "Listener": cluster.GatewayListener, "Domain": cluster.Domain,

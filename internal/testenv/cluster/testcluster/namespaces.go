@@ -100,8 +100,8 @@ func makeNetwork(ctx context.Context) error {
 	cmd := exec.CommandContext(ctx, "ip", "-batch", "-")
 	// Without the rule, a pod that calls a Service before kube-proxy has its endpoints would wait three seconds for ARP.
 	cmd.Stdin = strings.NewReader(fmt.Sprintf(
-		"link set lo up\nlink add node0 up type bridge\naddress add %s/24 dev node0\nroute add %s dev node0\nrule add iif pods0 to %[2]s unreachable\n",
-		cluster.NodeIP, cluster.ServiceCIDR))
+		"link set lo up\nlink add node0 up type bridge\naddress add %s/24 dev node0\nroute add %s dev node0\nrule add iif %s to %[2]s unreachable\n",
+		cluster.NodeIP, cluster.ServiceCIDR, cluster.PodBridge))
 	if _, err := output(cmd); err != nil {
 		return err
 	}
